@@ -1,0 +1,1 @@
+"""Five gates between a model's raw output and everything that acts on it."""

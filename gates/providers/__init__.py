@@ -1,0 +1,1 @@
+"""Provider responses: how generation ended, and what it produced."""

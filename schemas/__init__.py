@@ -1,0 +1,1 @@
+"""What things look like: submissions, outcomes, contracts, policies and settings."""

@@ -1,0 +1,64 @@
+"""JSON values, their digests, and times."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from hashlib import sha256
+from typing import Annotated, Any, TypeAlias
+
+import orjson
+from pydantic import BaseModel, ConfigDict, PlainValidator
+
+Json: TypeAlias = Any
+JsonObject: TypeAlias = dict[str, Any]
+
+MAX_SAFE_INTEGER = 2**53 - 1
+
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d(:\d\d(\.\d+)?)?([Zz]|[+-]\d\d(:?\d\d)?)", re.ASCII)
+_DURATION = re.compile(r"([1-9]\d{0,4})([smhd])", re.ASCII)
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+
+
+class Model(BaseModel):
+    """Nothing is coerced, and a misspelt key is an error."""
+
+    model_config = ConfigDict(strict=True, extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+def digest(data: bytes) -> str:
+    return sha256(data).hexdigest()
+
+
+def digest_json(value: Json) -> str:
+    """The digest of a value, whatever the order of its keys."""
+    return sha256(orjson.dumps(value, option=orjson.OPT_SORT_KEYS)).hexdigest()
+
+
+def pointer(parts: Iterable[str | int]) -> str:
+    """An RFC 6901 JSON Pointer."""
+    return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in parts)
+
+
+def parse_time(text: object) -> datetime:
+    """Read a time that states its zone, and return it in UTC."""
+    if not (isinstance(text, str) and _TIME.fullmatch(text)):
+        raise ValueError("must be a time with its zone, such as 2026-01-31T09:00:00Z")
+    try:
+        return datetime.fromisoformat(text.upper()).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise ValueError("is not a time that exists") from None
+
+
+def format_time(time: datetime) -> str:
+    return time.astimezone(UTC).isoformat().replace("+00:00", "Z")
+
+
+def parse_duration(text: object) -> timedelta:
+    match = _DURATION.fullmatch(text) if isinstance(text, str) else None
+    if match is None:
+        raise ValueError("must be a duration, such as 30s, 15m, 12h or 7d")
+    return timedelta(**{_UNITS[match[2]]: int(match[1])})
+
+
+Time = Annotated[datetime, PlainValidator(parse_time)]
+Duration = Annotated[timedelta, PlainValidator(parse_duration)]

@@ -1,0 +1,1 @@
+"""Where rows and definitions come from: files, CSV and SQL."""

@@ -1,0 +1,1 @@
+"""Kafka: the transactional loop, topics, published definitions and keys."""

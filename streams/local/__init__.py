@@ -1,0 +1,1 @@
+"""A real Apache Kafka on this machine, for development, the demo and the tests."""
