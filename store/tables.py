@@ -1,0 +1,51 @@
+"""A project's reference tables behind one call, whether they are files or queries."""
+
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from fivegate.schemas.errors import SetupError
+from fivegate.schemas.tables import RowKey, Rows, TableSettings
+from fivegate.store.csv_table import CsvTable
+
+if TYPE_CHECKING:
+    from fivegate.store.sql_table import Databases
+
+
+class _Table(Protocol):
+    def fetch(self, keys: Iterable[RowKey]) -> Rows: ...
+
+
+class Tables:
+    """Loads the CSV files and checks the database URLs, but connects to nothing. Safe across threads."""
+
+    def __init__(self, declared: Mapping[str, TableSettings], root: Path, default_database: str) -> None:
+        self._root, self._default_database = root.absolute(), default_database
+        self._databases: Databases | None = None
+        self._tables = {name: self._open(name, settings) for name, settings in declared.items()}
+
+    def fetch(self, keys: Collection[RowKey]) -> Rows:
+        """The rows for a batch, or `Unavailable`. Rows are shared between calls: do not change them."""
+        by_table: dict[str, list[RowKey]] = {}
+        for key in keys:
+            by_table.setdefault(key.table, []).append(key)
+        rows: Rows = {}
+        for name, its_keys in by_table.items():
+            if name not in self._tables:
+                raise SetupError(f"table '{name}' is not declared; add it to 'tables' in the settings")
+            rows |= self._tables[name].fetch(its_keys)
+        return rows
+
+    def close(self) -> None:
+        if self._databases is not None:
+            self._databases.close()
+
+    def _open(self, name: str, settings: TableSettings) -> _Table:
+        if settings.csv is not None:
+            return CsvTable(name, settings, self._root / settings.csv)
+        # SQLAlchemy is slow to import, and many projects have only CSV files.
+        from fivegate.store.sql_table import Databases, SqlTable
+
+        self._databases = self._databases or Databases(self._root)
+        url = self._default_database if settings.database is None else settings.database
+        return SqlTable(name, settings, self._databases.at(url, name))
