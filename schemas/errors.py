@@ -3,6 +3,8 @@
 Their messages reach logs, so they never hold a payload, a source or a secret.
 """
 
+import traceback
+
 
 class FivegateError(Exception):
     """The base of every error that fivegate raises on purpose."""
@@ -14,3 +16,10 @@ class SetupError(FivegateError):
 
 class Unavailable(FivegateError):
     """The surroundings are down or not ready. Wait and try again; never an outcome."""
+
+
+def describe_bug(error: BaseException) -> str:
+    """An unexpected error's type and place. Its message is left out, since it may quote a payload."""
+    frames = traceback.extract_tb(error.__traceback__)[-4:]
+    places = " < ".join(f"{frame.filename.rpartition('/')[2]}:{frame.lineno}" for frame in reversed(frames))
+    return f"{type(error).__name__} at {places}"

@@ -1,0 +1,156 @@
+"""What a JSON Schema says about the values that it allows: their shape, and where it leaves them open."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from fivegate.schemas.mistakes import Place
+from fivegate.schemas.shape import ANYTHING, Shape
+from fivegate.schemas.values import Json, JsonObject
+
+_REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+_BRANCHES = ("anyOf", "oneOf")
+
+
+class SchemaReader:
+    def __init__(self, schema: Json) -> None:
+        self._schema = schema
+        self._resource = Resource.from_contents(schema, default_specification=DRAFT202012)
+        self._resolver = Registry[Any]().resolver_with_root(self._resource)
+        self._places = {id(node): place for place, node in _objects(schema, ())}
+        self._shapes: dict[frozenset[int], Shape] = {}
+
+    def shape(self) -> Shape:
+        return self._shape([self._schema])
+
+    def formats(self) -> Iterator[tuple[Place, str]]:
+        waiting = [self._resource]
+        while waiting:
+            resource = waiting.pop()
+            waiting += resource.subresources()
+            if isinstance(resource.contents, dict) and "format" in resource.contents:
+                yield self._places[id(resource.contents)], resource.contents["format"]
+
+    def open_places(self) -> Iterator[Place]:
+        """Where an object may hold a key that the schema does not name."""
+        seen: set[Place] = set()
+        waiting: list[tuple[Place, Json]] = [((), self._schema)]
+        while waiting:
+            place, node = waiting.pop(0)
+            if place in seen:
+                continue
+            seen.add(place)
+            parts = self._parts(node)
+            any_item = any("array" in _types(part) for part in parts) and not _item_schemas(parts)
+            if any_item or not self._is_closed(node, frozenset()):
+                yield place
+            waiting += self._children(parts)
+
+    def _children(self, parts: list[JsonObject]) -> Iterator[tuple[Place, Json]]:
+        closed = [part for part in parts if part.get("additionalProperties") is False]
+        for part in parts:
+            place = self._places[id(part)]
+            for keyword in ("properties", "patternProperties"):
+                for name, child in part.get(keyword, {}).items():
+                    # A part that only narrows a field of a closed object need not close it again.
+                    if part in closed or not any(name in other.get(keyword, {}) for other in closed):
+                        yield (*place, keyword, name), child
+            for keyword in ("items", "prefixItems", "additionalItems", "unevaluatedItems"):
+                if isinstance(child := part.get(keyword), list):
+                    yield from (((*place, keyword, index), item) for index, item in enumerate(child))
+                elif child is not None:
+                    yield (*place, keyword), child
+            if isinstance(others := part.get("additionalProperties"), dict) and others:
+                yield (*place, "additionalProperties"), others
+
+    def _is_closed(self, node: Json, visiting: frozenset[int]) -> bool:
+        if not isinstance(node, dict) or id(node) in visiting:
+            return node is not True
+        if "enum" in node or "const" in node or ("type" in node and "object" not in _types(node)):
+            return True
+        if node.get("additionalProperties", node.get("unevaluatedProperties")) is False:
+            return True
+        visiting |= {id(node)}
+        return any(self._is_closed(part, visiting) for part in self._conjuncts(node)) or any(
+            all(self._is_closed(branch, visiting) for branch in node[keyword])
+            for keyword in _BRANCHES
+            if keyword in node
+        )
+
+    def _shape(self, nodes: list[Json]) -> Shape:
+        identity = frozenset(map(id, nodes))
+        if identity in self._shapes:
+            return self._shapes[identity]
+        shape = self._shapes[identity] = Shape()
+        parts = [part for node in nodes for part in self._parts(node)]
+        fields: dict[str, list[Json]] = {}
+        for part in parts:
+            for name, child in part.get("properties", {}).items():
+                fields.setdefault(name, []).append(child)
+        shape.fields = {name: self._shape(children) for name, children in fields.items()}
+        if any("patternProperties" in part for part in parts) or not any(
+            self._is_closed(node, frozenset()) for node in nodes
+        ):
+            shape.others = shape.items = ANYTHING
+        if items := _item_schemas(parts):
+            shape.items = self._shape(items)
+        elif any("array" in _types(part) for part in parts):
+            shape.items = ANYTHING
+        shape.fractional = any("number" in _types(part) for part in parts)
+        shape.choices = None if shape.others else _choices(parts)
+        return shape
+
+    def _parts(self, node: Json) -> list[JsonObject]:
+        """A schema, and every schema that applies to the same value."""
+        parts: dict[int, JsonObject] = {}
+        waiting = [node]
+        while waiting:
+            part = waiting.pop(0)
+            if isinstance(part, dict) and id(part) not in parts:
+                parts[id(part)] = part
+                waiting += self._conjuncts(part)
+                waiting += [branch for keyword in _BRANCHES for branch in part.get(keyword, ())]
+                waiting += [part.get("then"), part.get("else"), *part.get("dependentSchemas", {}).values()]
+        return list(parts.values())
+
+    def _conjuncts(self, node: JsonObject) -> list[Json]:
+        targets = [self._resolve(node[keyword]) for keyword in _REFERENCES if keyword in node]
+        return [*targets, *node.get("allOf", ())]
+
+    def _resolve(self, reference: str) -> Json:
+        try:
+            return self._resolver.lookup(reference).contents
+        except Unresolvable:
+            # The validator has found it, under some other base. Assume nothing about it.
+            return True
+
+
+def _types(node: JsonObject) -> list[str]:
+    types = node.get("type", [])
+    return [types] if isinstance(types, str) else list(types)
+
+
+def _item_schemas(parts: list[JsonObject]) -> list[Json]:
+    found = [part[keyword] for part in parts for keyword in ("items", "prefixItems") if keyword in part]
+    return [item for each in found for item in (each if isinstance(each, list) else [each])]
+
+
+def _choices(parts: list[JsonObject]) -> frozenset[str] | None:
+    listed = [part.get("enum", [part.get("const")]) for part in parts if "enum" in part or "const" in part]
+    unlisted = any("string" in _types(part) and not part.keys() & {"enum", "const"} for part in parts)
+    if unlisted or not listed:
+        return None
+    return frozenset(choice for choices in listed for choice in choices if isinstance(choice, str))
+
+
+def _objects(value: Json, place: Place) -> Iterator[tuple[Place, JsonObject]]:
+    if isinstance(value, dict):
+        yield place, value
+        for key, child in value.items():
+            yield from _objects(child, (*place, key))
+    elif isinstance(value, list):
+        for index, child in enumerate(value):
+            yield from _objects(child, (*place, index))

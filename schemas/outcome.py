@@ -1,0 +1,153 @@
+"""The one answer that every record gets."""
+
+import re
+from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self, get_args
+
+import orjson
+
+from fivegate.schemas.record import GateName, Origin, Record
+from fivegate.schemas.values import Json, JsonObject, digest
+
+OutcomeName = Literal[
+    "accepted",
+    "rejected_structure",
+    "rejected_semantics",
+    "rejected_evidence",
+    "rejected_policy",
+    "rejected_effect",
+    "abstained",
+    "expired",
+    "review",
+    "duplicate",
+    "indeterminate_effect",
+]
+OUTCOMES: tuple[OutcomeName, ...] = get_args(OutcomeName)
+REJECTION: dict[GateName, OutcomeName] = {
+    "structure": "rejected_structure",
+    "semantics": "rejected_semantics",
+    "evidence": "rejected_evidence",
+    "policy": "rejected_policy",
+    "effect": "rejected_effect",
+}
+
+MAX_REASONS = 20
+MAX_REASON_CHARACTERS = 400
+BEGINNING_BYTES = 1024
+
+# JSON spends six bytes on each of these, so text that holds one is smaller in base64.
+_CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    code: str
+    path: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Original:
+    """The submission's bytes, in `text` or else in `base64`. If not `whole`, only their beginning."""
+
+    digest: str
+    length: int
+    text: str | None = None
+    base64: str | None = None
+    whole: bool = False
+
+    @classmethod
+    def of(cls, data: bytes, keep: int | None = None) -> Self:
+        kept = data[:keep]
+        text, base64 = _spell(kept) if keep != 0 else (None, None)
+        return cls(digest(data), len(data), text, base64, whole=len(kept) == len(data))
+
+
+@dataclass(slots=True)
+class Outcome:
+    id: str
+    outcome: OutcomeName
+    gate: GateName
+    reasons: list[Reason]
+    contract: str | None
+    tenant: str | None
+    actor: str | None
+    intent: str | None
+    release: str | None
+    language: str | None
+    channel: str | None
+    origin: Origin
+    key: str | None
+    key_base64: str | None
+    payload: Json
+    repairs: list[JsonObject]
+    trail: list[JsonObject]
+    action_key: str | None
+    command: Json
+    submission: Original
+    duplicate_of: JsonObject | None = None
+    receipt: JsonObject | None = None
+
+    @classmethod
+    def of(
+        cls,
+        record: Record,
+        gate: GateName,
+        outcome: OutcomeName,
+        reasons: Sequence[Reason] = (),
+        *,
+        cut: bool = False,
+    ) -> Self:
+        """With `cut`, only the beginning of the submission is kept."""
+        arrival, envelope = record.arrival, record.envelope
+        key, key_base64 = (None, None) if arrival.key is None else _spell(arrival.key)
+        # The bytes hold the sources, which readers of `accepted` may not see.
+        keep = 0 if outcome == "accepted" else BEGINNING_BYTES if cut else None
+        return cls(
+            id=record.id,
+            outcome=outcome,
+            gate=gate,
+            reasons=[_bounded(reason) for reason in reasons[:MAX_REASONS]],
+            contract=envelope.contract,
+            tenant=envelope.tenant,
+            actor=envelope.actor,
+            intent=envelope.intent,
+            release=envelope.release,
+            language=envelope.language,
+            channel=envelope.channel,
+            origin=arrival.origin,
+            key=key,
+            key_base64=key_base64,
+            payload=record.payload,
+            repairs=list(record.repairs),
+            trail=list(record.trail),
+            action_key=record.action_key,
+            command=record.command,
+            submission=Original.of(arrival.value, keep),
+        )
+
+    def to_json(self) -> bytes:
+        return orjson.dumps(self)
+
+
+def _spell(data: bytes) -> tuple[str | None, str | None]:
+    try:
+        if not _CONTROL.search(data):
+            return data.decode(), None
+    except UnicodeDecodeError:
+        pass
+    return None, b64encode(data).decode()
+
+
+def _bounded(reason: Reason) -> Reason:
+    return replace(reason, path=_shorten(reason.path), message=_shorten(reason.message))
+
+
+def _shorten(text: str) -> str:
+    half = MAX_REASON_CHARACTERS // 2
+    if len(text) > MAX_REASON_CHARACTERS:
+        text = f"{text[:half]}…{text[1 - half :]}"
+    # A reason may quote the very half of a surrogate pair that it complains of.
+    return text.encode(errors="replace").decode()

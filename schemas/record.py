@@ -1,0 +1,74 @@
+"""A submission on its way through the gates."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple, get_args
+
+from fivegate.schemas.submission import Envelope
+from fivegate.schemas.tables import Row, RowKey
+from fivegate.schemas.values import Json, JsonObject
+
+GateName = Literal["structure", "semantics", "evidence", "policy", "effect"]
+GATES: tuple[GateName, ...] = get_args(GateName)
+
+# A batch ends at whichever of these it reaches first.
+BATCH_RECORDS = 1000
+BATCH_BYTES = 2 * 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a record was first read. This, and not its `id`, is its identity."""
+
+    topic: str
+    partition: int
+    offset: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}:{self.partition}:{self.offset}"
+
+    def to_json(self) -> JsonObject:
+        return {"topic": self.topic, "partition": self.partition, "offset": self.offset}
+
+
+class Arrival(NamedTuple):
+    """The bytes of a submission, as they came."""
+
+    origin: Origin
+    received_at: datetime
+    value: bytes
+    key: bytes | None = None
+    traceparent: str | None = None
+
+
+class Found(NamedTuple):
+    """What one lookup asked for, and what it got."""
+
+    key: RowKey | None
+    row: Row | None
+
+
+class Record(NamedTuple):
+    """An arrival, and what the gates have established about it so far."""
+
+    arrival: Arrival
+    envelope: Envelope
+    action_key: str | None = None
+    payload: Json = None
+    repairs: tuple[JsonObject, ...] = ()
+    lookups: dict[str, Found] | None = None
+    command: Json = None
+    trail: tuple[JsonObject, ...] = ()
+
+    @property
+    def id(self) -> str:
+        return self.envelope.id or str(self.arrival.origin)
+
+
+class KeyEntry(NamedTuple):
+    """Who holds an action key: the first record to pass all five gates, and its command's digest."""
+
+    command_digest: str
+    id: str
+    origin: Origin
+    taken_at: datetime
