@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import NamedTuple
@@ -36,8 +37,8 @@ class Document(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Bounds:
     depth: int
-    string: int
-    array: int
+    string: int = sys.maxsize
+    array: int = sys.maxsize
 
 
 class _RepeatedKey(JsonObject):

@@ -1,0 +1,70 @@
+"""Contracts and policies, compiled and ready to judge."""
+
+from collections.abc import Mapping
+
+from fivegate.gates.claims import Claims
+from fivegate.gates.command import Command
+from fivegate.gates.evidence import Evidence
+from fivegate.gates.policy import Policy
+from fivegate.gates.semantics import Semantics
+from fivegate.gates.structure import Structure
+from fivegate.gates.variables import View
+from fivegate.schemas.contract import ALLOW_EVERYONE, ContractTerms
+from fivegate.schemas.mistakes import Mistake, at, validated
+from fivegate.schemas.tables import TableSettings
+from fivegate.schemas.values import JsonObject, digest_json
+
+_ALLOW_EVERYONE = {"name": ALLOW_EVERYONE, "revision": 1, "allow": {"everyone": {"when": "true"}}}
+
+
+class Contract:
+    """`document` is the contract's file as JSON, with its schema in place."""
+
+    def __init__(self, document: JsonObject, tables: Mapping[str, TableSettings]) -> None:
+        self.document, self.digest = document, digest_json(document)
+        self.terms = terms = validated(ContractTerms, document)
+        self.needs = [field for field in ("tenant", "actor", "intent") if field not in terms.waive]
+        with at("structure"):
+            self.structure = Structure(terms.structure)
+        with at("claims"):
+            claims = Claims(terms.claims, self.structure.shape)
+        self.view = View(terms, self.structure.shape, claims)
+        self.semantics = Semantics(terms, claims, self.view, tables)
+        with at("fragments"):
+            self.evidence = Evidence(claims, terms.fragments, tables)
+        with at("effect", "command"):
+            self.command = Command(terms.effect.command, self.semantics.scope)
+        if "tenant" in terms.waive:
+            for name in (terms.fragments, *(lookup.table for lookup in terms.lookups.values())):
+                if name is not None and not tables[name].shared:
+                    raise Mistake(f"with no tenant, the table '{name}' must be declared shared", "waive")
+
+
+class Unusable(Exception):
+    """A contract or policy that a record needs is published, but does not load here."""
+
+
+class Catalog:
+    """A `str` stands for a definition that does not load, and says why."""
+
+    def __init__(self) -> None:
+        self.contracts: dict[str, Contract | str] = {}
+        self._policies: dict[str, tuple[int, Policy | str]] = {}
+        self.add_policy(ALLOW_EVERYONE, 1, Policy(_ALLOW_EVERYONE, {}))
+
+    def add_policy(self, name: str, revision: int, policy: Policy | str) -> None:
+        """The highest revision rules, even a broken one: an older one may allow what it revokes."""
+        if name not in self._policies or (name != ALLOW_EVERYONE and revision > self._policies[name][0]):
+            self._policies[name] = revision, policy
+
+    def contract(self, name: str | None) -> Contract:
+        contract = self.contracts.get(name or "", "it is not published")
+        if isinstance(contract, str):
+            raise Unusable(f"the contract {name} does not load: {contract}")
+        return contract
+
+    def policy(self, name: str) -> Policy:
+        _, policy = self._policies.get(name, (0, "it is not published"))
+        if isinstance(policy, str):
+            raise Unusable(f"the policy {name} does not load: {policy}")
+        return policy

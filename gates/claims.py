@@ -1,0 +1,59 @@
+"""Claims: the fields in which a model says what it found, how sure it is, and where."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from fivegate.schemas.contract import ClaimTerms
+from fivegate.schemas.mistakes import Mistake, Place, at
+from fivegate.schemas.shape import EACH, FieldPath, Shape, find, parse_path
+from fivegate.schemas.values import Json
+
+
+class Claim(NamedTuple):
+    place: Place
+    terms: ClaimTerms
+    # As the model wrote it, or None where it wrote nothing.
+    body: Json
+
+
+class Claims:
+    def __init__(self, terms: Mapping[str, ClaimTerms], shape: Shape) -> None:
+        self._terms: dict[FieldPath, ClaimTerms] = {}
+        self.value_shape = shape
+        for text, claim in terms.items():
+            with at(text):
+                path = parse_path(text)
+                if any(path[: len(other)] == other[: len(path)] for other in self._terms):
+                    raise Mistake("overlaps another claim")
+                fields = shape.at(path)
+                for name in ("status", "evidence_refs"):
+                    fields.child(name, of="a claim needs status, value and evidence_refs, but this")
+                self.value_shape = self.value_shape.replacing(path, fields.child("value", of=text))
+            self._terms[path] = claim
+
+    def of(self, payload: Json) -> list[Claim]:
+        return [
+            Claim(place, terms, body)
+            for path, terms in self._terms.items()
+            for place, body in find(payload, path)
+        ]
+
+    def values(self, payload: Json) -> Json:
+        """The payload, with each claim replaced by its value."""
+        for path in self._terms:
+            payload = _unwrapped(payload, path)
+        return payload
+
+    def enclosing(self, path: FieldPath) -> FieldPath:
+        """The claim that a path leads into, or else the path itself."""
+        return next((claim for claim in self._terms if path[: len(claim)] == claim), path)
+
+
+def _unwrapped(value: Json, path: FieldPath) -> Json:
+    if not path:
+        return value.get("value") if isinstance(value, dict) else None
+    if path[0] == EACH:
+        return [_unwrapped(item, path[1:]) for item in value] if isinstance(value, list) else value
+    if not isinstance(value, dict) or (path[1:] and path[0] not in value):
+        return value
+    return {**value, path[0]: _unwrapped(value.get(path[0]), path[1:])}

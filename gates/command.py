@@ -1,0 +1,58 @@
+"""The canonical command: what would be done, built from checked values alone."""
+
+import math
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from fivegate.gates.expressions import Failure, Group, Scope, Variables
+from fivegate.schemas.mistakes import Mistake, at
+from fivegate.schemas.shape import ANYTHING, Shape
+from fivegate.schemas.values import MAX_SAFE_INTEGER, Json, format_time
+
+
+class Unbuildable(Exception):
+    pass
+
+
+class Command:
+    def __init__(self, fields: Mapping[str, str] | None, scope: Scope) -> None:
+        expressions = {}
+        for name, source in (fields or {}).items():
+            with at(name):
+                expressions[name] = scope.compile(source)
+                if ("now",) in expressions[name].reads:
+                    raise Mistake("cannot use 'now', or a retry would never be the same command")
+        self._names = list(expressions)
+        self._group = Group(scope, list(expressions.values()))
+        self.shape = Shape.of(expressions) if fields else scope.variables["payload"]
+
+    def build(self, variables: Variables) -> Json:
+        """Numbers keep the types that rules know them by."""
+        if not self._names:
+            return variables["payload"]
+        values = self._group.evaluate(variables)
+        return {name: _as_json(name, value) for name, value in zip(self._names, values, strict=True)}
+
+
+def canonical(command: Json) -> Json:
+    """5.0 and 5 are one command."""
+    return ANYTHING.typed(command)
+
+
+def _as_json(name: str, value: Any) -> Json:
+    match value:
+        case str() | bool() | None:
+            return value
+        case int() if abs(value) <= MAX_SAFE_INTEGER:
+            return value
+        case float() if math.isfinite(value):
+            return value
+        case datetime():
+            return format_time(value)
+        case list():
+            return [_as_json(name, item) for item in value]
+        case dict() if all(isinstance(key, str) for key in value):
+            return {key: _as_json(name, value[key]) for key in sorted(value)}
+    complaint = value.message if isinstance(value, Failure) else "JSON cannot hold this value exactly"
+    raise Unbuildable(f"command field {name}: {complaint}")

@@ -1,0 +1,133 @@
+"""CEL expressions: compiled and checked once, then evaluated in groups."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import orjson
+from cel_expr_python import cel
+
+from fivegate.gates.cel_fields import Reading
+from fivegate.gates.cel_functions import EXTENSIONS, FUNCTIONS
+from fivegate.schemas.mistakes import Mistake, suggestion
+from fivegate.schemas.shape import FieldPath, Shape, find
+
+Variables: TypeAlias = dict[str, Any]
+
+# The library copies the result at every step of map() and filter(): 9,000 items take over a gigabyte.
+MAX_MAPPED_ITEMS = 2000
+
+_ERROR = cel.Type.ERROR
+_COMPLAINT = re.compile(r"<input>:\d+:\d+: (.*)")
+_UNDECLARED = re.compile(r"undeclared reference to '(\w+)")
+_STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
+_PLACEHOLDER = re.compile(r"(\{\{|\}\})|\{([^{}]+)\}")
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """An expression had no value for this record."""
+
+    message: str
+    missing_field: bool = False
+
+
+class Scope:
+    """The variables that an expression may name, and their fields."""
+
+    def __init__(self, variables: Mapping[str, Shape]) -> None:
+        self.variables = variables
+        types = {name: cel.Type.TIMESTAMP if name == "now" else cel.Type.DYN for name in variables}
+        self.environment = cel.NewEnv(variables=types, functions=FUNCTIONS, extensions=EXTENSIONS)
+
+    def compile(self, source: str) -> "Expression":
+        try:
+            program = self.environment.compile(source)
+        except RuntimeError as error:
+            raise Mistake(self._complaint(str(error))) from None
+        reading = Reading(program.serialize(), self.variables)
+        return Expression(source, program, reading.paths, reading.builds_lists)
+
+    def condition(self, source: str) -> "Expression":
+        expression = self.compile(source)
+        if expression.program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
+            raise Mistake("must be true or false")
+        return expression
+
+    def _complaint(self, error: str) -> str:
+        if unknown := _UNDECLARED.search(error):
+            return f"'{unknown[1]}' is not known here{suggestion(unknown[1], self.variables)}"
+        found = _COMPLAINT.search(error)
+        return found[1] if found else _STATUS.sub("", error)
+
+
+@dataclass(frozen=True, slots=True)
+class Expression:
+    source: str
+    program: cel.Expression
+    reads: list[FieldPath]
+    builds_lists: bool
+
+    def evaluate(self, variables: Variables) -> Any:
+        """The value, or a `Failure`."""
+        if self.builds_lists and any(_has_long_list(variables, path) for path in self.reads):
+            return Failure(f"map() and filter() take lists of at most {MAX_MAPPED_ITEMS} items")
+        try:
+            result = self.program.eval(data=variables)
+            value = result.plain_value()
+        except RuntimeError as error:
+            return Failure(_STATUS.sub("", str(error)))
+        if isinstance(value, str) and result.type() == _ERROR:
+            return Failure(_STATUS.sub("", value), missing_field=value.startswith("NOT_FOUND"))
+        return value
+
+
+class Group:
+    """Expressions that run as one, since entering CEL costs more than most rules do."""
+
+    def __init__(self, scope: Scope, expressions: Sequence[Expression]) -> None:
+        self._expressions = expressions
+        # The line ends close any comment.
+        source = "[" + ",".join(f"dyn({each.source}\n)" for each in expressions) + "]"
+        self._whole = scope.compile(source)
+
+    def evaluate(self, variables: Variables) -> list[Any]:
+        """The value of each expression, or its `Failure`."""
+        values = self._whole.evaluate(variables) if self._expressions else []
+        if isinstance(values, list):
+            return values
+        return [each.evaluate(variables) for each in self._expressions]
+
+
+class Message:
+    """Text with expressions in braces. What they give is only ever text."""
+
+    def __init__(self, scope: Scope, template: str) -> None:
+        self._template = template
+        self._expressions = {
+            source: scope.compile(source) for _, source in _PLACEHOLDER.findall(template) if source
+        }
+
+    def render(self, variables: Variables) -> str:
+        def fill(match: re.Match[str]) -> str:
+            return match[1][0] if match[1] else show(self._expressions[match[2]].evaluate(variables))
+
+        return _PLACEHOLDER.sub(fill, self._template)
+
+
+def _has_long_list(variables: Variables, path: FieldPath) -> bool:
+    return any(
+        isinstance(value, list) and len(value) > MAX_MAPPED_ITEMS
+        for length in range(1, len(path) + 1)
+        for _, value in find(variables, path[:length])
+    )
+
+
+def show(value: Any) -> str:
+    if isinstance(value, Failure):
+        return "?"
+    if isinstance(value, str):
+        return value
+    options = orjson.OPT_UTC_Z | orjson.OPT_NON_STR_KEYS | orjson.OPT_SORT_KEYS
+    return orjson.dumps(value, default=str, option=options).decode().strip('"')

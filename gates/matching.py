@@ -1,0 +1,52 @@
+"""Literal matching, blind only to differences that carry no meaning."""
+
+import re
+import unicodedata
+
+_LETTER_VARIANTS = {"ي": "ی", "ى": "ی", "ك": "ک", "ـ": ""}
+# Arabic presentation forms. Compatibility folding stops there, since elsewhere it turns 10² into 102.
+_SHAPED_LETTERS = re.compile(r"[\ufb50-\ufdff\ufe70-\ufefc]+")
+_VARIANTS = re.compile(rf"[{''.join(_LETTER_VARIANTS)}]|[^\D0-9]")
+_HYPHENS = "-‐‑"
+_NUMBER_SEPARATORS = ".,٫٬"
+_HALF_SPACE = "\u200c"
+
+
+def fold(text: str) -> str:
+    """Fold Unicode normal form, white space, the script of digits, and Arabic and Persian letter variants."""
+    if not text.isascii():
+        text = _SHAPED_LETTERS.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
+        text = _VARIANTS.sub(_plain, unicodedata.normalize("NFC", text))
+    return " ".join(text.split())
+
+
+def stands_in(words: str, text: str) -> bool:
+    """Whether folded `words` occur in folded `text`, and not as part of a longer word, tag or number."""
+    start = text.find(words) if words else -1
+    while start >= 0:
+        end = start + len(words)
+        before, after = text[max(start - 2, 0) : start][::-1], text[end : end + 2]
+        negated = words[0].isdigit() and before[:1] in ("-", "−")
+        if not (negated or _continues(words[0], before) or _continues(words[-1], after)):
+            return True
+        start = text.find(words, start + 1)
+    return False
+
+
+def _continues(edge: str, beyond: str) -> bool:
+    """`beyond` is the two characters past one edge of a match, nearest first."""
+    near, far = beyond[:1], beyond[1:]
+    if not near or near == " ":
+        return False
+    if near.isalnum() or near == "_" or unicodedata.category(near).startswith("M"):
+        return True
+    if near in _NUMBER_SEPARATORS:
+        return edge.isdigit() and far.isdigit()
+    if near == _HALF_SPACE:
+        return edge.isalpha() and far.isalpha()
+    return near in _HYPHENS and far.isalnum()
+
+
+def _plain(match: re.Match[str]) -> str:
+    character = match[0]
+    return _LETTER_VARIANTS[character] if character in _LETTER_VARIANTS else str(int(character))

@@ -1,0 +1,160 @@
+"""Takes a batch of records through one gate. Kafka, `fivegate check` and the Python API all come here."""
+
+import logging
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from importlib.metadata import version
+from typing import Literal, TypeAlias, TypeVar
+
+from fivegate.gates import effect
+from fivegate.gates.catalog import Catalog, Contract, Unusable
+from fivegate.gates.command import Unbuildable
+from fivegate.gates.envelope import open_envelope
+from fivegate.gates.structure import Structure
+from fivegate.gates.verdict import Inquiry, Verdict
+from fivegate.schemas.errors import describe_bug
+from fivegate.schemas.mistakes import suggestion
+from fivegate.schemas.outcome import REJECTION, Outcome, Reason
+from fivegate.schemas.record import Arrival, GateName, KeyEntry, Record
+from fivegate.schemas.submission import Envelope
+from fivegate.schemas.tables import RowKey, Rows
+from fivegate.schemas.values import format_time
+
+RowGate = Literal["semantics", "evidence", "policy"]
+ROW_GATES: tuple[RowGate, ...] = ("semantics", "evidence", "policy")
+Fetch: TypeAlias = Callable[[Collection[RowKey]], Rows]
+
+_T = TypeVar("_T")
+_NO_ENVELOPE = Envelope()
+_VERSION = version("fivegate")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Sitting:
+    """The gates at one moment, with one set of contracts and policies."""
+
+    catalog: Catalog
+    now: datetime
+
+    @cached_property
+    def _time(self) -> str:
+        return format_time(self.now)
+
+    def structure(self, arrival: Arrival, max_bytes: int, alone: Structure | None = None) -> Record | Outcome:
+        """With `alone`, that judges every record, whatever contract it names."""
+        record = Record(arrival, _NO_ENVELOPE)
+        if len(arrival.value) > max_bytes:
+            message = f"the submission has {len(arrival.value)} bytes, and the limit is {max_bytes}"
+            return self.conclude("structure", _rejected(record, "limit_exceeded", message), cut=True)
+        return self.conclude("structure", _guarded(record, self._judge_structure, record, alone))
+
+    def judge(self, gate: RowGate, records: Sequence[Record], fetch: Fetch) -> list[Record | Outcome]:
+        """`fetch` is called once for the batch, and may raise `Unavailable`."""
+        inquiries = [self._late(record) or _guarded(record, self._ask, gate, record) for record in records]
+        needs = {key for inquiry in inquiries if isinstance(inquiry, Inquiry) for key in inquiry.needs}
+        rows = fetch(needs) if needs else {}
+        return [
+            self.conclude(gate, _guarded(record, step.judge, rows) if isinstance(step, Inquiry) else step)
+            for record, step in zip(records, inquiries, strict=True)
+        ]
+
+    def effect(
+        self, records: Sequence[Record], held: Mapping[str, KeyEntry], window: timedelta
+    ) -> tuple[list[Outcome], dict[str, KeyEntry]]:
+        """Returns each record's outcome, and the keys that the batch takes."""
+        outcomes = []
+        taken: dict[str, KeyEntry] = {}
+        for record in records:
+            key = record.action_key
+            holder = (taken.get(key) or held.get(key)) if key else None
+            verdict = self._late(record) or _guarded(record, effect.judge, record, holder, self.now, window)
+            outcome = self.conclude("effect", verdict)
+            if isinstance(outcome, Record):
+                outcome = Outcome.of(outcome, "effect", "accepted")
+                if key:
+                    digest = verdict.used["command_digest"]
+                    taken[key] = KeyEntry(digest, record.id, record.arrival.origin, self.now)
+            elif holder and outcome.outcome == "duplicate":
+                outcome.duplicate_of = {"id": holder.id, "origin": holder.origin.to_json()}
+            outcomes.append(outcome)
+        return outcomes, taken
+
+    def conclude(self, gate: GateName, verdict: Verdict, *, cut: bool = False) -> Record | Outcome:
+        record, used, reasons, outcome = verdict
+        entry = {"gate": gate, "at": self._time, "fivegate": _VERSION, **used}
+        record = record._replace(trail=(*record.trail, entry))
+        if not reasons:
+            return record
+        return Outcome.of(record, gate, outcome or REJECTION[gate], reasons, cut=cut)
+
+    def _judge_structure(self, record: Record, alone: Structure | None) -> Verdict:
+        envelope, output, reasons = open_envelope(record.arrival.value)
+        # A broken envelope may have lost its tenant, and a key without it would be another's.
+        whole = not reasons or envelope.tenant is not None
+        record = Record(record.arrival, envelope, envelope.action_key if whole else None)
+        if reasons:
+            return Verdict(record, {}, reasons)
+        if alone is not None:
+            return self._late(record) or _guarded(record, alone.judge, record, output)
+        contract = _guarded(record, self._named_contract, record)
+        if isinstance(contract, Verdict):
+            return contract
+        verdict = self._late(record) or _guarded(record, contract.structure.judge, record, output)
+        return verdict._replace(used={"contract_digest": contract.digest, **verdict.used})
+
+    def _named_contract(self, record: Record) -> Contract | Verdict:
+        envelope = record.envelope
+        if envelope.contract is None or "@" not in envelope.contract:
+            return _rejected(record, "bad_envelope", "contract: must be given, as id@version", "/contract")
+        if envelope.contract not in self.catalog.contracts:
+            id = envelope.contract.partition("@")[0]
+            versions = [name for name in self.catalog.contracts if name.startswith(id + "@")]
+            message = f"{envelope.contract} is not published{suggestion(envelope.contract, versions)}"
+            return _rejected(record, "unknown_contract", message, "/contract")
+        contract = self.catalog.contract(envelope.contract)
+        if missing := [field for field in contract.needs if getattr(envelope, field) is None]:
+            reasons = [Reason("bad_envelope", f"/{field}", f"{field}: is missing") for field in missing]
+            return Verdict(record._replace(action_key=None) if "tenant" in missing else record, {}, reasons)
+        if contract.terms.effective_at and self.now < contract.terms.effective_at:
+            message = f"{envelope.contract} takes effect at {format_time(contract.terms.effective_at)}"
+            return _rejected(record, "contract_not_in_effect", message, "/contract")
+        return contract
+
+    def _ask(self, gate: RowGate, record: Record) -> Inquiry | Verdict:
+        contract = self.catalog.contract(record.envelope.contract)
+        if gate == "semantics":
+            return contract.semantics.ask(record, self.now)
+        if gate == "evidence":
+            return contract.evidence.ask(record, self.now)
+        variables = contract.view.of(record, self.now)
+        rows = {name: found.row for name, found in (record.lookups or {}).items()}
+        variables["command"] = contract.command.build(variables | rows)
+        return self.catalog.policy(contract.terms.policy).ask(record, variables)
+
+    def _late(self, record: Record) -> Verdict | None:
+        deadline = record.envelope.deadline
+        if deadline is None or self.now < deadline:
+            return None
+        reason = Reason("deadline_passed", "", f"the deadline was {format_time(deadline)}")
+        return Verdict(record, {}, [reason], "expired")
+
+
+def _guarded(record: Record, step: Callable[..., _T], *arguments: object) -> _T | Verdict:
+    """A fault on one record, ours or a rule's, is that record's outcome and stops no other."""
+    try:
+        return step(*arguments)
+    except Unbuildable as error:
+        return _rejected(record, "rule_error", str(error))
+    except Unusable as error:
+        return _rejected(record, "internal_error", str(error))
+    except Exception as error:
+        log.error("Internal error on %s: %s", record.arrival.origin, describe_bug(error))
+        return _rejected(record, "internal_error", f"fivegate failed on this record ({type(error).__name__})")
+
+
+def _rejected(record: Record, code: str, message: str, path: str = "") -> Verdict:
+    return Verdict(record, {}, [Reason(code, path, message)])

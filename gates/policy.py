@@ -1,0 +1,92 @@
+"""Gate 4: may this person have this command carried out?"""
+
+from collections.abc import Mapping
+from functools import partial
+
+from fivegate.gates.command import canonical
+from fivegate.gates.expressions import Group, Message, Scope, Variables
+from fivegate.gates.lookups import Lookups, describe_non_boolean
+from fivegate.gates.variables import TRUSTED
+from fivegate.gates.verdict import Inquiry, Verdict
+from fivegate.schemas.contract import PolicyRuleTerms, PolicyTerms
+from fivegate.schemas.mistakes import at, validated
+from fivegate.schemas.outcome import Reason
+from fivegate.schemas.record import Record
+from fivegate.schemas.shape import ANYTHING, Shape
+from fivegate.schemas.tables import RowKey, Rows, TableSettings
+from fivegate.schemas.values import JsonObject, digest_json
+
+_BY_DEFAULT = Reason("not_permitted", "", "no rule of the policy allows this")
+
+
+class Policy:
+    """One revision of a policy. Given a `command` shape, it is also checked against that command."""
+
+    def __init__(self, document: JsonObject, tables: Mapping[str, TableSettings], command: Shape = ANYTHING):
+        terms = validated(PolicyTerms, document)
+        self.document, self.name, self.revision = document, terms.name, terms.revision
+        shapes = {**TRUSTED, "command": command}
+        with at("lookups"):
+            self._lookups = Lookups(terms.lookups, Scope(shapes), tables)
+        scope = Scope(shapes | self._lookups.shapes)
+        self._deny = _Tier("deny", terms.deny, scope)
+        self._review = _Tier("review", terms.review, scope)
+        self._allow = _Tier("allow", terms.allow, scope)
+        self._used = {"policy": self.name, "revision": self.revision, "policy_digest": digest_json(document)}
+
+    def ask(self, record: Record, variables: Variables) -> Inquiry:
+        """`variables` holds the command, which the record takes in its canonical form."""
+        record = record._replace(command=canonical(variables["command"]))
+        keys = self._lookups.keys(variables)
+        judged = {found.key: found.row for found in (record.lookups or {}).values()}
+        needs = [key for key in keys if isinstance(key, RowKey) and key not in judged]
+        return Inquiry(needs, partial(self._judge, record, variables, keys, needs))
+
+    def _judge(
+        self,
+        record: Record,
+        variables: Variables,
+        keys: list[RowKey | Reason | None],
+        needs: list[RowKey],
+        fetched: Rows,
+    ) -> Verdict:
+        # A row that an earlier gate judged is the row here too, even if the table has moved on.
+        rows: Rows = {key: row for key, row in (record.lookups or {}).values() if key and row is not None}
+        rows.update((key, fetched[key]) for key in needs if key in fetched)
+        found, failures, digests = self._lookups.answers(keys, rows)
+        used = {**self._used, "rows": digests}
+        variables = variables | {name: each.row for name, each in found.items()}
+
+        if denials := list(failures.values()) or self._deny.matches(variables):
+            return Verdict(record, used, denials)
+        if doubts := self._review.matches(variables):
+            return Verdict(record, used, doubts, None if _faults(doubts) else "review")
+        grants = self._allow.matches(variables, explain=False)
+        return Verdict(record, used, _faults(grants) if grants else [_BY_DEFAULT])
+
+
+class _Tier:
+    def __init__(self, name: str, rules: Mapping[str, PolicyRuleTerms], scope: Scope) -> None:
+        conditions, self._messages = [], {}
+        for code, rule in rules.items():
+            with at(name, code, "when"):
+                conditions.append(scope.condition(rule.when))
+            with at(name, code, "message"):
+                self._messages[code] = Message(scope, rule.message or f"the {name} rule {code} applies")
+        self._group = Group(scope, conditions)
+
+    def matches(self, variables: Variables, *, explain: bool = True) -> list[Reason]:
+        """The rules that apply, and a `rule_error` for each that cannot say."""
+        return [
+            Reason(code, "", message.render(variables) if explain else "")
+            if applies is True
+            else Reason("rule_error", "", f"{code}: {describe_non_boolean(applies)}")
+            for (code, message), applies in zip(
+                self._messages.items(), self._group.evaluate(variables), strict=True
+            )
+            if applies is not False
+        ]
+
+
+def _faults(reasons: list[Reason]) -> list[Reason]:
+    return [reason for reason in reasons if reason.code == "rule_error"]

@@ -1,0 +1,131 @@
+"""JSON Schema validation: formats asserted in every dialect, and no network."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+from importlib.metadata import version
+from itertools import islice
+
+import jsonschema
+import jsonschema_rs
+import orjson
+
+from fivegate.schemas.mistakes import Mistake
+from fivegate.schemas.outcome import MAX_REASONS, Reason
+from fivegate.schemas.values import MAX_SAFE_INTEGER, Json, JsonObject, pointer
+
+STANDARD_FORMATS = frozenset(
+    "date date-time duration email hostname idn-email idn-hostname ipv4 ipv6 iri iri-reference "  # noqa: SIM905
+    "json-pointer regex relative-json-pointer time uri uri-reference uri-template uuid".split()
+)
+
+_NEWEST = jsonschema.Draft202012Validator
+_DIALECTS = {
+    jsonschema.Draft4Validator: "draft-04",
+    jsonschema.Draft6Validator: "draft-06",
+    jsonschema.Draft7Validator: "draft-07",
+    jsonschema.Draft201909Validator: "2019-09",
+    _NEWEST: "2020-12",
+}
+# The library builds every error before it gives the first, so a large payload gets only one.
+_ALL_ERRORS_BELOW_BYTES = 32_768
+_LIBRARY = f"jsonschema-rs {version('jsonschema-rs')}"
+
+
+class Validator:
+    def __init__(self, schema: Json) -> None:
+        dialect = _checked_dialect(schema)
+        # Older dialects skip the formats that came after them.
+        backported = {
+            name: jsonschema_rs.validator_for({"format": name}, validate_formats=True).is_valid
+            for name in (STANDARD_FORMATS if dialect.startswith("draft") else ())
+        }
+        try:
+            self._validator = jsonschema_rs.validator_for(
+                schema, validate_formats=True, formats=backported, offline=True
+            )
+        except jsonschema_rs.ValidationError as error:
+            raise Mistake(_schema_complaint(error), *error.instance_path) from None
+        self.settings: JsonObject = {"name": _LIBRARY, "dialect": dialect, "formats": "asserted"}
+
+    def violations(self, payload: Json) -> list[Reason]:
+        if self._validator.is_valid(payload):
+            return []
+        causes = (cause for error in self._errors(payload) for cause in _causes(error))
+        return [_reason(cause) for cause in islice(causes, MAX_REASONS)]
+
+    def unsafe_integers(self, payload: Json) -> list[Reason]:
+        """A valid payload may hold 6.02e23 as a number, but not where only an integer will do."""
+        nudged = _nudged(payload)
+        message = "an integer past ±(2^53 − 1) is not read alike by all"
+        return [
+            Reason("number_out_of_range", pointer(error.instance_path), message)
+            for error in islice(self._errors(nudged) if nudged != payload else (), 1)
+        ]
+
+    def _errors(self, payload: Json) -> Iterator[jsonschema_rs.ValidationError]:
+        if len(orjson.dumps(payload, default=str)) < _ALL_ERRORS_BELOW_BYTES:
+            yield from self._validator.iter_errors(payload)
+            return
+        try:
+            self._validator.validate(payload)
+        except jsonschema_rs.ValidationError as error:
+            yield error
+
+
+def _checked_dialect(schema: Json) -> str:
+    """A second implementation checks the schema itself."""
+    if not isinstance(schema, dict | bool):
+        raise Mistake("must be a JSON Schema")
+    checker = _NEWEST
+    if isinstance(schema, dict) and "$schema" in schema:
+        checker = jsonschema.validators.validator_for({"$schema": str(schema["$schema"])}, default=None)  # type: ignore[arg-type, assignment]
+    if checker not in _DIALECTS:
+        raise Mistake(f"is not one of the dialects {', '.join(_DIALECTS.values())}", "$schema")
+    # With no format checker, since that would read patterns as Python's and not as ECMA-262's.
+    if error := jsonschema.exceptions.best_match(checker(checker.META_SCHEMA).iter_errors(schema)):
+        raise Mistake(error.message, *error.absolute_path)
+    return _DIALECTS[checker]
+
+
+def _schema_complaint(error: jsonschema_rs.ValidationError) -> str:
+    if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Referencing):
+        return f"a $ref must point inside this schema, since nothing is fetched ({error.message})"
+    return error.message
+
+
+def _causes(error: jsonschema_rs.ValidationError) -> Iterator[jsonschema_rs.ValidationError]:
+    """Where only one branch of a union has the value's type, its complaints say more than the union's."""
+    kinds = jsonschema_rs.ValidationErrorKind
+    if isinstance(error.kind, kinds.AnyOf | kinds.OneOfNotValid):
+        fitting = [
+            branch
+            for branch in error.kind.context
+            if not any(
+                each.kind.name == "type" and each.instance_path == error.instance_path for each in branch
+            )
+        ]
+        if len(fitting) == 1:
+            yield from (cause for each in fitting[0] for cause in _causes(each))
+            return
+    yield error
+
+
+def _reason(error: jsonschema_rs.ValidationError) -> Reason:
+    place = error.instance_path
+    if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.AdditionalProperties):
+        names = ", ".join(f"'{name}'" for name in error.kind.unexpected[:MAX_REASONS])
+        place = [*place, error.kind.unexpected[0]]
+        return Reason("schema_violation", pointer(place), f"the schema has no field {names}")
+    return Reason("schema_violation", pointer(place), error.message)
+
+
+def _nudged(value: Json) -> Json:
+    """The same value, with each huge float moved half a unit towards zero, so that it is no integer."""
+    if isinstance(value, dict):
+        return {key: _nudged(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_nudged(item) for item in value]
+    if isinstance(value, float) and abs(value) > MAX_SAFE_INTEGER:
+        whole = int(Decimal(repr(value)))
+        return Decimal(f"{whole - 1 if whole > 0 else whole + 1}.5")
+    return value

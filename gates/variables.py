@@ -1,0 +1,58 @@
+"""What rules can see of a record."""
+
+from datetime import datetime
+
+import orjson
+
+from fivegate.gates.claims import Claims
+from fivegate.gates.expressions import Variables
+from fivegate.schemas.contract import ContractTerms
+from fivegate.schemas.record import Record
+from fivegate.schemas.shape import ANYTHING, Shape
+
+_SCALAR = Shape()
+# What the application and the contract say. The model has no part in these.
+TRUSTED: dict[str, Shape] = {
+    "tenant": _SCALAR,
+    "actor": _SCALAR,
+    "subject": _SCALAR,
+    "person": _SCALAR,
+    "intent": _SCALAR,
+    "release": _SCALAR,
+    "language": _SCALAR,
+    "channel": _SCALAR,
+    "context": ANYTHING,
+    "contract": _SCALAR,
+    "risk": Shape(choices=frozenset({"low", "medium", "high", "critical"})),
+    "now": _SCALAR,
+}
+
+
+class View:
+    """A contract's view of its records."""
+
+    def __init__(self, terms: ContractTerms, shape: Shape, claims: Claims) -> None:
+        self.shapes = {**TRUSTED, "payload": shape, "value": claims.value_shape}
+        self._terms, self._shape, self._claims = terms, shape, claims
+        self._has_fractions = shape.has_fractions()
+
+    def of(self, record: Record, now: datetime) -> Variables:
+        envelope, payload = record.envelope, record.payload
+        if self._has_fractions or b".0" in orjson.dumps(payload):
+            payload = self._shape.typed(payload)
+        return {
+            "tenant": envelope.tenant,
+            "actor": envelope.actor,
+            "subject": envelope.on_behalf_of,
+            "person": envelope.person,
+            "intent": envelope.intent,
+            "release": envelope.release,
+            "language": envelope.language,
+            "channel": envelope.channel,
+            "context": envelope.context or {},
+            "contract": self._terms.id,
+            "risk": self._terms.risk,
+            "now": now,
+            "payload": payload,
+            "value": self._claims.values(payload),
+        }
