@@ -10,7 +10,7 @@ deny:
     message: "{actor} may not act for {subject}"
   not_permitted:
     when: staff == null || staff.site != command.site || !(staff.role in ["technician", "supervisor"])
-    message: "{person} is not a technician or supervisor of {command.site}"
+    message: "'{person}' is not a technician or supervisor of {command.site}"
 
 review:
   needs_supervisor:

@@ -1,0 +1,113 @@
+"""The five gates from Python, with no Kafka and no effects."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from os import PathLike
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+import jiter
+
+from fivegate.gates.catalog import Catalog
+from fivegate.gates.pipeline import ROW_GATES, Sitting
+from fivegate.gates.structure import Structure
+from fivegate.schemas.contract import StructureTerms
+from fivegate.schemas.errors import SetupError
+from fivegate.schemas.outcome import Outcome
+from fivegate.schemas.record import Arrival, KeyEntry, Origin, Record
+from fivegate.schemas.settings import Settings
+from fivegate.store import files
+from fivegate.store.tables import Tables
+
+_DIRECT = Origin("check", 0, 0)
+
+
+@dataclass(frozen=True)
+class Project:
+    """Make one with `load` or `for_schema`."""
+
+    settings: Settings
+    _catalog: Catalog
+    _tables: Tables
+    _alone: Structure | None = None
+
+    @classmethod
+    def load(cls, folder: str | PathLike[str] = ".") -> Self:
+        """Read a project's folder. A mistake in it raises `SetupError`, with the file and line."""
+        root = Path(folder)
+        settings = files.read_settings(root)
+        definitions = files.read_definitions(root, settings)
+        if not definitions.contracts:
+            raise SetupError(f"{root.resolve()} has no contracts/<id>/<version>/contract.yaml")
+        catalog = Catalog()
+        catalog.contracts.update((contract.terms.name, contract) for contract in definitions.contracts)
+        for policy in definitions.policies:
+            catalog.add_policy(policy.name, policy.revision, policy)
+        return cls(settings, catalog, files.open_tables(root, settings))
+
+    @classmethod
+    def for_schema(cls, schema: Mapping[str, Any] | bool) -> Self:
+        """The structure gate alone: the schema as written, any tool's name, and no repairs."""
+        terms = StructureTerms(schema=dict(schema) if isinstance(schema, Mapping) else schema)
+        settings = Settings()
+        return cls(
+            settings, Catalog(), files.open_tables(Path(), settings), Structure(terms, as_written=True)
+        )
+
+    def check(self, submission: Mapping[str, Any] | str | bytes, *, now: datetime | None = None) -> Outcome:
+        """Judge one submission. No key is remembered, so nothing is ever a duplicate.
+
+        Raises `Unavailable` if a table cannot be read.
+        """
+        if now is not None and now.tzinfo is None:
+            raise ValueError("now must have a time zone")
+        now = now or datetime.now(UTC)
+        return self.check_batch([Arrival(_DIRECT, now, _as_bytes(submission))], {}, now)[0]
+
+    def check_batch(
+        self, arrivals: Sequence[Arrival], keys: dict[str, KeyEntry], now: datetime
+    ) -> list[Outcome]:
+        """Judge arrivals in order, as one batch. The keys that they take are added to `keys`."""
+        sitting, limit = Sitting(self._catalog, now), self.settings.max_submission_bytes
+        results = [sitting.structure(arrival, limit, self._alone) for arrival in arrivals]
+        if self._alone is not None:
+            return [Outcome.of(r, "structure", "accepted") if isinstance(r, Record) else r for r in results]
+        for gate in ROW_GATES:
+            judged = iter(sitting.judge(gate, _passing(results), self._tables.fetch))
+            results = [next(judged) if isinstance(result, Record) else result for result in results]
+        outcomes, taken = sitting.effect(_passing(results), keys, self.settings.key_window)
+        keys.update(taken)
+        final = iter(outcomes)
+        return [next(final) if isinstance(result, Record) else result for result in results]
+
+    def close(self) -> None:
+        """Close the connections to databases, if any were opened."""
+        self._tables.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.close()
+
+
+def _passing(results: list[Record | Outcome]) -> list[Record]:
+    return [result for result in results if isinstance(result, Record)]
+
+
+def _as_bytes(submission: Mapping[str, Any] | str | bytes) -> bytes:
+    """The bytes that a producer would send. NaN, huge integers and half surrogates stay, to be judged."""
+    if isinstance(submission, bytes):
+        return submission
+    if isinstance(submission, str):
+        return submission.encode(errors="surrogatepass")
+    value = dict(submission) if isinstance(submission, Mapping) else submission
+    try:
+        return jiter.to_json(value)
+    except (UnicodeEncodeError, RecursionError):
+        return json.dumps(value).encode()

@@ -1,0 +1,216 @@
+"""A project's folder: its settings, contracts and policies. Every mistake is given its file and line."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from fivegate.gates import strict_json
+from fivegate.gates.catalog import Contract
+from fivegate.gates.policy import Policy
+from fivegate.schemas.contract import ALLOW_EVERYONE
+from fivegate.schemas.errors import SetupError
+from fivegate.schemas.mistakes import Mistake, at, suggestion, validated
+from fivegate.schemas.settings import Settings
+from fivegate.schemas.values import Json
+from fivegate.schemas.yaml_text import Parsed, YamlError, parse_yaml
+from fivegate.store.tables import Tables
+
+SETTINGS_FILE = "fivegate.yaml"
+STATE_FOLDER = ".fivegate"
+
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_SCHEMA_PLACE = ("structure", "schema")
+
+
+@dataclass(frozen=True)
+class Definitions:
+    contracts: list[Contract]
+    policies: list[Policy]
+
+
+def read_settings(root: Path) -> Settings:
+    """A project needs no settings file, but its folder must exist."""
+    if not root.is_dir():
+        raise SetupError(f"{root} is not a folder")
+    paths = [path for path in _yaml_files(root) if path.stem.lower() == "fivegate"]
+    if len(paths) > 1:
+        raise SetupError(f"{paths[0]} and {paths[1]} both hold settings; keep one")
+    path = paths[0] if paths else root / SETTINGS_FILE
+    parsed = _read_yaml(path) if paths else Parsed(None, {})
+    with _placed(path, parsed):
+        settings = validated(Settings, _with_variables(parsed.value or {}))
+    kafka = settings.kafka.model_copy(
+        update={"servers": os.environ.get("FIVEGATE_KAFKA") or settings.kafka.servers}
+    )
+    database = os.environ.get("FIVEGATE_DATABASE") or settings.database
+    return settings.model_copy(update={"kafka": kafka, "database": database})
+
+
+def read_definitions(root: Path, settings: Settings) -> Definitions:
+    policies: dict[tuple[str, int], tuple[Policy, Path, Parsed]] = {}
+    for path in _yaml_files(root / "policies"):
+        parsed = _read_yaml(path)
+        with _placed(path, parsed):
+            document = {"name": path.stem, **parsed.value} if isinstance(parsed.value, dict) else parsed.value
+            policy = Policy(document, settings.tables)
+            if policy.name == ALLOW_EVERYONE:
+                raise Mistake(f"{ALLOW_EVERYONE} is built in; choose another name")
+            if twin := policies.get((policy.name, policy.revision)):
+                raise Mistake(f"{twin[1]} has the same name and revision", "revision")
+        policies[policy.name, policy.revision] = policy, path, parsed
+    newest = {name: found for (name, _), found in sorted(policies.items())}
+
+    contracts = []
+    for path in _contract_files(root / "contracts"):
+        contract, parsed = _read_contract(path, settings)
+        name = contract.terms.policy
+        if name in newest:
+            policy, policy_path, policy_parsed = newest[name]
+            with _placed(policy_path, policy_parsed, f" (for {contract.terms.name})"):
+                Policy(policy.document, settings.tables, contract.command.shape)
+        elif name != ALLOW_EVERYONE:
+            with _placed(path, parsed):
+                hint = suggestion(name, [*newest, ALLOW_EVERYONE])
+                raise Mistake(f"there is no policies/{name}.yaml{hint}", "policy")
+        contracts.append(contract)
+    return Definitions(contracts, [policy for policy, _, _ in policies.values()])
+
+
+def state_folder(root: Path) -> Path:
+    """Where a project keeps what it makes for itself, out of sight of version control."""
+    folder = root / STATE_FOLDER
+    try:
+        folder.mkdir(exist_ok=True)
+        (folder / ".gitignore").write_text("*\n")
+    except OSError as error:
+        raise SetupError(f"{folder} must be writable: {error.strerror}") from None
+    return folder
+
+
+def open_tables(root: Path, settings: Settings) -> Tables:
+    return Tables(settings.tables, root, settings.database or f"sqlite:///{STATE_FOLDER}/fivegate.db")
+
+
+def read_schema(path: Path) -> Json:
+    text = _read_text(path)
+    try:
+        json.loads(text)
+        document = strict_json.read(text)
+        if document.flaw:
+            raise document.flaw
+    except json.JSONDecodeError as error:
+        raise SetupError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
+    except (strict_json.Flaw, RecursionError) as flaw:
+        message = getattr(flaw, "message", "nested too deeply")
+        line = re.search(r"at line (\d+)", message)
+        raise SetupError(f"{path}:{line[1] if line else 1}: {message}") from None
+    return json.loads(text)
+
+
+@contextmanager
+def placed_in_schema(path: Path, prefix: tuple[str, ...]) -> Iterator[None]:
+    """Report the mistakes that lie under `prefix` against the schema's own file."""
+    try:
+        yield
+    except Mistake as mistake:
+        if mistake.place[: len(prefix)] != prefix:
+            raise
+        mistake.place = mistake.place[len(prefix) :]
+        try:
+            # JSON is YAML, apart from tabs, and only the YAML parser knows lines.
+            lines = parse_yaml(_read_text(path).replace("\t", " "))
+        except YamlError:
+            lines = Parsed(None, {})
+        with _placed(path, lines):
+            raise
+
+
+def _read_contract(path: Path, settings: Settings) -> tuple[Contract, Parsed]:
+    parsed = _read_yaml(path)
+    document = parsed.value
+    structure = document.get("structure") if isinstance(document, dict) else None
+    with _placed(path, parsed):
+        if isinstance(structure, dict) and isinstance(structure.get("schema"), str):
+            schema_path = path.parent / structure["schema"]
+            if not schema_path.is_file():
+                raise Mistake(f"there is no file {schema_path}", *_SCHEMA_PLACE)
+            document = {**document, "structure": {**structure, "schema": read_schema(schema_path)}}
+            with placed_in_schema(schema_path, _SCHEMA_PLACE):
+                contract = Contract(document, settings.tables)
+        else:
+            contract = Contract(document, settings.tables)
+        for key, folder in (("id", path.parents[1].name), ("version", path.parent.name)):
+            if document[key] != folder:
+                raise Mistake(f"is {document[key]}, but the file is in the folder {folder}", key)
+    return contract, parsed
+
+
+def _contract_files(folder: Path) -> Iterator[Path]:
+    """A contract in the wrong place is an error, since it would otherwise be ignored in silence."""
+    for stray in (*_yaml_files(folder), *(path for id in _folders(folder) for path in _yaml_files(id))):
+        raise SetupError(f"{stray}: a contract belongs in contracts/<id>/<version>/contract.yaml")
+    for version in (version for id in _folders(folder) for version in _folders(id)):
+        paths = [path for path in _yaml_files(version) if path.stem.lower() == "contract"]
+        if len(paths) != 1:
+            raise SetupError(f"{version} must hold one contract.yaml")
+        yield paths[0]
+
+
+def _folders(folder: Path) -> list[Path]:
+    return [path for path in _visible(folder) if path.is_dir()]
+
+
+def _yaml_files(folder: Path) -> list[Path]:
+    return [path for path in _visible(folder) if path.suffix.lower() in (".yaml", ".yml")]
+
+
+def _visible(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[!.]*"))
+
+
+def _read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise SetupError(f"{path}:{line}: not UTF-8; save the file as UTF-8") from None
+    except OSError as error:
+        raise SetupError(f"{path}: {error.strerror}") from None
+
+
+def _read_yaml(path: Path) -> Parsed:
+    try:
+        return parse_yaml(_read_text(path))
+    except YamlError as error:
+        raise SetupError(f"{path}:{error.line}: {error}") from None
+
+
+@contextmanager
+def _placed(path: Path, parsed: Parsed, note: str = "") -> Iterator[None]:
+    try:
+        yield
+    except Mistake as mistake:
+        raise SetupError(f"{path}:{parsed.line(mistake.place)}: {mistake}{note}") from None
+
+
+def _with_variables(value: Json) -> Json:
+    """Variables are filled in after parsing, so that a password's characters can never be read as YAML."""
+    if isinstance(value, dict):
+        filled = {}
+        for key, item in value.items():
+            with at(key):
+                filled[key] = _with_variables(item)
+        return filled
+    return _VARIABLE.sub(_variable, value) if isinstance(value, str) else value
+
+
+def _variable(match: re.Match[str]) -> str:
+    name, default = match.groups()
+    value = os.environ.get(name, default)
+    if value is None:
+        raise Mistake(f"the environment variable {name} is not set")
+    return value
