@@ -1,0 +1,148 @@
+"""One deployment on one Kafka cluster: its names, and clients with the settings that it depends on."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec
+
+from fivegate.schemas.errors import FivegateError, SetupError, Unavailable
+from fivegate.schemas.record import GATES, GateName
+from fivegate.schemas.settings import Settings
+
+REQUEST_SECONDS = 10
+
+RAW, KEYS, CONTRACTS, COMMANDS = "raw", "keys", "contracts", "commands"
+PASSED: dict[GateName, str] = {gate: f"passed.{gate}" for gate in GATES[:-1]}
+INPUT: dict[GateName, str] = dict(zip(GATES, (RAW, *PASSED.values()), strict=True))
+
+_TOO_SMALL = (
+    "a topic or broker takes smaller records than it must; `fivegate publish` restores its topics' limits"
+)
+_NOT_ALLOWED = "grant this client the permission, or correct kafka.client in fivegate.yaml"
+_REMEDIES = {
+    KafkaError.MSG_SIZE_TOO_LARGE: _TOO_SMALL,
+    KafkaError.RECORD_LIST_TOO_LARGE: _TOO_SMALL,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED: _NOT_ALLOWED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED: _NOT_ALLOWED,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED: _NOT_ALLOWED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: _NOT_ALLOWED,
+    KafkaError.INVALID_REPLICATION_FACTOR: "lower kafka.replication in fivegate.yaml",
+    KafkaError.INVALID_CONFIG: "the cluster refuses a topic setting that fivegate needs",
+    KafkaError.POLICY_VIOLATION: "the cluster refuses a topic setting that fivegate needs",
+    KafkaError.INVALID_SESSION_TIMEOUT: "set session.timeout.ms under kafka.client in fivegate.yaml",
+    KafkaError._INVALID_ARG: "correct the kafka section of fivegate.yaml",
+}
+
+# The library repeats every failed connection, many times a second. Its errors reach us anyway.
+client_log = logging.getLogger("librdkafka")
+client_log.addHandler(logging.NullHandler())
+client_log.propagate = False
+
+
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+
+def fault(error: KafkaError) -> FivegateError:
+    """Whether a Kafka error needs a person, or only time."""
+    if remedy := _REMEDIES.get(error.code()):
+        return SetupError(f"Kafka: {error.str()}: {remedy}")
+    return Unavailable(f"Kafka: {error.str()}")
+
+
+@contextmanager
+def kafka_faults() -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as exception:
+        raise fault(exception.args[0]) from None
+
+
+class Cluster:
+    def __init__(self, servers: str, settings: Settings) -> None:
+        self.servers, self.settings = servers, settings
+
+    def name(self, short: str) -> str:
+        """The full name of a topic or group."""
+        return self.settings.kafka.prefix + short
+
+    @cached_property
+    def admin(self) -> AdminClient:
+        return AdminClient(self._config({}, {}))
+
+    def producer(self, **required: Any) -> Producer:
+        """Options are librdkafka's, with underscores for dots."""
+        # A commit or a flush does not wait out the linger, so a long one only fills batches.
+        defaults = {"compression.type": "lz4", "linger.ms": 100}
+        required |= {
+            "enable_idempotence": True,
+            # As Java's clients do, so that producers in any language agree on a key's partition.
+            "partitioner": "murmur2_random",
+            "message_max_bytes": self.settings.max_message_bytes,
+        }
+        return Producer(self._config(defaults, required))
+
+    def consumer(self, group: str, **required: Any) -> Consumer:
+        # Fetches are measured before they are decompressed, which can multiply them by hundreds.
+        defaults = {
+            "message.max.bytes": 262_144,
+            "fetch.max.bytes": 262_144,
+            "max.partition.fetch.bytes": 262_144,
+            "queued.max.messages.kbytes": 16_384,
+            "queued.min.messages": 20_000,
+            "fetch.queue.backoff.ms": 10,
+            "fetch.wait.max.ms": 100,
+            "session.timeout.ms": 10_000,
+            "heartbeat.interval.ms": 500,
+        }
+        required |= {
+            "group_id": self.name(group),
+            "enable_auto_commit": False,
+            "isolation_level": "read_committed",
+        }
+        return Consumer(self._config(defaults, required))
+
+    def partition_counts(self) -> dict[str, int]:
+        """For every topic that exists, by its full name."""
+        try:
+            topics = self.admin.list_topics(timeout=REQUEST_SECONDS).topics
+        except KafkaException as exception:
+            raise Unavailable(f"no answer from Kafka at {self.servers}: {exception.args[0].str()}") from None
+        return {name: len(topic.partitions) for name, topic in topics.items()}
+
+    def partitions(self, topics: Iterable[str]) -> list[Partition]:
+        counts, names = self.partition_counts(), [self.name(topic) for topic in topics]
+        for name in names:
+            if name not in counts:
+                raise SetupError(f"there is no topic {name}; `fivegate run` creates it")
+        return [Partition(name, number) for name in names for number in range(counts[name])]
+
+    def offsets(self, partitions: Iterable[Partition], which: Any = None) -> dict[Partition, int]:
+        """By default the high watermarks. Committed data can lie past what a consumer would call the end."""
+        wanted = {TopicPartition(*partition): which or OffsetSpec.latest() for partition in partitions}
+        if not wanted:
+            return {}
+        futures = self.admin.list_offsets(
+            wanted, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=REQUEST_SECONDS
+        )
+        with kafka_faults():
+            return {Partition(each.topic, each.partition): it.result().offset for each, it in futures.items()}
+
+    def _config(self, defaults: dict[str, Any], required: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "client.id": "fivegate",
+            "retry.backoff.ms": 2,
+            "reconnect.backoff.max.ms": 2000,
+            **defaults,
+            **self.settings.kafka.client,
+            **{name.replace("_", "."): value for name, value in required.items() if not name.endswith("_cb")},
+            **{name: value for name, value in required.items() if name.endswith("_cb")},
+            "bootstrap.servers": self.servers,
+            "allow.auto.create.topics": False,
+            "logger": client_log,
+        }

@@ -1,0 +1,95 @@
+"""Action keys. The topic is the truth; the local file follows it, and is written only after a commit."""
+
+import time
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import closing
+from datetime import datetime
+from itertools import islice
+
+from confluent_kafka import KafkaError, Message, TopicCollection, murmur2
+
+from fivegate.schemas.errors import Unavailable
+from fivegate.schemas.record import KeyEntry
+from fivegate.streams import wire
+from fivegate.streams.cluster import KEYS, REQUEST_SECONDS, Cluster, Partition, kafka_faults
+from fivegate.streams.key_file import KeyFile
+from fivegate.streams.reader import Reader, offset_of, partition_of
+from fivegate.streams.transactions import Write
+
+# A longer restore hands back to the loop, which must keep polling its group.
+_RESTORE_SECONDS = 10
+_RESTORE_CHUNK = 10_000
+
+
+def owner(action_key: bytes, partitions: int) -> int:
+    """Computed from the original count, so that partitions added by mistake move no key."""
+    return murmur2(action_key, partitions)
+
+
+class Keys:
+    def __init__(self, cluster: Cluster, reader: Reader, file: KeyFile, partitions: int) -> None:
+        self._cluster, self._reader, self._file, self._partitions = cluster, reader, file, partitions
+        self._topic = cluster.name(KEYS)
+        self._restored: set[int] = set()
+        self._staged: list[tuple[bytes, bytes, int]] = []
+        self._delivered: dict[int, int] = {}
+        self._expire_before_ms = 0
+
+    def invalidate(self) -> None:
+        self._restored.clear()
+
+    def held(self, action_keys: Collection[str]) -> dict[str, KeyEntry]:
+        """Only for keys whose partitions this worker owns. Raises `Unavailable` until they are restored."""
+        keys = [key.encode() for key in action_keys]
+        self._restore({owner(key, self._partitions) for key in keys} - self._restored)
+        return {key.decode(): wire.decode_key(entry) for key, entry in self._file.get(keys).items()}
+
+    def stage(self, taken: Mapping[str, KeyEntry], now: datetime) -> list[Write]:
+        now_ms = wire.to_milliseconds(now)
+        self._expire_before_ms = wire.to_milliseconds(now - self._cluster.settings.key_retention)
+        self._staged = [(key.encode(), wire.encode_key(entry), now_ms) for key, entry in taken.items()]
+        self._delivered = {}
+        return [
+            Write(self._topic, key, entry, None, owner(key, self._partitions), self._on_delivery)
+            for key, entry, _ in self._staged
+        ]
+
+    def committed(self) -> None:
+        if self._staged:
+            self._file.put(self._staged, self._delivered)
+            self._file.expire(self._expire_before_ms, at_most=2 * len(self._staged))
+
+    def _on_delivery(self, error: KafkaError | None, message: Message) -> None:
+        if error is None and offset_of(message) >= 0:
+            self._delivered[message.partition() or 0] = offset_of(message) + 1
+
+    def _restore(self, numbers: Iterable[int]) -> None:
+        partitions = [Partition(self._topic, number) for number in numbers]
+        if not partitions:
+            return
+        self._file.belong_to(self._topic_id())
+        ends = self._cluster.offsets(partitions)
+        if any(self._file.checkpoint(partition.number) > ends[partition] for partition in partitions):
+            self._file.clear()
+            self._restored.clear()
+            raise Unavailable(f"the local keys are ahead of {self._topic}, and will be read again")
+        starts = {partition: self._file.checkpoint(partition.number) for partition in partitions}
+        deadline = time.monotonic() + _RESTORE_SECONDS
+        with closing(self._reader.read(starts, ends, patience=2)) as messages:
+            while chunk := list(islice(messages, _RESTORE_CHUNK)):
+                self._file.put(
+                    ((each.key() or b"", each.value() or b"", each.timestamp()[1]) for each in chunk),
+                    {partition_of(each).number: offset_of(each) + 1 for each in chunk},
+                )
+                if time.monotonic() > deadline:
+                    left = sum(end - self._file.checkpoint(each.number) for each, end in ends.items())
+                    raise Unavailable(f"restoring {self._topic}, with about {left} keys to go")
+        self._file.put((), {partition.number: end for partition, end in ends.items()})
+        self._restored.update(partition.number for partition in partitions)
+
+    def _topic_id(self) -> str:
+        futures = self._cluster.admin.describe_topics(
+            TopicCollection([self._topic]), request_timeout=REQUEST_SECONDS
+        )
+        with kafka_faults():
+            return str(futures[self._topic].result().topic_id)

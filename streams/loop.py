@@ -1,0 +1,157 @@
+"""The one transactional loop. `docs/architecture.md` explains why it is exactly-once.
+
+Three rules keep it short:
+
+1. Never poll with a transaction open, so a rebalance never meets one.
+2. If a stage cannot judge a batch yet, seek back to the batch's start.
+3. After any Kafka error, discard both clients and start again from the committed offsets.
+"""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Protocol
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
+
+from fivegate.schemas.errors import SetupError, Unavailable
+from fivegate.schemas.record import BATCH_BYTES, BATCH_RECORDS
+from fivegate.streams.cluster import Cluster, fault, kafka_faults
+from fivegate.streams.reader import offset_of, partition_of
+from fivegate.streams.stop import Patience, Stop
+from fivegate.streams.transactions import TRANSACTION_SECONDS, Transactions, Write
+
+log = logging.getLogger(__name__)
+
+
+class Stage(Protocol):
+    def assigned(self, partitions: Sequence[int]) -> None:
+        """Whatever was known of any partition may be out of date. Earlier owners can no longer commit."""
+
+    def process(self, batch: Sequence[Message]) -> list[Write]:
+        """Must change nothing that lasts, since the batch may come again. May raise `Unavailable`."""
+
+    def committed(self) -> None:
+        """The writes of the last batch are now in Kafka."""
+
+
+@dataclass(frozen=True)
+class Loop:
+    cluster: Cluster
+    group: str
+    topic: str
+    # These were given offsets when the group began. One added later starts at its beginning.
+    original_partitions: int
+    transactional_id: str
+    stage: Stage
+    stop: Stop
+
+    def run(self) -> None:
+        """Returns on a stop, once the batch in hand is committed. Raises only `SetupError`."""
+        patience = Patience(self.stop)
+        patience.retry(lambda: self._run_session(patience))
+
+    def _run_session(self, patience: Patience) -> None:
+        # The producer comes first: it ends its predecessor's transaction, which the group would wait for.
+        with (
+            kafka_faults(),
+            closing(Transactions(self.cluster, self.transactional_id)) as transactions,
+            closing(_Member(self)) as member,
+        ):
+            while not self.stop.requested:
+                batch = member.next_batch()
+                if not batch:
+                    transactions.idle()
+                    continue
+                try:
+                    writes = self.stage.process(batch)
+                except Unavailable as cause:
+                    member.rewind(batch)
+                    patience.wait(cause)
+                    continue
+                next_offsets = {partition_of(message): offset_of(message) + 1 for message in batch}
+                transactions.commit(writes, next_offsets, member.membership)
+                self.stage.committed()
+                patience.succeeded()
+
+
+class _Member:
+    """The loop's place in its consumer group."""
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop, self._topic = loop, loop.cluster.name(loop.topic)
+        self._batch: list[Message] = []
+        self.membership: object = None
+        self._consumer = loop.cluster.consumer(
+            loop.group,
+            auto_offset_reset="error",
+            # Eager, so that the generation never changes between an assignment and its revocation.
+            group_protocol="classic",
+            partition_assignment_strategy="roundrobin",
+            error_cb=self._on_error,
+        )
+        self._consumer.subscribe([self._topic], on_assign=self._on_assign, on_revoke=self._on_revoke)
+
+    def next_batch(self) -> list[Message]:
+        """Wait for one record, then take whatever else has already arrived."""
+        self._batch, size, wait = [], 0, 0.1
+        while len(self._batch) < BATCH_RECORDS and size < BATCH_BYTES:
+            message = self._consumer.poll(wait)
+            if message is None:
+                break
+            if (error := message.error()) is not None:
+                raise self._lost_offsets(error.str()) if _is_lost_offset(error) else fault(error)
+            self._batch.append(message)
+            size, wait = size + len(message) + len(message.key() or b""), 0
+        return self._batch
+
+    def rewind(self, batch: Sequence[Message]) -> None:
+        starts = {partition_of(message): offset_of(message) for message in reversed(batch)}
+        for partition, offset in starts.items():
+            self._consumer.seek(TopicPartition(*partition, offset))
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self.membership = consumer.consumer_group_metadata()
+        # Kafka checks nothing for a commit with no member id, which is what an evicted client holds.
+        if not consumer.memberid():
+            raise Unavailable("this worker was put out of its group")
+        numbers = sorted(each.partition for each in partitions)
+        starts = self._starts(numbers)
+        self._loop.stage.assigned(numbers)
+        consumer.assign([TopicPartition(self._topic, number, starts[number]) for number in numbers])
+        log.info("Reading %s, partitions %s", self._topic, numbers)
+
+    def _on_revoke(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
+        self._batch.clear()
+
+    def _on_error(self, error: KafkaError) -> None:
+        if error.code() in (KafkaError._ALL_BROKERS_DOWN, KafkaError._AUTHENTICATION):
+            raise fault(error)
+
+    def _starts(self, numbers: list[int]) -> Mapping[int, int]:
+        """Waits out any transaction of an earlier owner. Partition 0 shows whether the group has expired."""
+        asked = [TopicPartition(self._topic, number) for number in {0, *numbers}]
+        starts = {}
+        for each in self._consumer.committed(asked, timeout=TRANSACTION_SECONDS / 3):
+            if each.error is not None:
+                raise fault(each.error)
+            if each.offset < 0 and each.partition < self._loop.original_partitions:
+                raise self._lost_offsets(f"it has no offset for partition {each.partition}")
+            starts[each.partition] = each.offset if each.offset >= 0 else OFFSET_BEGINNING
+        return starts
+
+    def _lost_offsets(self, detail: str) -> SetupError:
+        group = self._loop.cluster.name(self._loop.group)
+        return SetupError(
+            f"the group {group} has lost its place in {self._topic} ({detail}). To guess would skip or "
+            f"repeat records, so choose: kafka-consumer-groups.sh --group {group} --topic {self._topic} "
+            "--reset-offsets --execute, with --to-earliest or --to-datetime"
+        )
+
+
+def _is_lost_offset(error: KafkaError) -> bool:
+    return error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError.OFFSET_OUT_OF_RANGE)

@@ -1,0 +1,50 @@
+"""How far a deployment has got: what waits at each gate, and what has come out."""
+
+from collections import Counter
+from datetime import datetime
+from typing import NamedTuple
+
+import orjson
+from confluent_kafka.admin import OffsetSpec
+
+from fivegate.schemas.outcome import OUTCOMES
+from fivegate.schemas.record import GateName
+from fivegate.streams import wire
+from fivegate.streams.cluster import INPUT, REQUEST_SECONDS, Cluster, kafka_faults
+from fivegate.streams.reader import Reader
+from fivegate.streams.topics import committed_offsets
+
+_COUNT_EXACTLY_BELOW = 1000
+
+
+class GateProgress(NamedTuple):
+    workers: int
+    lag: int
+
+
+def gate_progress(cluster: Cluster, reader: Reader, gate: GateName) -> GateProgress:
+    partitions = cluster.partitions([INPUT[gate]])
+    starts = cluster.offsets(partitions, OffsetSpec.earliest()) | committed_offsets(cluster, gate)
+    ends = cluster.offsets(partitions)
+    lag = sum(end - starts[partition] for partition, end in ends.items())
+    if lag < _COUNT_EXACTLY_BELOW:
+        # Transaction markers take up offsets too, so an idle gate would seem to be behind.
+        lag = sum(1 for _ in reader.read({partition: starts[partition] for partition in ends}, ends))
+    group = cluster.name(gate)
+    with kafka_faults():
+        described = cluster.admin.describe_consumer_groups([group], request_timeout=REQUEST_SECONDS)[
+            group
+        ].result()
+    return GateProgress(len(described.members), lag)
+
+
+def count_outcomes(cluster: Cluster, reader: Reader, since: datetime) -> dict[str, Counter[str]]:
+    """For each outcome, how many records had each first reason. An accepted one counts under ""."""
+    partitions = cluster.partitions(OUTCOMES)
+    ends = cluster.offsets(partitions)
+    firsts = cluster.offsets(partitions, OffsetSpec.for_timestamp(wire.to_milliseconds(since)))
+    counts: dict[str, Counter[str]] = {outcome: Counter() for outcome in OUTCOMES}
+    for message in reader.read({partition: first for partition, first in firsts.items() if first >= 0}, ends):
+        outcome = orjson.loads(message.value() or b"")
+        counts[outcome["outcome"]][outcome["reasons"][0]["code"] if outcome["reasons"] else ""] += 1
+    return counts

@@ -1,0 +1,110 @@
+"""The `contracts` topic: what a deployment has published, for good. The first write of a name wins."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+import orjson
+from confluent_kafka import KafkaError
+
+from fivegate.gates.catalog import Catalog, Contract
+from fivegate.gates.policy import Policy
+from fivegate.schemas.errors import SetupError, Unavailable, describe_bug
+from fivegate.schemas.values import Json, digest_json
+from fivegate.store.files import Definitions
+from fivegate.streams.cluster import CONTRACTS, REQUEST_SECONDS, Cluster, Partition, fault, kafka_faults
+from fivegate.streams.reader import Reader
+
+_T = TypeVar("_T")
+
+log = logging.getLogger(__name__)
+
+
+class Registry:
+    def __init__(self, cluster: Cluster, reader: Reader) -> None:
+        self._cluster, self._reader = cluster, reader
+        self._partition = Partition(cluster.name(CONTRACTS), 0)
+        self._position = 0
+        self._catalog = Catalog()
+        self._uncompiled: list[str] = []
+        self.entries: dict[str, Json] = {}
+
+    def catch_up(self) -> None:
+        ends = self._cluster.offsets([self._partition])
+        for message in self._reader.read({self._partition: self._position}, ends):
+            name = (message.key() or b"").decode(errors="replace")
+            if name not in self.entries:
+                self.entries[name] = _parsed(message.value() or b"")
+                self._uncompiled.append(name)
+        self._position = ends[self._partition]
+
+    def catalog(self) -> Catalog:
+        """Everything published before this call, so that a revocation holds from the next batch on."""
+        self.catch_up()
+        while self._uncompiled:
+            entry = self._uncompiled.pop()
+            match entry.split("/"):
+                case ["contract", name]:
+                    self._catalog.contracts[name] = self._compile(Contract, entry)
+                case ["policy", name, revision] if revision.isdecimal():
+                    self._catalog.add_policy(name, int(revision), self._compile(Policy, entry))
+        return self._catalog
+
+    def publish(self, definitions: Definitions) -> list[str]:
+        """Returns the names that are new. Policies go first, so that no contract is ever without its own."""
+        documents = {f"policy/{each.name}/{each.revision}": each.document for each in definitions.policies}
+        documents |= {f"contract/{each.terms.name}": each.document for each in definitions.contracts}
+        self.catch_up()
+        self._refuse_changes(documents)
+        new = self.add(documents)
+        # Another publisher may have got there first.
+        self._refuse_changes(documents)
+        return new
+
+    def add(self, documents: Mapping[str, Json]) -> list[str]:
+        """Write the entries that are not there yet, and read back whichever writes won."""
+        new = [name for name in documents if name not in self.entries]
+        if not new:
+            return []
+        errors: list[KafkaError | None] = []
+        with kafka_faults():
+            producer = self._cluster.producer()
+            for name in new:
+                value = orjson.dumps(documents[name])
+                producer.produce(
+                    self._partition.topic, value, name, partition=0, on_delivery=lambda e, _: errors.append(e)
+                )
+            if producer.flush(REQUEST_SECONDS):
+                raise Unavailable(f"Kafka did not take a write to {self._partition.topic}")
+        for error in filter(None, errors):
+            raise fault(error)
+        self.catch_up()
+        return new
+
+    def _refuse_changes(self, documents: Mapping[str, Json]) -> None:
+        for name, document in documents.items():
+            if digest_json(self.entries.get(name, document)) != digest_json(document):
+                number = "version" if name.startswith("contract/") else "revision"
+                raise SetupError(
+                    f"{describe(name)} is already published with other content, and what is published "
+                    f"never changes; give this one a new {number}"
+                )
+
+    def _compile(self, build: Callable[..., _T], name: str) -> _T | str:
+        try:
+            return build(self.entries[name], self._cluster.settings.tables)
+        except Exception as error:
+            cause = str(error) if isinstance(error, SetupError) else describe_bug(error)
+            log.error("%s does not load, so its records will be rejected: %s", describe(name), cause)
+            return cause
+
+
+def describe(name: str) -> str:
+    return name.replace("/", " ", 1).replace("/", " revision ")
+
+
+def _parsed(data: bytes) -> Json:
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        return None

@@ -1,0 +1,151 @@
+"""Each gate as a stage of the loop: from Kafka's messages to records, and from verdicts to writes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from confluent_kafka import Message
+
+from fivegate.gates.catalog import Catalog
+from fivegate.gates.pipeline import Fetch, RowGate, Sitting
+from fivegate.gates.verdict import Verdict
+from fivegate.schemas.outcome import REJECTION, Outcome, Reason
+from fivegate.schemas.record import Arrival, GateName, Origin, Record
+from fivegate.schemas.submission import Envelope
+from fivegate.streams import wire
+from fivegate.streams.cluster import PASSED, Cluster
+from fivegate.streams.keys import Keys, owner
+from fivegate.streams.reader import offset_of, partition_of
+from fivegate.streams.registry import Registry
+from fivegate.streams.topics import LAYOUT, check_layout
+from fivegate.streams.transactions import Headers, Write
+
+_TRACEPARENT = re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
+# For Kafka's framing, and for the labels and last trail entry of an outcome.
+_SLACK_BYTES = 65_536
+# An outcome spells the key in JSON, at up to two bytes for one, and has it as its own key too.
+_KEY_COPIES = 3
+_LAST_MILLISECOND = wire.to_milliseconds(datetime(9999, 1, 1, tzinfo=UTC))
+
+
+@dataclass
+class _GateStage:
+    gate: GateName
+    cluster: Cluster
+    registry: Registry
+
+    def assigned(self, partitions: Sequence[int]) -> None:
+        pass
+
+    def committed(self) -> None:
+        pass
+
+    def _decode(self, batch: Sequence[Message], sitting: Sitting) -> tuple[list[Record], list[Write]]:
+        """Whatever is no record of ours still gets an outcome, so that it cannot block its partition."""
+        records, writes = [], []
+        for message in batch:
+            try:
+                records.append(wire.decode(message.value() or b"", self.registry.entries.__getitem__))
+            except Exception:
+                reason = Reason("internal_error", "", f"fivegate did not write this to {message.topic()}")
+                stranger = Record(_arrival(message, sitting.now), Envelope())
+                writes.append(
+                    self._write(stranger, sitting.conclude(self.gate, Verdict(stranger, {}, [reason])))
+                )
+        return records, writes
+
+    def _write(self, before: Record | Arrival, result: Record | Outcome) -> Write:
+        """Size is measured here, since a write that Kafka refuses would fail its batch for ever."""
+        arrival = before.arrival if isinstance(before, Record) else before
+        headers: Headers = [("traceparent", arrival.traceparent)] if arrival.traceparent else None
+        key_bytes = len(arrival.key or b"")
+        room = self.cluster.settings.max_message_bytes - _SLACK_BYTES
+        if isinstance(result, Outcome):
+            value = result.to_json()
+            if len(value) + key_bytes <= room:
+                return Write(self.cluster.name(result.outcome), arrival.key, value, headers)
+        else:
+            value = wire.encode(result)
+            # With room to spare, so that `accepted` always fits once a key has been taken.
+            if len(value) + _KEY_COPIES * key_bytes + _SLACK_BYTES <= room:
+                key = result.action_key.encode() if result.action_key else None
+                partition = -1
+                if key is not None and self.gate == "policy":
+                    partition = owner(key, self.registry.entries[LAYOUT]["effect"])
+                return Write(self.cluster.name(PASSED[self.gate]), key, value, headers, partition)
+        return self._too_large(arrival, result, len(value) + key_bytes)._replace(headers=headers)
+
+    def _too_large(self, arrival: Arrival, result: Record | Outcome, size: int) -> Write:
+        labels = result.envelope if isinstance(result, Record) else result
+        names = ("id", "contract", "tenant", "actor", "intent", "release", "language", "channel")
+        envelope = Envelope.model_construct(**{name: getattr(labels, name) for name in names})
+        key = arrival.key if len(arrival.key or b"") < _SLACK_BYTES else None
+        trail = tuple({"gate": entry["gate"], "at": entry["at"]} for entry in result.trail)
+        record = Record(arrival._replace(key=key), envelope, result.action_key, trail=trail)
+        reason = Reason(
+            "limit_exceeded", "", f"with its key and rows it takes {size} bytes, too many to pass on"
+        )
+        outcome = Outcome.of(record, self.gate, REJECTION[self.gate], [reason], cut=True)
+        return Write(self.cluster.name(outcome.outcome), key, outcome.to_json())
+
+
+class StructureStage(_GateStage):
+    def process(self, batch: Sequence[Message]) -> list[Write]:
+        sitting = Sitting(self.registry.catalog(), datetime.now(UTC))
+        limit = self.cluster.settings.max_submission_bytes
+        arrivals = (_arrival(message, sitting.now) for message in batch)
+        return [self._write(arrival, sitting.structure(arrival, limit)) for arrival in arrivals]
+
+
+@dataclass
+class RowStage(_GateStage):
+    gate: RowGate
+    fetch: Fetch
+
+    def process(self, batch: Sequence[Message]) -> list[Write]:
+        sitting = Sitting(self.registry.catalog(), datetime.now(UTC))
+        records, writes = self._decode(batch, sitting)
+        return writes + list(map(self._write, records, sitting.judge(self.gate, records, self.fetch)))
+
+
+@dataclass
+class EffectStage(_GateStage):
+    keys: Keys
+
+    def assigned(self, partitions: Sequence[int]) -> None:
+        check_layout(self.cluster, self.registry.entries[LAYOUT])
+        self.keys.invalidate()
+
+    def process(self, batch: Sequence[Message]) -> list[Write]:
+        # For the schemas of other releases.
+        self.registry.catch_up()
+        sitting = Sitting(Catalog(), datetime.now(UTC))
+        records, writes = self._decode(batch, sitting)
+        held = self.keys.held({record.action_key for record in records if record.action_key})
+        outcomes, taken = sitting.effect(records, held, self.cluster.settings.key_window)
+        return writes + list(map(self._write, records, outcomes)) + self.keys.stage(taken, sitting.now)
+
+    def committed(self) -> None:
+        self.keys.committed()
+
+
+def _arrival(message: Message, now: datetime) -> Arrival:
+    milliseconds = message.timestamp()[1]
+    return Arrival(
+        Origin(*partition_of(message), offset_of(message)),
+        wire.from_milliseconds(milliseconds) if 0 <= milliseconds < _LAST_MILLISECOND else now,
+        message.value() or b"",
+        message.key(),
+        _traceparent(message),
+    )
+
+
+def _traceparent(message: Message) -> str | None:
+    try:
+        headers = dict(message.headers() or ())
+    except (UnicodeDecodeError, SystemError):
+        # The library cannot list headers if any one's name is not UTF-8.
+        return None
+    value = headers.get("traceparent")
+    return value.decode() if isinstance(value, bytes) and _TRACEPARENT.fullmatch(value) else None

@@ -1,0 +1,181 @@
+"""Creates a deployment's topics and groups, and keeps the settings that its promise rests on."""
+
+import time
+from collections.abc import Collection
+from typing import Any, TypeAlias
+
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, OffsetSpec
+
+from fivegate.schemas.errors import SetupError, Unavailable
+from fivegate.schemas.outcome import OUTCOMES
+from fivegate.schemas.record import GATES, GateName
+from fivegate.streams import wire
+from fivegate.streams.cluster import (
+    COMMANDS,
+    CONTRACTS,
+    INPUT,
+    KEYS,
+    RAW,
+    REQUEST_SECONDS,
+    Cluster,
+    Partition,
+    kafka_faults,
+)
+from fivegate.streams.registry import Registry
+
+# The partition count of each gate's input, as it was when the deployment began.
+LAYOUT = "layout"
+# A key's partition decides who owns it, so these two are divided alike, and for life.
+_KEYED = (INPUT["effect"], KEYS)
+_DAY_MS = 86_400_000
+
+# A string must be met exactly. A number is a minimum, and -1 is more than any.
+_Needs: TypeAlias = dict[str, str | int]
+
+
+def provision(cluster: Cluster, registry: Registry) -> None:
+    """Safe to run at any time, and from several processes at once."""
+    needs = _needs(cluster)
+    counts = cluster.partition_counts()
+    if cluster.name(CONTRACTS) in counts:
+        registry.catch_up()
+    layout = registry.entries.get(LAYOUT)
+    if layout is not None:
+        check_layout(cluster, layout)
+    existing = {topic: counts[cluster.name(topic)] for topic in needs if cluster.name(topic) in counts}
+    _create(cluster, {topic: needs[topic] for topic in needs if topic not in existing}, existing)
+    _configure(cluster, {topic: needs[topic] for topic in existing})
+    if layout is None:
+        layout = {gate: _start_group(cluster, gate) for gate in GATES}
+    registry.add({LAYOUT: layout, wire.SCHEMA_ENTRY: wire.SCHEMA})
+    check_layout(cluster, registry.entries[LAYOUT])
+
+
+def check_layout(cluster: Cluster, layout: dict[str, int]) -> None:
+    counts, fixed = cluster.partition_counts(), layout["effect"]
+    for name in map(cluster.name, _KEYED):
+        if name not in counts:
+            raise SetupError(
+                f"the topic {name} has been deleted, so an intent could be accepted twice. Restore it; "
+                f"or, to go on without its history, create it again with {fixed} partitions"
+            )
+        if counts[name] != fixed:
+            raise SetupError(
+                f"the topic {name} has {counts[name]} partitions, but must keep its original {fixed}, which "
+                f"decide who owns each key. Restore it with {fixed}, or start anew under another kafka.prefix"
+            )
+
+
+def committed_offsets(cluster: Cluster, gate: GateName) -> dict[Partition, int]:
+    """Partitions with no committed offset are left out."""
+    request = [ConsumerGroupTopicPartitions(cluster.name(gate))]
+    (future,) = cluster.admin.list_consumer_group_offsets(request, request_timeout=REQUEST_SECONDS).values()
+    with kafka_faults():
+        found = future.result().topic_partitions
+    return {Partition(each.topic, each.partition): each.offset for each in found if each.offset >= 0}
+
+
+def _needs(cluster: Cluster) -> dict[str, _Needs]:
+    settings = cluster.settings
+    retention = int(settings.key_retention.total_seconds() * 1000)
+    common: _Needs = {"cleanup.policy": "delete", "max.message.bytes": settings.max_message_bytes}
+    return dict.fromkeys((*INPUT.values(), COMMANDS, *OUTCOMES), common) | {
+        # A producer's own timestamps could expire its records at once.
+        RAW: common | {"message.timestamp.type": "LogAppendTime"},
+        CONTRACTS: common | {"retention.ms": -1, "retention.bytes": -1},
+        KEYS: {
+            "cleanup.policy": "compact,delete",
+            "retention.ms": retention,
+            "retention.bytes": -1,
+            "delete.retention.ms": retention,
+        },
+    }
+
+
+def _create(cluster: Cluster, needs: dict[str, _Needs], existing: dict[str, int]) -> None:
+    if not needs:
+        return
+    kafka = cluster.settings.kafka
+    keyed = next((existing[topic] for topic in _KEYED if topic in existing), kafka.partitions)
+    counts = {CONTRACTS: 1} | dict.fromkeys(_KEYED, keyed)
+    # Only closed segments are compacted or deleted.
+    extras = {KEYS: {"segment.ms": _DAY_MS}}
+    topics = [
+        NewTopic(
+            cluster.name(topic),
+            num_partitions=counts.get(topic, kafka.partitions),
+            replication_factor=kafka.replication or -1,
+            config={name: str(value) for name, value in (config | extras.get(topic, {})).items()},
+        )
+        for topic, config in needs.items()
+    ]
+    futures = cluster.admin.create_topics(topics, request_timeout=3 * REQUEST_SECONDS)
+    _await(futures.values(), harmless={KafkaError.TOPIC_ALREADY_EXISTS})
+    _await_leaders(cluster, needs)
+
+
+def _await_leaders(cluster: Cluster, topics: Collection[str]) -> None:
+    """Brokers learn of a new topic a moment after the controller has made it."""
+    deadline = time.monotonic() + 3 * REQUEST_SECONDS
+    while True:
+        try:
+            cluster.offsets(cluster.partitions(topics))
+        except (SetupError, Unavailable):
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
+        else:
+            return
+
+
+def _configure(cluster: Cluster, needs: dict[str, _Needs]) -> None:
+    wanted = {ConfigResource("topic", cluster.name(topic)): config for topic, config in needs.items()}
+    if not wanted:
+        return
+    changes = []
+    for resource, future in cluster.admin.describe_configs(
+        list(wanted), request_timeout=REQUEST_SECONDS
+    ).items():
+        with kafka_faults():
+            current = future.result()
+        entries = [
+            ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET)
+            for name, value in wanted[resource].items()
+            if name in current and not _meets(current[name].value, value)
+        ]
+        if entries:
+            changes.append(ConfigResource("topic", resource.name, incremental_configs=entries))
+    if changes:
+        _await(cluster.admin.incremental_alter_configs(changes, request_timeout=REQUEST_SECONDS).values())
+
+
+def _meets(current: str, needed: str | int) -> bool:
+    if isinstance(needed, str):
+        return current == needed
+    return int(current) == -1 or int(current) >= needed >= 0
+
+
+def _start_group(cluster: Cluster, gate: GateName) -> int:
+    """Give a new group its offsets now, so that a missing one can only mean a loss. Returns their number."""
+    partitions = cluster.partitions([INPUT[gate]])
+    unset = set(partitions) - committed_offsets(cluster, gate).keys()
+    if starts := cluster.offsets(unset, OffsetSpec.earliest()):
+        offsets = [TopicPartition(*partition, offset) for partition, offset in starts.items()]
+        request = [ConsumerGroupTopicPartitions(cluster.name(gate), offsets)]
+        # A group with members refuses this, and then another process has done it already.
+        futures = cluster.admin.alter_consumer_group_offsets(request, request_timeout=REQUEST_SECONDS)
+        _await(futures.values(), harmless={KafkaError.UNKNOWN_MEMBER_ID})
+        if unset - committed_offsets(cluster, gate).keys():
+            raise Unavailable(f"Kafka did not take the first offsets of {cluster.name(gate)}")
+    return len(partitions)
+
+
+def _await(futures: Collection[Any], harmless: Collection[int] = ()) -> None:
+    with kafka_faults():
+        for future in futures:
+            try:
+                future.result()
+            except KafkaException as exception:
+                if exception.args[0].code() not in harmless:
+                    raise

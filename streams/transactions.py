@@ -1,0 +1,86 @@
+"""A batch's writes and its input offsets, committed as one."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple, TypeAlias
+
+import orjson
+from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
+
+from fivegate.streams.cluster import Cluster, Partition
+
+# A killed writer blocks its readers for this long, unless it comes back under the same id.
+TRANSACTION_SECONDS = 15
+_SLOW_COMMIT_SECONDS = 5
+
+
+Headers: TypeAlias = list[tuple[str, str | bytes | None]] | None
+
+
+class Write(NamedTuple):
+    topic: str
+    key: bytes | None
+    value: bytes
+    headers: Headers = None
+    # -1 leaves it to the key.
+    partition: int = -1
+    on_delivery: Callable[[KafkaError | None, Message], None] | None = None
+
+
+class Transactions:
+    """After any error, discard this object. Its successor's start settles whatever it left open."""
+
+    def __init__(self, cluster: Cluster, transactional_id: str) -> None:
+        self._cluster, self._id = cluster, transactional_id
+        self._producer = self._start()
+
+    def commit(
+        self, writes: Sequence[Write], next_offsets: Mapping[Partition, int], membership: object
+    ) -> None:
+        """`membership` must date from the assignment that the batch was read under: it is the only fence."""
+        self._producer.poll(0)
+        if self._doubted:
+            self.close()
+            self._producer = self._start()
+        producer, began = self._producer, time.monotonic()
+        producer.begin_transaction()
+        for topic, key, value, headers, partition, on_delivery in writes:
+            producer.produce(topic, value, key, partition, on_delivery=on_delivery, headers=headers)
+        offsets = [TopicPartition(*partition, offset) for partition, offset in next_offsets.items()]
+        producer.send_offsets_to_transaction(offsets, membership, TRANSACTION_SECONDS)
+        producer.commit_transaction(TRANSACTION_SECONDS)
+        self._doubted |= time.monotonic() - began > _SLOW_COMMIT_SECONDS
+
+    def idle(self) -> None:
+        self._producer.poll(0)
+
+    def close(self) -> None:
+        with suppress(KafkaException):
+            self._producer.purge()
+            self._producer.close()
+
+    def _start(self) -> Producer:
+        # The library resends a commit by itself, and a late copy could end our next transaction.
+        # A new producer has a new epoch, which such a copy cannot touch.
+        self._doubted = False
+        producer = self._cluster.producer(
+            transactional_id=self._id,
+            transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
+            statistics_interval_ms=1000,
+            stats_cb=self._on_statistics,
+            error_cb=self._on_error,
+        )
+        producer.init_transactions(TRANSACTION_SECONDS / 3)
+        return producer
+
+    def _on_error(self, _: KafkaError) -> None:
+        self._doubted = True
+
+    def _on_statistics(self, text: str) -> None:
+        brokers = orjson.loads(text)["brokers"].values()
+        self._doubted |= any(
+            broker["req_timeouts"] or broker["disconnects"]
+            for broker in brokers
+            if broker["source"] == "logical"
+        )

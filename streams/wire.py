@@ -1,0 +1,100 @@
+"""How records and keys are written on internal topics."""
+
+import json
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from importlib.resources import files
+from io import BytesIO
+from typing import Any
+
+import fastavro
+import orjson
+from fastavro.schema import fingerprint, to_parsing_canonical_form
+
+from fivegate.schemas.record import Arrival, Found, KeyEntry, Origin, Record
+from fivegate.schemas.submission import Envelope
+from fivegate.schemas.tables import RowKey
+from fivegate.schemas.values import Json, format_time, parse_time
+
+SCHEMA = json.loads(files(__package__).joinpath("record.avsc").read_bytes())
+
+_PARSED = fastavro.parse_schema(SCHEMA)
+_FINGERPRINT = fingerprint(to_parsing_canonical_form(SCHEMA), "CRC-64-AVRO")
+# Avro's single-object encoding: a marker, and then the fingerprint of the writer's schema.
+_MARKER = b"\xc3\x01"
+_HEADER = _MARKER + bytes.fromhex(_FINGERPRINT)
+_EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
+
+# Each release publishes its schema under this name, so that any other can read what it writes.
+SCHEMA_ENTRY = f"schema/{_FINGERPRINT}"
+
+
+def from_milliseconds(milliseconds: int) -> datetime:
+    return _EPOCH + milliseconds * _MILLISECOND
+
+
+def to_milliseconds(time: datetime) -> int:
+    return (time - _EPOCH) // _MILLISECOND
+
+
+def encode(record: Record) -> bytes:
+    arrival, origin = record.arrival, record.arrival.origin
+    fields = {
+        "topic": origin.topic,
+        "partition": origin.partition,
+        "offset": origin.offset,
+        "received_at": to_milliseconds(arrival.received_at),
+        "key": arrival.key,
+        "traceparent": arrival.traceparent,
+        "submission": arrival.value,
+        "action_key": record.action_key,
+        "payload": orjson.dumps(record.payload),
+        "repairs": orjson.dumps(record.repairs),
+        "lookups": orjson.dumps(record.lookups, default=tuple),
+        "command": orjson.dumps(record.command),
+        "trail": orjson.dumps(record.trail),
+    }
+    buffer = BytesIO()
+    buffer.write(_HEADER)
+    fastavro.schemaless_writer(buffer, _PARSED, fields)
+    return buffer.getvalue()
+
+
+def decode(data: bytes, published: Callable[[str], Json]) -> Record:
+    """`published` gives the entry of that name in the `contracts` topic."""
+    buffer = BytesIO(data)
+    header = buffer.read(len(_HEADER))
+    if not header.startswith(_MARKER):
+        raise ValueError("not an Avro single object")
+    writer = _PARSED if header == _HEADER else published(f"schema/{header[len(_MARKER) :].hex()}")
+    fields: Any = fastavro.schemaless_reader(buffer, writer, None if writer is _PARSED else _PARSED)
+    origin = Origin(fields["topic"], fields["partition"], fields["offset"])
+    submission, lookups = fields["submission"], orjson.loads(fields["lookups"])
+    return Record(
+        Arrival(
+            origin, from_milliseconds(fields["received_at"]), submission, fields["key"], fields["traceparent"]
+        ),
+        # The structure gate has refused unknown fields, so any here are a newer release's.
+        Envelope.model_validate_json(submission, extra="ignore"),
+        fields["action_key"],
+        orjson.loads(fields["payload"]),
+        tuple(orjson.loads(fields["repairs"])),
+        lookups
+        and {
+            name: Found(key and RowKey(key[0], key[1], tuple(key[2])), row)
+            for name, (key, row) in lookups.items()
+        },
+        orjson.loads(fields["command"]),
+        tuple(orjson.loads(fields["trail"])),
+    )
+
+
+def encode_key(entry: KeyEntry) -> bytes:
+    return orjson.dumps(entry._asdict() | {"taken_at": format_time(entry.taken_at)})
+
+
+def decode_key(data: bytes) -> KeyEntry:
+    fields = orjson.loads(data)
+    return KeyEntry(
+        fields["command_digest"], fields["id"], Origin(**fields["origin"]), parse_time(fields["taken_at"])
+    )

@@ -1,0 +1,88 @@
+"""One worker: one gate, one consumer group, one process."""
+
+import fcntl
+import socket
+import sqlite3
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from itertools import count
+from pathlib import Path
+
+from fivegate.schemas.errors import SetupError
+from fivegate.schemas.record import GateName
+from fivegate.schemas.values import digest_json
+from fivegate.store import files
+from fivegate.streams.cluster import INPUT, Cluster
+from fivegate.streams.key_file import KeyFile
+from fivegate.streams.keys import Keys
+from fivegate.streams.loop import Loop, Stage
+from fivegate.streams.reader import Reader
+from fivegate.streams.registry import Registry
+from fivegate.streams.stages import EffectStage, RowStage, StructureStage
+from fivegate.streams.stop import Patience, Stop
+from fivegate.streams.topics import LAYOUT
+
+
+def run_worker(gate: GateName, root: Path, cluster: Cluster, stop: Stop) -> None:
+    """Work until `stop`. The deployment must have been provisioned."""
+    with ExitStack() as resources:
+        slot = resources.enter_context(_slot(files.state_folder(root) / "workers", gate))
+        reader = resources.enter_context(Reader(cluster))
+        registry = Registry(cluster, reader)
+        Patience(stop).retry(registry.catch_up)
+        if stop.requested:
+            return
+        if LAYOUT not in registry.entries:
+            raise SetupError("this deployment has not been set up; run `fivegate publish`")
+        partitions = registry.entries[LAYOUT][gate]
+
+        stage: Stage
+        if gate == "structure":
+            stage = StructureStage(gate, cluster, registry)
+        elif gate == "effect":
+            file = resources.enter_context(_key_file(slot / "keys.db"))
+            stage = EffectStage(gate, cluster, registry, Keys(cluster, reader, file, partitions))
+        else:
+            tables = resources.enter_context(closing(files.open_tables(root, cluster.settings)))
+            stage = RowStage(gate, cluster, registry, tables.fetch)
+        instance = cluster.settings.kafka.instance or _instance(slot)
+        Loop(
+            cluster, gate, INPUT[gate], partitions, cluster.name(f"{slot.name}.{instance}"), stage, stop
+        ).run()
+
+
+@contextmanager
+def _slot(folder: Path, gate: GateName) -> Iterator[Path]:
+    """The first folder that no live worker holds. A restart so takes over its predecessor's id and keys."""
+    for number in count():
+        slot = folder / f"{gate}-{number}"
+        slot.mkdir(parents=True, exist_ok=True)
+        with (slot / "lock").open("a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            yield slot
+            return
+
+
+def _instance(slot: Path) -> str:
+    """The same after a restart, and different for every copy of the folder, here or on another host."""
+    seed = slot / "id"
+    if not seed.exists():
+        seed.write_text(uuid.uuid4().hex)
+    return digest_json([socket.gethostname(), ascii(slot.resolve()), seed.read_text()])[:12]
+
+
+@contextmanager
+def _key_file(path: Path) -> Iterator[KeyFile]:
+    with closing(KeyFile(path)) as file:
+        try:
+            yield file
+        except sqlite3.DatabaseError as error:
+            if not error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+                raise SetupError(f"{path}: {error}; the keys need a writable disk with room") from None
+            # The next start reads them from the topic.
+            file.destroy()
+            raise
