@@ -1,0 +1,69 @@
+"""`fivegate check`."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import orjson
+import typer
+
+from fivegate.cli import terminal
+from fivegate.cli.lines import STANDARD_INPUT, read_lines
+from fivegate.cli.options import FileArgument, JsonOption, ProjectOption, project_root
+from fivegate.project import Project
+from fivegate.schemas.record import BATCH_BYTES, BATCH_RECORDS, Arrival, KeyEntry, Origin
+from fivegate.store import files
+
+SchemaOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Run the structure gate alone, with this JSON Schema.")
+]
+
+
+def check(
+    context: typer.Context,
+    file: FileArgument,
+    schema: SchemaOption = None,
+    as_json: JsonOption = False,
+    project: ProjectOption = None,
+) -> None:
+    """Judge a file of submissions, with no Kafka and no effects.
+
+    Exits with 0 if all were accepted, 1 if some were not, and 2 if it could not run.
+    """
+    if schema is None:
+        gates = Project.load(project_root(context, project))
+    else:
+        with files.placed_in_schema(schema, ("schema",)):
+            gates = Project.for_schema(files.read_schema(schema))
+    keys: dict[str, KeyEntry] = {}
+    counts: Counter[str] = Counter()
+    with gates:
+        for batch in _batches(file):
+            for outcome in gates.check_batch(batch, keys, datetime.now(UTC)):
+                counts[outcome.outcome] += 1
+                if as_json:
+                    sys.stdout.buffer.write(outcome.to_json() + b"\n")
+                else:
+                    terminal.show_outcome(orjson.loads(outcome.to_json()))
+            sys.stdout.flush()
+    if not as_json:
+        terminal.out.print(f"\n{terminal.tally(counts)}", soft_wrap=True)
+    raise typer.Exit(0 if counts.total() == counts["accepted"] else 1)
+
+
+def _batches(file: Path) -> Iterator[list[Arrival]]:
+    # Whoever writes to a pipe may be waiting for each answer.
+    most = BATCH_RECORDS if file != STANDARD_INPUT and file.is_file() else 1
+    name = "stdin" if file == STANDARD_INPUT else terminal.plain(file.name)
+    batch, size = [], 0
+    for number, line in read_lines(file):
+        batch.append(Arrival(Origin(name, 0, number), datetime.now(UTC), line))
+        size += len(line)
+        if len(batch) >= most or size >= BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

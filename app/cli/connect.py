@@ -1,0 +1,54 @@
+"""Finds a project's Kafka: the one that it names, or else a local broker."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from rich.progress import BarColumn, DownloadColumn, Progress
+
+from fivegate.cli.terminal import err
+from fivegate.schemas.settings import Settings
+from fivegate.store import files
+from fivegate.streams.cluster import Cluster
+from fivegate.streams.local import LocalBroker
+from fivegate.streams.reader import Reader
+from fivegate.streams.registry import Registry, describe
+from fivegate.streams.topics import provision
+
+
+@contextmanager
+def local_broker(root: Path) -> Iterator[LocalBroker]:
+    """Shared by every command that runs in this project, and stopped when the last one ends."""
+    with ExitStack() as stack:
+        with Progress(
+            "{task.description}", BarColumn(), DownloadColumn(), console=err, transient=True
+        ) as bar:
+            task = bar.add_task("Downloading Apache Kafka", visible=False)
+            announced = False
+
+            def on_download(done: int, total: int) -> None:
+                nonlocal announced
+                if not (announced or err.is_terminal):
+                    err.print(f"Downloading Apache Kafka, {total / 1e6:.0f} MB, this once")
+                announced = True
+                bar.update(task, completed=done, total=total, visible=done < total)
+
+            broker = stack.enter_context(LocalBroker(files.state_folder(root) / "broker", on_download))
+        yield broker
+
+
+@contextmanager
+def connect(root: Path, settings: Settings) -> Iterator[tuple[Cluster, LocalBroker | None]]:
+    if settings.kafka.servers:
+        yield Cluster(settings.kafka.servers, settings), None
+        return
+    with local_broker(root) as broker:
+        yield Cluster(broker.address, settings), broker
+
+
+def deploy(cluster: Cluster, definitions: files.Definitions) -> list[str]:
+    """Create what is missing and publish what is new. Returns what was published."""
+    with Reader(cluster) as reader:
+        registry = Registry(cluster, reader)
+        provision(cluster, registry)
+        return [describe(name) for name in registry.publish(definitions)]

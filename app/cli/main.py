@@ -1,0 +1,56 @@
+"""The `fivegate` command."""
+
+import signal
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from fivegate.cli import check, demo, run, traffic
+from fivegate.cli.options import ProjectOption
+from fivegate.cli.supervisor import CANNOT_RUN
+from fivegate.cli.terminal import err, plain
+from fivegate.schemas.errors import FivegateError, describe_bug
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (
+    demo.demo,
+    check.check,
+    run.run,
+    run.publish,
+    traffic.send,
+    traffic.tail,
+    traffic.status,
+    run.broker,
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"fivegate {version('fivegate')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    context: typer.Context,
+    project: ProjectOption = None,
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Five gates on Kafka between a model's raw output and everything that acts on it."""
+    context.obj = project
+
+
+def main() -> None:
+    # Unwind as on Ctrl-C, so that a local broker and temporary files are cleared away.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except FivegateError as error:
+        err.print(f"fivegate: {plain(str(error))}")
+        sys.exit(CANNOT_RUN)
+    except Exception as error:
+        err.print(f"fivegate: internal error, please report it: {describe_bug(error)}")
+        sys.exit(CANNOT_RUN)

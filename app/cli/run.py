@@ -1,0 +1,83 @@
+"""`fivegate run`, `fivegate publish` and `fivegate broker`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fivegate.cli import terminal
+from fivegate.cli.connect import connect, deploy, local_broker
+from fivegate.cli.options import ProjectOption, project_root
+from fivegate.cli.supervisor import Supervisor
+from fivegate.schemas.errors import SetupError
+from fivegate.schemas.mistakes import suggestion
+from fivegate.schemas.record import GATES
+from fivegate.schemas.settings import Settings
+from fivegate.store import files
+from fivegate.streams.local import LocalBroker
+from fivegate.streams.stop import Patience, Stop
+
+log = logging.getLogger(__name__)
+
+RolesArgument = Annotated[
+    list[str] | None, typer.Argument(metavar="[ROLE]...", help=f"Any of: {', '.join(GATES)}. Default: all.")
+]
+
+
+def run(context: typer.Context, roles: RolesArgument = None, project: ProjectOption = None) -> None:
+    """Create the topics, publish the project's contracts, and run the gates until stopped."""
+    for role in roles or ():
+        if role not in GATES:
+            raise SetupError(f"there is no role '{role}'{suggestion(role, GATES)}")
+    root = project_root(context, project)
+    settings, definitions = _load(root)
+    terminal.log_to_stderr("run")
+    with connect(root, settings) as (cluster, broker):
+        stop = Stop().on_signals()
+        for name in Patience(stop).retry(lambda: deploy(cluster, definitions)) or ():
+            log.info("Published %s", name)
+        if stop.requested:
+            return
+        with Supervisor(roles or GATES, root, cluster.servers) as supervisor:
+            log.info("Running %s, on Kafka at %s", ", ".join(roles or GATES), cluster.servers)
+            while not stop.requested:
+                supervisor.tend()
+                _require_running(broker, root)
+                stop.sleep(0.2)
+    log.info("Stopped")
+
+
+def publish(context: typer.Context, project: ProjectOption = None) -> None:
+    """Create the topics and publish the project's contracts and policies. Running gates pick them up."""
+    root = project_root(context, project)
+    settings, definitions = _load(root)
+    with connect(root, settings) as (cluster, _):
+        published = deploy(cluster, definitions)
+    terminal.out.print("\n".join(f"Published {name}" for name in published) or "Nothing new to publish")
+
+
+def broker(context: typer.Context, project: ProjectOption = None) -> None:
+    """Run a local Apache Kafka until stopped. The first line of output is its address."""
+    root = project_root(context, project)
+    with local_broker(root) as local:
+        stop = Stop().on_signals()
+        print(local.address, flush=True)
+        while not stop.requested:
+            _require_running(local, root)
+            stop.sleep(0.2)
+
+
+def _load(root: Path) -> tuple[Settings, files.Definitions]:
+    """Find every mistake in the project's files before anything starts."""
+    settings = files.read_settings(root)
+    definitions = files.read_definitions(root, settings)
+    if not (definitions.contracts or definitions.policies or settings.kafka.servers):
+        raise SetupError(f"{root.resolve()} has no contracts/<id>/<version>/contract.yaml")
+    files.open_tables(root, settings).close()
+    return settings, definitions
+
+
+def _require_running(local: LocalBroker | None, root: Path) -> None:
+    if local is not None and not local.running:
+        raise SetupError(f"the local broker has died; its log is in {root / files.STATE_FOLDER / 'broker'}")
