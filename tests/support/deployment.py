@@ -1,0 +1,165 @@
+"""A project on the real broker, driven as users would: by the command line and plain Kafka clients."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+import uuid
+from datetime import UTC, datetime
+from pathlib import Path
+
+import yaml
+from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
+
+from fivegate.schemas.outcome import OUTCOMES
+
+from support.maintenance import EXAMPLE, cases
+
+FIVEGATE = str(Path(sys.executable).with_name("fivegate"))
+PATIENCE_SECONDS = 120
+
+
+def eventually(condition, what="the condition"):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return result
+
+
+def plain_submissions(count, seed):
+    return [submission for submission, _ in cases.generate(count, seed, datetime.now(UTC), 0, [])]
+
+
+class Deployment:
+    def __init__(self, root, servers, example=EXAMPLE):
+        self.root, self.servers = root, servers
+        self.prefix = f"t{uuid.uuid4().hex[:8]}."
+        self.environment = {k: v for k, v in os.environ.items() if k != "FIVEGATE_DATABASE"}
+        self.environment["FIVEGATE_KAFKA"] = servers
+        shutil.copytree(example, root, ignore=shutil.ignore_patterns(".*"))
+        # Short sessions, so that the group notices a killed worker soon.
+        self.configure(kafka={"prefix": self.prefix, "partitions": 2, "client": {"session.timeout.ms": 3000}})
+        self.admin = AdminClient({"bootstrap.servers": servers, "log_level": 0})
+        self.producer = Producer({"bootstrap.servers": servers, "message.max.bytes": 2**25, "log_level": 0})
+        self.outcomes = []
+        self._runs, self._reader = [], None
+
+    def configure(self, **changes):
+        path = self.root / "fivegate.yaml"
+        settings = yaml.safe_load(path.read_text())
+        for key, value in changes.items():
+            settings[key] = settings.get(key, {}) | value if isinstance(value, dict) else value
+        path.write_text(yaml.safe_dump(settings))
+
+    def edit(self, name, old, new):
+        path = self.root / name
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+
+    def command(self, *arguments, input=None, status=0):
+        done = subprocess.run(
+            [FIVEGATE, *map(str, arguments)],
+            cwd=self.root,
+            env=self.environment,
+            input=input,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE_SECONDS,
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    def run(self, *roles):
+        return self.spawn(FIVEGATE, "run", *roles)
+
+    def spawn(self, *command):
+        with (self.root / "log").open("ab") as log:
+            options = {"stdin": subprocess.PIPE, "stderr": log, "start_new_session": True}
+            self._runs.append(subprocess.Popen(command, cwd=self.root, env=self.environment, **options))
+        return self._runs[-1]
+
+    def start(self, *roles):
+        """Run, and wait until the topics exist."""
+        started = self.log.count("Running ")
+        process = self.run(*roles)
+        eventually(lambda: self.log.count("Running ") > started or process.poll(), "the start")
+        assert process.poll() is None, self.log
+        return process
+
+    def stop(self, process):
+        process.terminate()
+        assert process.wait(PATIENCE_SECONDS) == 0, self.log
+
+    @property
+    def log(self):
+        path = self.root / "log"
+        return path.read_text() if path.exists() else ""
+
+    def send(self, submissions):
+        for submission in submissions:
+            self.produce(json.dumps(submission).encode(), key=submission.get("intent"))
+        assert self.producer.flush(PATIENCE_SECONDS) == 0
+
+    def produce(self, value, topic="raw", **options):
+        self.producer.produce(self.prefix + topic, value, **options)
+
+    def poll(self):
+        """Read on as a `read_committed` consumer. Returns all the outcomes so far."""
+        if self._reader is None:
+            self._reader = self._assigned(OUTCOMES)
+        for message in self._reader.consume(5000, 0.1):
+            if message.error() is None:
+                outcome = json.loads(message.value())
+                assert message.topic() == self.prefix + outcome["outcome"]
+                self.outcomes.append(outcome | {"message": message})
+        return self.outcomes
+
+    def judged(self, submissions):
+        """Send, and return each one's outcome, in their order."""
+        submissions, before = list(submissions), len(self.poll())
+        self.send(submissions)
+        by_id = {outcome["id"]: outcome for outcome in self.wait_for(before + len(submissions))[before:]}
+        return [by_id[submission["id"]] for submission in submissions]
+
+    def wait_for(self, count):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while len(self.poll()) < count:
+            assert time.monotonic() < deadline, (
+                f"{len(self.outcomes)} of {count} outcomes\n{self.log[-3000:]}"
+            )
+        return self.outcomes
+
+    def status(self):
+        return json.loads(self.command("status", "--json").stdout)
+
+    def settle(self):
+        """Wait until no gate has work left, and read every outcome there is."""
+        status = eventually(
+            lambda: (now := self.status()) and not any(gate["lag"] for gate in now["gates"].values()) and now
+        )
+        return self.wait_for(sum(status["outcomes"].values()))
+
+    def close(self):
+        for process in self._runs:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+            process.communicate()
+        if self._reader is not None:
+            self._reader.close()
+
+    def _assigned(self, topics):
+        settings = {"group.id": "tests", "isolation.level": "read_committed", "fetch.wait.max.ms": 50}
+        consumer = Consumer(
+            {"bootstrap.servers": self.servers, "enable.auto.commit": False, "log_level": 0, **settings}
+        )
+        known = self.admin.list_topics(timeout=PATIENCE_SECONDS).topics
+        names = [self.prefix + topic for topic in topics]
+        consumer.assign(
+            [TopicPartition(name, number, 0) for name in names for number in known[name].partitions]
+        )
+        return consumer
