@@ -1,0 +1,30 @@
+"""The floor: one transactional hop that only copies. Usage: copy_hop.py SERVERS FROM TO"""
+
+import sys
+
+from confluent_kafka import Consumer, Producer, TopicPartition
+
+
+def main(servers: str, source: str, target: str) -> None:
+    common = {"bootstrap.servers": servers, "retry.backoff.ms": 2, "log_level": 0}
+    reading = {"group.id": source, "enable.auto.commit": False, "auto.offset.reset": "earliest"}
+    consumer = Consumer({**common, **reading, "fetch.queue.backoff.ms": 10})
+    producer = Producer({**common, "transactional.id": source, "compression.type": "lz4", "linger.ms": 100})
+    producer.init_transactions()
+    consumer.subscribe([source])
+    while True:
+        first = consumer.poll(1)
+        if first is None:
+            continue
+        batch = [first, *consumer.consume(999, 0)]
+        producer.begin_transaction()
+        for message in batch:
+            producer.produce(target, message.value(), message.key())
+        ends = {message.partition(): message.offset() + 1 for message in batch}
+        offsets = [TopicPartition(source, partition, end) for partition, end in ends.items()]
+        producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata())
+        producer.commit_transaction()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,19 @@
+"""The input of every benchmark: the maintenance example's plain case."""
+
+import json
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+EXAMPLE = Path(__file__).parents[1] / "examples/maintenance"
+sys.path.insert(0, str(EXAMPLE))
+
+import cases  # noqa: E402
+
+
+def submissions(count: int, seed: int) -> list[tuple[bytes, bytes]]:
+    """Each as its key and its value."""
+    return [
+        (submission["intent"].encode(), json.dumps(submission, ensure_ascii=False).encode())
+        for submission, _ in cases.generate(count, seed, datetime.now(UTC), 0, [])
+    ]
