@@ -130,8 +130,12 @@ class Cluster:
         futures = self.admin.list_offsets(
             wanted, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=REQUEST_SECONDS
         )
-        with kafka_faults():
+        try:
             return {Partition(each.topic, each.partition): it.result().offset for each, it in futures.items()}
+        except KafkaException as exception:
+            # This client would go on asking the partition's old leader, under its old epoch.
+            del self.admin
+            raise fault(exception.args[0]) from None
 
     def _config(self, defaults: dict[str, Any], required: dict[str, Any]) -> dict[str, Any]:
         return {

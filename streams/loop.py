@@ -9,7 +9,7 @@ Three rules keep it short:
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -21,6 +21,7 @@ from fivegate.streams.cluster import Cluster, fault, kafka_faults
 from fivegate.streams.reader import offset_of, partition_of
 from fivegate.streams.stop import Patience, Stop
 from fivegate.streams.transactions import TRANSACTION_SECONDS, Transactions, Write
+from fivegate.streams.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
@@ -49,16 +50,18 @@ class Loop:
 
     def run(self) -> None:
         """Returns on a stop, once the batch in hand is committed. Raises only `SetupError`."""
-        patience = Patience(self.stop)
-        patience.retry(lambda: self._run_session(patience))
+        patience, watchdog = Patience(self.stop), Watchdog(TRANSACTION_SECONDS + 5)
+        patience.retry(lambda: self._run_session(patience, watchdog))
 
-    def _run_session(self, patience: Patience) -> None:
+    def _run_session(self, patience: Patience, watchdog: Watchdog) -> None:
+        def close(client: Transactions | _Member) -> None:
+            with watchdog.over(f"closing {type(client).__name__}"):
+                client.close()
+
         # The producer comes first: it ends its predecessor's transaction, which the group would wait for.
-        with (
-            kafka_faults(),
-            closing(Transactions(self.cluster, self.transactional_id)) as transactions,
-            closing(_Member(self)) as member,
-        ):
+        with kafka_faults(), ExitStack() as clients:
+            clients.callback(close, transactions := Transactions(self.cluster, self.transactional_id))
+            clients.callback(close, member := _Member(self))
             while not self.stop.requested:
                 batch = member.next_batch()
                 if not batch:
@@ -71,7 +74,8 @@ class Loop:
                     patience.wait(cause)
                     continue
                 next_offsets = {partition_of(message): offset_of(message) + 1 for message in batch}
-                transactions.commit(writes, next_offsets, member.membership)
+                with watchdog.over("committing"):
+                    transactions.commit(writes, next_offsets, member.membership)
                 self.stage.committed()
                 patience.succeeded()
 

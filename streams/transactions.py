@@ -41,29 +41,26 @@ class Transactions:
         """`membership` must date from the assignment that the batch was read under: it is the only fence."""
         self._producer.poll(0)
         if self._doubted:
-            self.close()
-            self._producer = self._start()
+            doubted, self._producer = self._producer, self._start()
+            _discard(doubted)
         producer, began = self._producer, time.monotonic()
         producer.begin_transaction()
         for topic, key, value, headers, partition, on_delivery in writes:
             producer.produce(topic, value, key, partition, on_delivery=on_delivery, headers=headers)
         offsets = [TopicPartition(*partition, offset) for partition, offset in next_offsets.items()]
-        producer.send_offsets_to_transaction(offsets, membership, TRANSACTION_SECONDS)
-        producer.commit_transaction(TRANSACTION_SECONDS)
+        producer.send_offsets_to_transaction(offsets, membership, TRANSACTION_SECONDS / 3)
+        producer.commit_transaction(TRANSACTION_SECONDS * 2 / 3)
         self._doubted |= time.monotonic() - began > _SLOW_COMMIT_SECONDS
 
     def idle(self) -> None:
         self._producer.poll(0)
 
     def close(self) -> None:
-        with suppress(KafkaException):
-            self._producer.purge()
-            self._producer.close()
+        _discard(self._producer)
 
     def _start(self) -> Producer:
         # The library resends a commit by itself, and a late copy could end our next transaction.
         # A new producer has a new epoch, which such a copy cannot touch.
-        self._doubted = False
         producer = self._cluster.producer(
             transactional_id=self._id,
             transaction_timeout_ms=TRANSACTION_SECONDS * 1000,
@@ -72,6 +69,7 @@ class Transactions:
             error_cb=self._on_error,
         )
         producer.init_transactions(TRANSACTION_SECONDS / 3)
+        self._doubted = False
         return producer
 
     def _on_error(self, _: KafkaError) -> None:
@@ -84,3 +82,9 @@ class Transactions:
             for broker in brokers
             if broker["source"] == "logical"
         )
+
+
+def _discard(producer: Producer) -> None:
+    with suppress(KafkaException):
+        producer.purge()
+        producer.close()
