@@ -2,13 +2,14 @@
 
 import copy
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from fivegate.schemas.contract import RetiredValues
 from fivegate.schemas.mistakes import Mistake, at, suggestion
 from fivegate.schemas.outcome import MAX_REASON_CHARACTERS, Reason
 from fivegate.schemas.shape import Shape, find, parse_path
-from fivegate.schemas.values import Json, JsonObject, pointer
+from fivegate.schemas.values import Json, JsonObject
 
 _REASONING_OPENS = re.compile(r"\s*<(think|thinking)>")
 _FENCE_OPENS = re.compile(r"\s*(```+)(?:json)?[ \t]*\r?\n", re.IGNORECASE)
@@ -61,21 +62,28 @@ class Retirements:
             self._tables.append((path, table))
 
     def apply(self, payload: Json, violation: Reason) -> tuple[Json, list[JsonObject]]:
+        """One repair is recorded for each field and retired value, however long its list."""
         repairs: list[JsonObject] = []
         payload = copy.deepcopy(payload) if self._tables else payload
         for path, table in self._tables:
+            counts: Counter[str] = Counter()
             for place, old in list(find(payload, path)):
                 if isinstance(old, str) and old in table.map:
                     holder = payload
                     for step in place[:-1]:
                         holder = holder[step]
                     holder[place[-1]] = table.map[old]
-                    repairs.append({
-                        "repair": "retired_value",
-                        "error": violation.message[:MAX_REASON_CHARACTERS],
-                        "path": pointer(place),
-                        "from": old,
-                        "to": table.map[old],
-                        "version": table.version,
-                    })  # fmt: skip
+                    counts[old] += 1
+            repairs += [
+                {
+                    "repair": "retired_value",
+                    "error": violation.message[:MAX_REASON_CHARACTERS],
+                    "field": table.field,
+                    "from": old,
+                    "to": table.map[old],
+                    "count": count,
+                    "version": table.version,
+                }
+                for old, count in counts.items()
+            ]
         return payload, repairs

@@ -83,7 +83,9 @@ class Structure:
         format = envelope.format or "text"
         if envelope.media_type is not None and not uses_media_type(format, envelope.media_type):
             raise Flaw("wrong_media_type", f"the format {format} does not use {envelope.media_type}")
-        if format == "text" and not isinstance(output.value, str) and envelope.call is None:
+        if format == "text" and envelope.call is not None:
+            raise Flaw("no_payload", "the format text has no tool calls; leave out 'call', or give 'format'")
+        if format == "text" and not isinstance(output.value, str):
             return Embedded(output.value), output.flaw
         response = read_response(format, output.value)
         if response.state != "complete":
@@ -130,11 +132,8 @@ def _refuse_loose_places(reader: SchemaReader, intended: list[str]) -> None:
         for place, name in reader.formats()
         if name not in STANDARD_FORMATS
     }
-    for place in reader.open_places():
-        loose.setdefault(
-            place,
-            'lets through keys that it does not name; state its type, and add "additionalProperties": false',
-        )
+    for place, complaint in reader.open_places():
+        loose.setdefault(place, complaint)
     for place, complaint in loose.items():
         name = "#" + pointer(place)
         if name not in intended:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import partial
 from importlib.metadata import version
 from itertools import islice
 
@@ -9,6 +10,8 @@ import jsonschema
 import jsonschema_rs
 import orjson
 
+from fivegate.gates.patterns import with_ascii_boundaries
+from fivegate.schemas.json_schema import SchemaReader
 from fivegate.schemas.mistakes import Mistake
 from fivegate.schemas.outcome import MAX_REASONS, Reason
 from fivegate.schemas.values import MAX_SAFE_INTEGER, Json, JsonObject, pointer
@@ -28,61 +31,81 @@ _DIALECTS = {
 }
 # The library builds every error before it gives the first, so a large payload gets only one.
 _ALL_ERRORS_BELOW_BYTES = 32_768
+# Even that one holds every error of every branch, if it is a union's.
+_UNION_ERRORS_BELOW_VALUES = 10_000
+_UNEXPLAINED = Reason("schema_violation", "", "does not fit the schema, and has too many values to say where")
 _LIBRARY = f"jsonschema-rs {version('jsonschema-rs')}"
 
 
 class Validator:
     def __init__(self, schema: Json) -> None:
         dialect = _checked_dialect(schema)
-        # Older dialects skip the formats that came after them.
-        backported = {
-            name: jsonschema_rs.validator_for({"format": name}, validate_formats=True).is_valid
-            for name in (STANDARD_FORMATS if dialect.startswith("draft") else ())
-        }
         try:
-            self._validator = jsonschema_rs.validator_for(
-                schema, validate_formats=True, formats=backported, offline=True
-            )
+            self._validator = _compiled(schema)
         except jsonschema_rs.ValidationError as error:
             raise Mistake(_schema_complaint(error), *error.instance_path) from None
+        self._has_unions = any(node.keys() & {"anyOf", "oneOf"} for node in SchemaReader(schema).subschemas())
         self.settings: JsonObject = {"name": _LIBRARY, "dialect": dialect, "formats": "asserted"}
 
     def violations(self, payload: Json) -> list[Reason]:
         if self._validator.is_valid(payload):
             return []
         causes = (cause for error in self._errors(payload) for cause in _causes(error))
-        return [_reason(cause) for cause in islice(causes, MAX_REASONS)]
+        return [_reason(cause) for cause in islice(causes, MAX_REASONS)] or [_UNEXPLAINED]
 
     def unsafe_integers(self, payload: Json) -> list[Reason]:
         """A valid payload may hold 6.02e23 as a number, but not where only an integer will do."""
         nudged = _nudged(payload)
-        message = "an integer past ±(2^53 − 1) is not read alike by all"
-        return [
-            Reason("number_out_of_range", pointer(error.instance_path), message)
-            for error in islice(self._errors(nudged) if nudged != payload else (), 1)
-        ]
+        if nudged == payload or self._validator.is_valid(nudged):
+            return []
+        path = next((pointer(error.instance_path) for error in self._errors(nudged)), "")
+        return [Reason("number_out_of_range", path, "an integer past ±(2^53 − 1) is not read alike by all")]
 
     def _errors(self, payload: Json) -> Iterator[jsonschema_rs.ValidationError]:
-        if len(orjson.dumps(payload, default=str)) < _ALL_ERRORS_BELOW_BYTES:
+        data = orjson.dumps(payload, default=str)
+        if len(data) < _ALL_ERRORS_BELOW_BYTES:
             yield from self._validator.iter_errors(payload)
-            return
-        try:
-            self._validator.validate(payload)
-        except jsonschema_rs.ValidationError as error:
-            yield error
+        elif not self._has_unions or data.count(b",") < _UNION_ERRORS_BELOW_VALUES:
+            try:
+                self._validator.validate(payload)
+            except jsonschema_rs.ValidationError as error:
+                yield error
+
+
+def _compiled(schema: Json) -> jsonschema_rs.Validator:
+    # Older dialects skip the formats that came after them, even in a schema that another one embeds.
+    has_older = b"json-schema.org/draft-0" in orjson.dumps(schema)
+    backported = {
+        name: jsonschema_rs.validator_for({"format": name}, validate_formats=True).is_valid
+        for name in (STANDARD_FORMATS if has_older else ())
+    }
+    build = partial(jsonschema_rs.validator_for, validate_formats=True, formats=backported, offline=True)
+    try:
+        return build(schema, pattern_options=jsonschema_rs.RegexOptions())
+    except jsonschema_rs.ValidationError:
+        # Lookaround and backreferences need the engine that backtracks. Mistakes are reported as written.
+        build(schema)
+        return build(with_ascii_boundaries(schema))
 
 
 def _checked_dialect(schema: Json) -> str:
     """A second implementation checks the schema itself."""
     if not isinstance(schema, dict | bool):
         raise Mistake("must be a JSON Schema")
+    try:
+        orjson.dumps(schema)
+    except TypeError as misfit:
+        raise Mistake(f"must be plain JSON ({misfit})") from None
     checker = _NEWEST
     if isinstance(schema, dict) and "$schema" in schema:
         checker = jsonschema.validators.validator_for({"$schema": str(schema["$schema"])}, default=None)  # type: ignore[arg-type, assignment]
     if checker not in _DIALECTS:
-        raise Mistake(f"is not one of the dialects {', '.join(_DIALECTS.values())}", "$schema")
+        known = ", ".join(each.META_SCHEMA["$schema"] for each in _DIALECTS)
+        raise Mistake(f"must be one of {known}", "$schema")
     # With no format checker, since that would read patterns as Python's and not as ECMA-262's.
     if error := jsonschema.exceptions.best_match(checker(checker.META_SCHEMA).iter_errors(schema)):
+        while error.context:
+            error = error.context[0]
         raise Mistake(error.message, *error.absolute_path)
     return _DIALECTS[checker]
 
@@ -90,6 +113,8 @@ def _checked_dialect(schema: Json) -> str:
 def _schema_complaint(error: jsonschema_rs.ValidationError) -> str:
     if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Referencing):
         return f"a $ref must point inside this schema, since nothing is fetched ({error.message})"
+    if isinstance(error.kind, jsonschema_rs.ValidationErrorKind.Format) and error.kind.format == "regex":
+        return f"{error.instance} is not an ECMA-262 pattern, as read with the u flag"
     return error.message
 
 

@@ -13,6 +13,8 @@ from fivegate.schemas.values import Json, JsonObject
 
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _BRANCHES = ("anyOf", "oneOf")
+_ANY_KEY = 'lets through keys that it does not name; state its type, and add "additionalProperties": false'
+_ANY_ITEM = 'lets through items of any kind; describe them under "items"'
 
 
 class SchemaReader:
@@ -22,20 +24,29 @@ class SchemaReader:
         self._resolver = Registry[Any]().resolver_with_root(self._resource)
         self._places = {id(node): place for place, node in _objects(schema, ())}
         self._shapes: dict[frozenset[int], Shape] = {}
+        # Up to draft 7, the keywords beside a $ref and those of later dialects constrain nothing.
+        self._is_early = isinstance(schema, dict) and "/draft-0" in schema.get("$schema", "")
 
     def shape(self) -> Shape:
         return self._shape([self._schema])
 
-    def formats(self) -> Iterator[tuple[Place, str]]:
-        waiting = [self._resource]
+    def subschemas(self) -> list[JsonObject]:
+        """Every schema in this one, even those that only a $ref leads to."""
+        specification = DRAFT202012.detect(self._schema)
+        found: dict[int, JsonObject] = {}
+        waiting = [self._schema]
         while waiting:
-            resource = waiting.pop()
-            waiting += resource.subresources()
-            if isinstance(resource.contents, dict) and "format" in resource.contents:
-                yield self._places[id(resource.contents)], resource.contents["format"]
+            node = waiting.pop()
+            if isinstance(node, dict) and id(node) not in found:
+                found[id(node)] = node
+                waiting += [*specification.subresources_of(node), *self._conjuncts(node)]
+        return list(found.values())
 
-    def open_places(self) -> Iterator[Place]:
-        """Where an object may hold a key that the schema does not name."""
+    def formats(self) -> list[tuple[Place, str]]:
+        return [(self._places[id(node)], node["format"]) for node in self.subschemas() if "format" in node]
+
+    def open_places(self) -> Iterator[tuple[Place, str]]:
+        """Where an object may hold a key that the schema does not name, and why."""
         seen: set[Place] = set()
         waiting: list[tuple[Place, Json]] = [((), self._schema)]
         while waiting:
@@ -44,10 +55,19 @@ class SchemaReader:
                 continue
             seen.add(place)
             parts = self._parts(node)
-            any_item = any("array" in _types(part) for part in parts) and not _item_schemas(parts)
-            if any_item or not self._is_closed(node, frozenset()):
-                yield place
+            if not self._is_closed(node, frozenset()):
+                yield place, _ANY_KEY
+            elif any("array" in _types(part) for part in parts) and not any(map(self._covers_items, parts)):
+                yield place, _ANY_ITEM
             waiting += self._children(parts)
+
+    def _covers_items(self, node: JsonObject) -> bool:
+        if isinstance(items := node.get("items"), list):
+            leading, rest = items, "additionalItems" in node
+        else:
+            leading, rest = [] if self._is_early else node.get("prefixItems", []), items is not None
+        unevaluated = "unevaluatedItems" in node and not self._is_early
+        return rest or unevaluated or ("maxItems" in node and node["maxItems"] <= len(leading))
 
     def _children(self, parts: list[JsonObject]) -> Iterator[tuple[Place, Json]]:
         closed = [part for part in parts if part.get("additionalProperties") is False]
@@ -69,11 +89,14 @@ class SchemaReader:
     def _is_closed(self, node: Json, visiting: frozenset[int]) -> bool:
         if not isinstance(node, dict) or id(node) in visiting:
             return node is not True
+        visiting |= {id(node)}
+        if self._is_early and "$ref" in node:
+            return self._is_closed(self._resolve(node["$ref"]), visiting)
         if "enum" in node or "const" in node or ("type" in node and "object" not in _types(node)):
             return True
-        if node.get("additionalProperties", node.get("unevaluatedProperties")) is False:
+        unevaluated = None if self._is_early else node.get("unevaluatedProperties")
+        if node.get("additionalProperties", unevaluated) is False:
             return True
-        visiting |= {id(node)}
         return any(self._is_closed(part, visiting) for part in self._conjuncts(node)) or any(
             all(self._is_closed(branch, visiting) for branch in node[keyword])
             for keyword in _BRANCHES
@@ -113,7 +136,8 @@ class SchemaReader:
                 parts[id(part)] = part
                 waiting += self._conjuncts(part)
                 waiting += [branch for keyword in _BRANCHES for branch in part.get(keyword, ())]
-                waiting += [part.get("then"), part.get("else"), *part.get("dependentSchemas", {}).values()]
+                dependents = part.get("dependencies" if self._is_early else "dependentSchemas", {})
+                waiting += [part.get("then"), part.get("else"), *dependents.values()]
         return list(parts.values())
 
     def _conjuncts(self, node: JsonObject) -> list[Json]:
