@@ -45,6 +45,10 @@ class _RepeatedKey(JsonObject):
     key: str
 
 
+class _NotJson(float):
+    """NaN or Infinity, written as a bare word."""
+
+
 def read(data: str | bytes) -> Document:
     """Parse one JSON text. Raises `Flaw` if nothing in it can be read."""
     if isinstance(data, str):
@@ -57,7 +61,13 @@ def read(data: str | bytes) -> Document:
         flaw = _name_flaw(str(error), data)
     try:
         text = data.decode(errors="surrogatepass")
-        value = json.loads(text, object_pairs_hook=_mark_repeats, parse_int=_integer, parse_float=_fraction)
+        value = json.loads(
+            text,
+            object_pairs_hook=_mark_repeats,
+            parse_int=_integer,
+            parse_float=_fraction,
+            parse_constant=_NotJson,
+        )
     except (ValueError, RecursionError):
         raise flaw from None
     return Document(value, flaw)
@@ -85,6 +95,8 @@ def _is_plainly_fine(value: Json, bounds: Bounds) -> bool:
 def _check(value: Json, bounds: Bounds, path: list[str | int]) -> Json:
     if isinstance(value, str):
         return _check_string(value, bounds, path)
+    if isinstance(value, _NotJson):
+        raise Flaw("invalid_json", "not valid JSON: NaN and Infinity are not numbers", pointer(path))
     if isinstance(value, Decimal | float):
         return _check_fraction(Decimal(value), path)
     if isinstance(value, int) and abs(value) > MAX_SAFE_INTEGER:

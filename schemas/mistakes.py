@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -14,6 +14,8 @@ from fivegate.schemas.values import Json, Model
 Place: TypeAlias = tuple[str | int, ...]
 M = TypeVar("M", bound=Model)
 
+# Spelling out an error costs a kilobyte, and one record can hold half a million unknown keys.
+_MAX_EXPLAINED = 1000
 _KINDS = {
     "bool_type": "must be true or false",
     "dict_type": "must be a mapping of keys to values",
@@ -60,6 +62,9 @@ def validated(model: type[M], data: Json) -> M:
 
 def explain(model: type[Model], error: ValidationError) -> Iterator[Mistake]:
     """Unknown keys come first, since a misspelt key also shows up as a missing one."""
+    if error.error_count() > _MAX_EXPLAINED:
+        yield Mistake(f"{error.error_count()} keys are unknown or wrong")
+        return
     details = error.errors(include_url=False, include_input=False, include_context=False)
     for detail in sorted(details, key=lambda detail: detail["type"] != "extra_forbidden"):
         yield Mistake(_describe(model, detail), *(part for part in detail["loc"] if part != "[key]"))
@@ -67,13 +72,16 @@ def explain(model: type[Model], error: ValidationError) -> Iterator[Mistake]:
 
 def _describe(model: type[Model], detail: ErrorDetails) -> str:
     if detail["type"] == "extra_forbidden":
-        keys = {
-            field.alias or name
-            for sibling in Model.__subclasses__()
-            if sibling.__module__ == model.__module__ or sibling.__module__.endswith(".tables")
-            for name, field in sibling.model_fields.items()
-        }
-        key = str(detail["loc"][-1])
-        return "is not a known key" + suggestion(key[:80], keys - {key})
+        *place, key = detail["loc"]
+        return "is not a known key" + suggestion(str(key)[:80], _keys_at(model, place))
     message = detail["msg"].removeprefix("Value error, ").replace("Input should", "must", 1)
     return _KINDS.get(detail["type"], message)
+
+
+def _keys_at(annotation: Any, place: list[str | int]) -> list[str]:
+    """The keys of the model that stands at a place. Lists and mappings of models each take one step."""
+    if isinstance(annotation, type) and issubclass(annotation, Model):
+        fields = {field.alias or name: field.annotation for name, field in annotation.model_fields.items()}
+        return _keys_at(fields[str(place[0])], place[1:]) if place else list(fields)
+    within = place[1:] if get_origin(annotation) in (list, dict) else place
+    return [key for argument in get_args(annotation) for key in _keys_at(argument, within)]

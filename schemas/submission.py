@@ -22,7 +22,7 @@ class Source(Model):
     text: str | None = None
     digest: Identifier | None = None
     tenant: Identifier | None = None
-    readers: list[Identifier] | None = None
+    readers: list[Identifier] | None = Field(default=None, fail_fast=True)
 
     @model_validator(mode="after")
     def _has_content(self) -> Self:
@@ -41,7 +41,7 @@ class Envelope(Model):
     intent: Identifier | None = None
     format: Identifier | None = None
     call: Annotated[int, Field(ge=0)] | None = None
-    sources: list[Source] | None = None
+    sources: list[Source] | None = Field(default=None, fail_fast=True)
     context: JsonObject | None = None
     on_behalf_of: Identifier | None = None
     supersedes: Identifier | None = None
