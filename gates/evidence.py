@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from fivegate.gates.claims import Claim, Claims
 from fivegate.gates.expressions import show
 from fivegate.gates.lookups import declared_table
-from fivegate.gates.matching import fold, stands_in
+from fivegate.gates.matching import Search, TooMuchToSearch, fold
 from fivegate.gates.verdict import Inquiry, Verdict
 from fivegate.schemas.mistakes import Mistake, explain
 from fivegate.schemas.outcome import MAX_REASONS, Reason
@@ -30,6 +30,7 @@ _FRAGMENT_COLUMNS = {
 _OPTIONAL_COLUMNS = {"digest": "string", "readers": "list"}
 # How far a producer's clock may run ahead of ours.
 _CLOCK_SKEW = timedelta(minutes=5)
+_TOO_MUCH = "too many claims to match against this much text; cite smaller fragments"
 
 
 class Evidence:
@@ -64,7 +65,12 @@ def _judge(
     examination = _Examination(record.envelope, now, {**stored, **given})
     reasons: list[Reason] = []
     for claim in claims:
-        reasons += [Reason(code, pointer(claim.place), text) for code, text in examination.objections(claim)]
+        try:
+            objections = examination.objections(claim)
+        except TooMuchToSearch:
+            reasons.append(Reason("limit_exceeded", pointer(claim.place), _TOO_MUCH))
+            break
+        reasons += [Reason(code, pointer(claim.place), text) for code, text in objections]
         if len(reasons) >= MAX_REASONS:
             break
     fragments = [
@@ -75,11 +81,13 @@ def _judge(
 
 
 class _Examination:
-    """One record's claims against its sources. Each source is folded once, however often it is cited."""
+    """One record's claims against its sources. Each source is read once, however often it is cited."""
 
     def __init__(self, envelope: Envelope, now: datetime, sources: Mapping[str, Source | BrokenRow]) -> None:
         self._tenant, self._person, self._now, self._sources = envelope.tenant, envelope.person, now, sources
         self._folded: dict[str, str] = {}
+        self._bars: dict[str, str | None] = {}
+        self._search = Search()
         self.cited: dict[str, Source] = {}
 
     def objections(self, claim: Claim) -> list[tuple[str, str]]:
@@ -93,10 +101,11 @@ class _Examination:
         quote = claim.body.get("quote")
         if quote is not None:
             words = fold(quote) if isinstance(quote, str) else ""
-            if not (words and any(words in self._text(reference) for reference in references)):
+            if not any(self._search.occurs(words, self._text(reference)) for reference in references):
                 objections.append(("quote_not_found", f'"{quote}" is not in {_listed(references)}'))
         for word in _words(claim.body["value"]) if claim.terms.value_in_source else ():
-            if not any(stands_in(fold(word), self._text(reference)) for reference in references):
+            words = fold(word)
+            if not any(self._search.stands(words, self._text(reference)) for reference in references):
                 objections.append(("value_not_in_source", f"{word} is not in {_listed(references)}"))
                 break
         return objections
@@ -107,11 +116,10 @@ class _Examination:
             return "unknown_source", f"the model was shown no source called '{reference}'"
         if isinstance(source, BrokenRow):
             return "rule_error", f"fragment '{reference}': {source.message}"
-        self.cited[reference] = source
-        if source.tenant is not None and source.tenant != self._tenant:
-            return "source_forbidden", f"'{reference}' belongs to another tenant"
-        if source.readers is not None and self._person not in source.readers:
-            return "source_forbidden", f"{self._person or 'an unnamed person'} may not read '{reference}'"
+        if reference not in self.cited:
+            self.cited[reference], self._bars[reference] = source, self._bar(source)
+        if bar := self._bars[reference]:
+            return "source_forbidden", bar
         if terms.sources is not None and source.kind not in terms.sources:
             wanted = " or ".join(terms.sources)
             return "source_class", f"'{reference}' is of the class {source.kind}, and this needs {wanted}"
@@ -119,6 +127,13 @@ class _Examination:
             when = "in the future" if source.retrieved_at > self._now else "too long ago"
             time = format_time(source.retrieved_at.replace(microsecond=0))
             return "source_stale", f"'{reference}' was retrieved {when}, at {time}"
+        return None
+
+    def _bar(self, source: Source) -> str | None:
+        if source.tenant is not None and source.tenant != self._tenant:
+            return f"'{source.id}' belongs to another tenant"
+        if source.readers is not None and self._person not in source.readers:
+            return f"{self._person or 'an unnamed person'} may not read '{source.id}'"
         return None
 
     def _text(self, reference: str) -> str:

@@ -7,30 +7,58 @@ _LETTER_VARIANTS = {"ي": "ی", "ى": "ی", "ك": "ک", "ـ": ""}
 # Arabic presentation forms. Compatibility folding stops there, since elsewhere it turns 10² into 102.
 _SHAPED_LETTERS = re.compile(r"[\ufb50-\ufdff\ufe70-\ufefc]+")
 _VARIANTS = re.compile(rf"[{''.join(_LETTER_VARIANTS)}]|[^\D0-9]")
+# Normalising a run of combining marks takes quadratic time, so one that no language has is cut up.
+_LONG_RUN = re.compile(r"([^\w\x00-\x7f]{64})")
 _HYPHENS = "-‐‑"
 _NUMBER_SEPARATORS = ".,٫٬"
 _HALF_SPACE = "\u200c"
+
+# Counted in characters searched. A step in Python costs about as much as a thousand.
+_MAX_EFFORT = 500_000_000
+_STEP = 1000
+
+
+class TooMuchToSearch(Exception):
+    pass
 
 
 def fold(text: str) -> str:
     """Fold Unicode normal form, white space, the script of digits, and Arabic and Persian letter variants."""
     if not text.isascii():
         text = _SHAPED_LETTERS.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
-        text = _VARIANTS.sub(_plain, unicodedata.normalize("NFC", text))
+        composed = [unicodedata.normalize("NFC", piece) for piece in _LONG_RUN.split(text)]
+        text = _VARIANTS.sub(_plain, "".join(composed))
     return " ".join(text.split())
 
 
-def stands_in(words: str, text: str) -> bool:
-    """Whether folded `words` occur in folded `text`, and not as part of a longer word, tag or number."""
-    start = text.find(words) if words else -1
-    while start >= 0:
-        end = start + len(words)
-        before, after = text[max(start - 2, 0) : start][::-1], text[end : end + 2]
-        negated = words[0].isdigit() and before[:1] in ("-", "−")
-        if not (negated or _continues(words[0], before) or _continues(words[-1], after)):
-            return True
-        start = text.find(words, start + 1)
-    return False
+class Search:
+    """One record's searches in folded text. Their cost is claims times sources, so it is capped."""
+
+    def __init__(self) -> None:
+        self._effort = 0
+
+    def occurs(self, words: str, text: str) -> bool:
+        self._spend(len(text))
+        return bool(words) and words in text
+
+    def stands(self, words: str, text: str) -> bool:
+        """Whether `words` occur, and not as part of a longer word, tag or number."""
+        self._spend(len(text))
+        start = text.find(words) if words else -1
+        while start >= 0:
+            end = start + len(words)
+            before, after = text[max(start - 2, 0) : start][::-1], text[end : end + 2]
+            negated = words[0].isdigit() and before[:1] in ("-", "−")
+            if not (negated or _continues(words[0], before) or _continues(words[-1], after)):
+                return True
+            self._spend(len(words))
+            start = text.find(words, start + 1)
+        return False
+
+    def _spend(self, characters: int) -> None:
+        self._effort += characters + _STEP
+        if self._effort > _MAX_EFFORT:
+            raise TooMuchToSearch
 
 
 def _continues(edge: str, beyond: str) -> bool:
