@@ -22,6 +22,8 @@ def _like(pattern: str, example: str) -> Callable[[object], object]:
 
 def _as_source(given: object) -> object:
     """YAML reads `true` and `5` as values, but here they are expressions."""
+    if isinstance(given, str) and not given.strip():
+        raise ValueError("is empty")
     return str(given).lower() if isinstance(given, bool | int | float) else given
 
 

@@ -12,6 +12,7 @@ from fivegate.schemas.values import MAX_SAFE_INTEGER, Json
 _PLAIN_VALUES = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,15})")
 _FRACTION = re.compile(r"[-+]?([0-9]+\.[0-9]+([eE][-+]?[0-9]{1,2})?|[0-9]+[eE][-+]?[0-9]{1,2})")
+_PASTED_SPACE = re.compile(r"^ *(\w+:)?[\t\xa0]", re.MULTILINE)
 _MAX_NODES = 200_000
 
 
@@ -40,10 +41,15 @@ def parse_yaml(text: str) -> Parsed:
         context = ""
         if error.context and error.context_mark:
             context = f" ({error.context} that starts on line {error.context_mark.line + 1})"
+        if pasted := _PASTED_SPACE.search(text):
+            line = text.count("\n", 0, pasted.start()) + 1
+            context += f"; line {line} has a tab or a no-break space where a plain space belongs"
         raise YamlError(mark.line + 1 if mark else 1, f"not valid YAML: {error.problem}{context}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise YamlError(line, "not valid YAML: it holds a control character") from None
+    except RecursionError:
+        raise YamlError(1, "nested too deeply") from None
     lines: dict[Place, int] = {}
     return Parsed(None if root is None else _value(root, (), lines), lines)
 
@@ -56,7 +62,7 @@ def _value(node: yaml.Node, place: Place, lines: dict[Place, int]) -> Json:
     if not node.tag.startswith("tag:yaml.org"):
         raise YamlError(line, "a value that starts with ! must be in quotes")
     if isinstance(node, yaml.ScalarNode):
-        return node.value if node.style else _scalar(node.value)
+        return _text(node) if node.style else _scalar(node.value)
     if isinstance(node, yaml.SequenceNode):
         return [_value(item, (*place, index), lines) for index, item in enumerate(node.value)]
     own, merged = {}, {}
@@ -64,14 +70,23 @@ def _value(node: yaml.Node, place: Place, lines: dict[Place, int]) -> Json:
         line = key.start_mark.line + 1
         if not isinstance(key, yaml.ScalarNode):
             raise YamlError(line, "a value that starts with { or [ must be in quotes if it is meant as text")
-        if key.value in own:
-            raise YamlError(line, f"the key '{key.value}' appears twice")
-        if key.value == "<<" and isinstance(child, yaml.MappingNode):
+        name = _text(key)
+        if name in own:
+            raise YamlError(line, f"the key '{name}' appears twice")
+        if name == "<<" and isinstance(child, yaml.MappingNode):
             merged = _value(child, (*place, "<<"), lines)
             continue
-        lines[*place, key.value] = line
-        own[key.value] = _value(child, (*place, key.value), lines)
+        lines[*place, name] = line
+        own[name] = _value(child, (*place, name), lines)
     return merged | own
+
+
+def _text(node: yaml.ScalarNode) -> str:
+    """JSON spells an emoji as two escapes, which the YAML parser leaves apart."""
+    try:
+        return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeDecodeError:
+        raise YamlError(node.start_mark.line + 1, "a string holds half of a surrogate pair") from None
 
 
 def _scalar(text: str) -> Json:

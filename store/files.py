@@ -1,12 +1,13 @@
 """A project's folder: its settings, contracts and policies. Every mistake is given its file and line."""
 
-import json
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+import orjson
 
 from fivegate.gates import strict_json
 from fivegate.gates.catalog import Contract
@@ -98,17 +99,15 @@ def open_tables(root: Path, settings: Settings) -> Tables:
 def read_schema(path: Path) -> Json:
     text = _read_text(path)
     try:
-        json.loads(text)
-        document = strict_json.read(text)
-        if document.flaw:
-            raise document.flaw
-    except json.JSONDecodeError as error:
+        schema = orjson.loads(text)
+        if flaw := strict_json.read(text).flaw:
+            raise flaw
+    except orjson.JSONDecodeError as error:
         raise SetupError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
-    except (strict_json.Flaw, RecursionError) as flaw:
-        message = getattr(flaw, "message", "nested too deeply")
-        line = re.search(r"at line (\d+)", message)
-        raise SetupError(f"{path}:{line[1] if line else 1}: {message}") from None
-    return json.loads(text)
+    except strict_json.Flaw as error:
+        line = re.search(r"at line (\d+)", error.message)
+        raise SetupError(f"{path}:{line[1] if line else 1}: {error.message}") from None
+    return schema
 
 
 @contextmanager
@@ -210,7 +209,8 @@ def _with_variables(value: Json) -> Json:
 
 def _variable(match: re.Match[str]) -> str:
     name, default = match.groups()
-    value = os.environ.get(name, default)
+    # As in a shell, the default also stands in for an empty value.
+    value = os.environ.get(name) if default is None else os.environ.get(name) or default
     if value is None:
         raise Mistake(f"the environment variable {name} is not set")
     return value
