@@ -19,7 +19,10 @@ def _sum(numbers: list[int | float]) -> int | float:
     if not all(type(number) in (int, float) for number in numbers):
         raise ValueError("sum() takes a list of numbers")
     if all(type(number) is int for number in numbers):
-        return sum(numbers)
+        total = sum(numbers)
+        if abs(total) >= 2**63:
+            raise ValueError("sum() overflows")
+        return total
     return float(sum(Fraction(repr(number)) for number in numbers))
 
 

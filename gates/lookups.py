@@ -116,7 +116,10 @@ def describe_non_boolean(value: Any) -> str:
 
 
 def _missing(lookup: _Lookup, parts: tuple[Any, ...]) -> Reason:
-    key = ", ".join(map(show, parts))
+    key = ", ".join(
+        f"{source.strip()}, which is not given" if part is None or isinstance(part, Failure) else show(part)
+        for source, part in zip(lookup.terms.key, parts, strict=True)
+    )
     return Reason(lookup.terms.missing or "", "", f"the table {lookup.terms.table} has no row for {key}")
 
 
