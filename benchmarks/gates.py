@@ -10,11 +10,12 @@ import jsonschema
 from workload import EXAMPLE, submissions
 
 from fivegate import Project
+from fivegate.cli.garbage import collect_rarely
 from fivegate.gates.providers import read_response
 from fivegate.schemas.record import Arrival, Origin
 
 RECORDS = 1000
-ROUNDS = 7
+ROUNDS = 15
 
 
 def main() -> None:
@@ -32,7 +33,9 @@ def main() -> None:
 
     def in_batches() -> bool:
         now = datetime.now(UTC)
-        arrivals = [Arrival(Origin("benchmark", 0, number), now, value) for number, value in enumerate(values)]
+        arrivals = [
+            Arrival(Origin("benchmark", 0, number), now, value) for number, value in enumerate(values)
+        ]
         return all(outcome.outcome == "accepted" for outcome in project.check_batch(arrivals, {}, now))
 
     contenders = {
@@ -40,6 +43,8 @@ def main() -> None:
         "five gates, Project.check": one_at_a_time,
         "five gates, in a batch": in_batches,
     }
+    # As in the workers and `fivegate check`. It applies to every contender.
+    collect_rarely()
     # Interleaved, so that a busy moment slows all alike.
     rounds = [[microseconds_each(run) for run in contenders.values()] for _ in range(ROUNDS)]
     medians = [statistics.median(times) for times in zip(*rounds, strict=True)]

@@ -32,7 +32,9 @@ class Line:
     def __init__(self, servers: str, first: str, last: str) -> None:
         common = {"bootstrap.servers": servers, "log_level": 0}
         self._first = first
-        self._bulk = Producer({**common, "transactional.id": f"feed-{first}", "compression.type": "lz4", "linger.ms": 100})
+        self._bulk = Producer(
+            {**common, "transactional.id": f"feed-{first}", "compression.type": "lz4", "linger.ms": 100}
+        )
         self._bulk.init_transactions()
         self._single = Producer({**common, "linger.ms": 0})
         self._consumer = Consumer({**common, "group.id": "benchmark", "enable.auto.commit": False})
@@ -74,7 +76,9 @@ class Line:
 
 @contextmanager
 def running(*command: object, **environment: str) -> Iterator[psutil.Process]:
-    with subprocess.Popen(list(map(str, command)), env=os.environ | environment, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        list(map(str, command)), env=os.environ | environment, stderr=subprocess.DEVNULL
+    ) as process:
         try:
             yield psutil.Process(process.pid)
         finally:
@@ -95,14 +99,18 @@ def start_floor(stack: ExitStack, servers: str) -> Line:
     for future in admin.create_topics([NewTopic(topic, PARTITIONS) for topic in topics]).values():
         future.result()
     for source, target in pairwise(topics):
-        stack.enter_context(running(sys.executable, Path(__file__).with_name("copy_hop.py"), servers, source, target))
+        stack.enter_context(
+            running(sys.executable, Path(__file__).with_name("copy_hop.py"), servers, source, target)
+        )
     return stack.enter_context(closing(Line(servers, topics[0], topics[-1])))
 
 
 def start_gates(stack: ExitStack, servers: str, folder: Path) -> tuple[Line, psutil.Process]:
     project = shutil.copytree(EXAMPLE, folder / "project", ignore=shutil.ignore_patterns(".*"))
     fivegate = [Path(sys.executable).with_name("fivegate"), "--project", project]
-    subprocess.run([*fivegate, "publish"], env=os.environ | {"FIVEGATE_KAFKA": servers}, check=True, capture_output=True)
+    subprocess.run(
+        [*fivegate, "publish"], env=os.environ | {"FIVEGATE_KAFKA": servers}, check=True, capture_output=True
+    )
     supervisor = stack.enter_context(running(*fivegate, "run", FIVEGATE_KAFKA=servers))
     return stack.enter_context(closing(Line(servers, "fivegate.raw", "fivegate.accepted"))), supervisor
 

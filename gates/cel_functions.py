@@ -14,7 +14,7 @@ from fivegate.schemas.values import MAX_SAFE_INTEGER
 _Type = cel.Type
 
 
-def _sum(numbers: list[int | float]) -> int | float:
+def add_up(numbers: list[int | float]) -> int | float:
     """Fractions add as the decimals that they were written as, so 0.1 + 0.2 is 0.3."""
     if not all(type(number) in (int, float) for number in numbers):
         raise ValueError("sum() takes a list of numbers")
@@ -59,7 +59,7 @@ def _function(
 
 
 FUNCTIONS = [
-    _function("sum", _sum, _Type.DYN, [_Type.LIST]),
+    _function("sum", add_up, _Type.DYN, [_Type.LIST]),
     _function(
         "minorUnits",
         _minor_units,

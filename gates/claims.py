@@ -1,7 +1,7 @@
 """Claims: the fields in which a model says what it found, how sure it is, and where."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from fivegate.schemas.contract import ClaimTerms
 from fivegate.schemas.mistakes import Mistake, Place, at
@@ -9,7 +9,8 @@ from fivegate.schemas.shape import EACH, FieldPath, Shape, find, parse_path
 from fivegate.schemas.values import Json
 
 
-class Claim(NamedTuple):
+@dataclass(slots=True)
+class Claim:
     place: Place
     terms: ClaimTerms
     # As the model wrote it, or None where it wrote nothing.
@@ -30,8 +31,12 @@ class Claims:
                     fields.child(name, of="a claim needs status, value and evidence_refs, but this")
                 self.value_shape = self.value_shape.replacing(path, fields.child("value", of=text))
             self._terms[path] = claim
+        # Most claims are fields of the payload itself, and need no walk.
+        self._flat = all(len(path) == 1 and path != (EACH,) for path in self._terms)
 
     def of(self, payload: Json) -> list[Claim]:
+        if self._flat and isinstance(payload, dict):
+            return [Claim(path, terms, payload.get(path[0])) for path, terms in self._terms.items()]
         return [
             Claim(place, terms, body)
             for path, terms in self._terms.items()
@@ -40,6 +45,12 @@ class Claims:
 
     def values(self, payload: Json) -> Json:
         """The payload, with each claim replaced by its value."""
+        if self._flat and isinstance(payload, dict):
+            values = payload.copy()
+            for (name,) in self._terms:
+                body = payload.get(name)
+                values[name] = body.get("value") if isinstance(body, dict) else None
+            return values
         for path in self._terms:
             payload = _unwrapped(payload, path)
         return payload

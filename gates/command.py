@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from fivegate.gates.expressions import Failure, Group, Scope, Variables
+import orjson
+
+from fivegate.gates.expressions import Failure, Scope, Variables, evaluate
 from fivegate.schemas.mistakes import Mistake, at
 from fivegate.schemas.shape import ANYTHING, Shape
 from fivegate.schemas.values import MAX_SAFE_INTEGER, Json, format_time
@@ -23,27 +25,26 @@ class Command:
                 expressions[name] = scope.compile(source)
                 if ("now",) in expressions[name].reads:
                     raise Mistake("cannot use 'now', or a retry would never be the same command")
-        self._names = list(expressions)
-        self._group = Group(scope, list(expressions.values()))
+        self._names, self._expressions = list(expressions), list(expressions.values())
         self.shape = Shape.of(expressions) if fields else scope.variables["payload"]
 
     def build(self, variables: Variables) -> Json:
         """Numbers keep the types that rules know them by."""
         if not self._names:
             return variables["payload"]
-        values = self._group.evaluate(variables)
+        values = evaluate(self._expressions, variables)
         return {name: _as_json(name, value) for name, value in zip(self._names, values, strict=True)}
 
 
 def canonical(command: Json) -> Json:
     """5.0 and 5 are one command."""
-    return ANYTHING.typed(command)
+    return ANYTHING.typed(command) if b".0" in orjson.dumps(command) else command
 
 
 def _as_json(name: str, value: Any) -> Json:
+    if value is None or isinstance(value, (str, bool)):
+        return value
     match value:
-        case str() | bool() | None:
-            return value
         case int() if abs(value) <= MAX_SAFE_INTEGER:
             return value
         case float() if math.isfinite(value):

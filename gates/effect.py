@@ -13,16 +13,16 @@ def judge(record: Record, holder: KeyEntry | None, now: datetime, window: timede
     command_digest = digest_json(record.command)
     used = {"command_digest": command_digest}
     if record.action_key is None:
-        return Verdict(record, used)
+        return Verdict(used)
     if holder is not None:
         if holder.command_digest == command_digest:
             reason = Reason("already_seen", "", f"the same intent and command as {holder.id}")
-            return Verdict(record, used, [reason], "duplicate")
+            return Verdict(used, [reason], "duplicate")
         reason = Reason("key_conflict", "", f"{holder.id} already used this intent, for another command")
-        return Verdict(record, used, [reason])
+        return Verdict(used, [reason])
     if now - record.arrival.received_at > window:
         message = (
             f"it arrived at {format_time(record.arrival.received_at)}, too long ago to rule out a repeat"
         )
-        return Verdict(record, used, [Reason("outside_window", "", message)], "expired")
-    return Verdict(record, used)
+        return Verdict(used, [Reason("outside_window", "", message)], "expired")
+    return Verdict(used)

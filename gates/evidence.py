@@ -70,14 +70,15 @@ def _judge(
         except TooMuchToSearch:
             reasons.append(Reason("limit_exceeded", pointer(claim.place), _TOO_MUCH))
             break
-        reasons += [Reason(code, pointer(claim.place), text) for code, text in objections]
+        if objections:
+            reasons += [Reason(code, pointer(claim.place), text) for code, text in objections]
         if len(reasons) >= MAX_REASONS:
             break
     fragments = [
         {"id": source.id, "version": source.version, "digest": _digest(source)}
         for source in examination.cited.values()
     ]
-    return Verdict(record, {"fragments": fragments}, reasons)
+    return Verdict({"fragments": fragments}, reasons)
 
 
 class _Examination:
@@ -94,7 +95,10 @@ class _Examination:
         references = _references(claim)
         if not references:
             return [("no_evidence", f"{claim.place[-1]} cites no source")]
-        objections = [found for reference in references if (found := self._unfit(reference, claim))]
+        objections = []
+        for reference in references:
+            if unfit := self._unfit(reference, claim):
+                objections.append(unfit)
         if objections:
             # Matching now would tell the producer what a forbidden source says.
             return objections
@@ -144,7 +148,11 @@ class _Examination:
 
 def _references(claim: Claim) -> list[str]:
     references = claim.body.get("evidence_refs")
-    return list(dict.fromkeys(map(show, references))) if isinstance(references, list) else []
+    if not isinstance(references, list):
+        return []
+    if len(references) == 1 and isinstance(references[0], str):
+        return references
+    return list(dict.fromkeys(map(show, references)))
 
 
 def _listed(references: list[str]) -> str:
@@ -153,7 +161,9 @@ def _listed(references: list[str]) -> str:
 
 def _words(value: Json) -> Iterator[str]:
     """Every part of a value must stand in a source."""
-    if isinstance(value, dict | list):
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
         for part in value.values() if isinstance(value, dict) else value:
             yield from _words(part)
     elif value is not None:

@@ -1,7 +1,7 @@
-"""CEL expressions: compiled and checked once, then evaluated in groups."""
+"""CEL expressions: compiled and checked once, then evaluated for each record."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -10,6 +10,8 @@ from cel_expr_python import cel
 
 from fivegate.gates.cel_fields import Reading
 from fivegate.gates.cel_functions import EXTENSIONS, FUNCTIONS
+from fivegate.gates.cel_shortcut import shortcut
+from fivegate.gates.cel_syntax import parse
 from fivegate.schemas.mistakes import Mistake, suggestion
 from fivegate.schemas.shape import FieldPath, Shape, find
 
@@ -46,8 +48,11 @@ class Scope:
             program = self.environment.compile(source)
         except RuntimeError as error:
             raise Mistake(self._complaint(str(error))) from None
-        reading = Reading(program.serialize(), self.variables)
-        return Expression(source, program, reading.paths, reading.builds_lists)
+        tree = parse(program.serialize())
+        reading = Reading(tree, self.variables)
+        return Expression(
+            source, program, shortcut(tree, self.variables), reading.paths, reading.builds_lists
+        )
 
     def condition(self, source: str) -> "Expression":
         expression = self.compile(source)
@@ -66,11 +71,11 @@ class Scope:
 class Expression:
     source: str
     program: cel.Expression
+    shortcut: Callable[[Variables], Any]
     reads: list[FieldPath]
     builds_lists: bool
 
-    def evaluate(self, variables: Variables) -> Any:
-        """The value, or a `Failure`."""
+    def in_library(self, variables: Variables) -> Any:
         if self.builds_lists and any(_has_long_list(variables, path) for path in self.reads):
             return Failure(f"map() and filter() take lists of at most {MAX_MAPPED_ITEMS} items")
         try:
@@ -83,21 +88,15 @@ class Expression:
         return value
 
 
-class Group:
-    """Expressions that run as one, since entering CEL costs more than most rules do."""
-
-    def __init__(self, scope: Scope, expressions: Sequence[Expression]) -> None:
-        self._expressions = expressions
-        # The line ends close any comment.
-        source = "[" + ",".join(f"dyn({each.source}\n)" for each in expressions) + "]"
-        self._whole = scope.compile(source)
-
-    def evaluate(self, variables: Variables) -> list[Any]:
-        """The value of each expression, or its `Failure`."""
-        values = self._whole.evaluate(variables) if self._expressions else []
-        if isinstance(values, list):
-            return values
-        return [each.evaluate(variables) for each in self._expressions]
+def evaluate(expressions: Iterable[Expression], variables: Variables) -> list[Any]:
+    """The value of each expression, or its `Failure`."""
+    values = []
+    for expression in expressions:
+        try:
+            values.append(expression.shortcut(variables))
+        except Exception:
+            values.append(expression.in_library(variables))
+    return values
 
 
 class Message:
@@ -110,10 +109,10 @@ class Message:
         }
 
     def render(self, variables: Variables) -> str:
-        def fill(match: re.Match[str]) -> str:
-            return match[1][0] if match[1] else show(self._expressions[match[2]].evaluate(variables))
-
-        return _PLACEHOLDER.sub(fill, self._template)
+        values = dict(zip(self._expressions, evaluate(self._expressions.values(), variables), strict=True))
+        return _PLACEHOLDER.sub(
+            lambda match: match[1][0] if match[1] else show(values[match[2]]), self._template
+        )
 
 
 def _has_long_list(variables: Variables, path: FieldPath) -> bool:

@@ -1,35 +1,33 @@
 """Named lookups in reference tables, always within the submission's tenant."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
-from fivegate.gates.expressions import Expression, Failure, Group, Scope, Variables, show
+from fivegate.gates.expressions import Expression, Failure, Scope, Variables, evaluate, show
 from fivegate.schemas.contract import LookupTerms
 from fivegate.schemas.mistakes import Mistake, at, suggestion
 from fivegate.schemas.outcome import Reason
-from fivegate.schemas.record import Found
 from fivegate.schemas.shape import FieldPath, Shape
-from fivegate.schemas.tables import BrokenRow, RowKey, Rows, TableSettings
+from fivegate.schemas.tables import BrokenRow, Row, RowKey, TableSettings
 from fivegate.schemas.values import JsonObject, digest_json
 
 _KEY_TYPES = {"string": str, "integer": int}
 
 
-class _Lookup(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class _Lookup:
     name: str
     terms: LookupTerms
     table: TableSettings
+    when: Expression | None
+    key: list[Expression]
     key_types: list[type]
-    # Where its condition and its key's parts stand in the group of expressions.
-    span: slice
 
 
-class Answers(NamedTuple):
-    found: dict[str, Found]
-    # By lookup: a row that had to exist and does not, or a fault.
-    failures: dict[str, Reason]
-    # For the trail.
-    digests: list[JsonObject]
+# The row that a lookup needs, why it cannot ask for one, or None if it does not apply.
+Asked: TypeAlias = RowKey | Reason | None
+Answers: TypeAlias = Mapping[RowKey, Row | BrokenRow | None]
 
 
 def declared_table(name: str, tables: Mapping[str, TableSettings]) -> TableSettings:
@@ -44,8 +42,8 @@ class Lookups:
     def __init__(self, terms: Mapping[str, LookupTerms], scope: Scope, tables: Mapping[str, TableSettings]):
         self.shapes: dict[str, Shape] = {}
         self.reads: dict[str, list[FieldPath]] = {}
+        self.reads_clock = False
         self._lookups: list[_Lookup] = []
-        expressions: list[Expression] = []
         for name, lookup in terms.items():
             with at(name):
                 if name in scope.variables:
@@ -53,69 +51,74 @@ class Lookups:
                 with at("table"):
                     table = declared_table(lookup.table, tables)
                 with at("when"):
-                    when = scope.condition(lookup.when or "true")
+                    when = None if lookup.when is None else scope.condition(lookup.when)
                 with at("key"):
                     if len(lookup.key) != len(table.key):
                         raise Mistake(f"needs one expression for each of: {', '.join(table.key)}")
                     key = [scope.compile(part) for part in lookup.key]
-            span = slice(len(expressions), len(expressions) + 1 + len(key))
-            expressions += [when, *key]
             types = [_KEY_TYPES[table.columns[column]] for column in table.key]
-            self._lookups.append(_Lookup(name, lookup, table, types, span))
+            self._lookups.append(_Lookup(name, lookup, table, when, key, types))
             self.shapes[name] = Shape.of(table.columns)
             self.reads[name] = [path for part in key for path in part.reads]
-        self._group = Group(scope, expressions)
+            self.reads_clock |= ("now",) in (*self.reads[name], *(when.reads if when else ()))
 
-    def keys(self, variables: Variables) -> list[RowKey | Reason | None]:
-        """For each lookup: the row that it needs, why it cannot ask, or None if it does not apply."""
-        values = self._group.evaluate(variables)
-        return [_key(lookup, variables["tenant"], *values[lookup.span]) for lookup in self._lookups]
+    def ask(self, variables: Variables) -> list[Asked]:
+        return [_ask(lookup, variables) for lookup in self._lookups]
 
-    def answers(self, keys: list[RowKey | Reason | None], rows: Rows) -> Answers:
-        answers = Answers({}, {}, [])
-        for lookup, key in zip(self._lookups, keys, strict=True):
-            if not isinstance(key, RowKey):
-                answers.found[lookup.name] = Found(None, None)
-                if key is not None:
-                    answers.failures[lookup.name] = key
-                continue
-            row = rows.get(key)
-            if isinstance(row, BrokenRow):
-                answers.failures[lookup.name] = _fault(lookup, row.message)
-                row = None
-            elif row is None and lookup.terms.missing:
-                answers.failures[lookup.name] = _missing(lookup, key.key)
-            answers.found[lookup.name] = Found(key, row)
-            digest = None if row is None else digest_json(row)
-            answers.digests.append({"table": key.table, "key": list(key.key), "digest": digest})
-        return answers
+    def answer(
+        self, asked: list[Asked], rows: Answers, variables: Variables, digests: list[JsonObject] | None = None
+    ) -> dict[str, Reason]:
+        """Add each row to `variables` and to `digests`. Returns the lookups that failed, and why."""
+        failures = {}
+        for lookup, key in zip(self._lookups, asked, strict=True):
+            row = None
+            if isinstance(key, RowKey):
+                row = rows.get(key)
+                if isinstance(row, BrokenRow):
+                    failures[lookup.name], row = _fault(lookup, row.message), None
+                elif row is None and lookup.terms.missing:
+                    failures[lookup.name] = _missing(lookup, key.key)
+                if digests is not None:
+                    digests.append(
+                        {"table": key.table, "key": [*key.key], "digest": row and digest_json(row)}
+                    )
+            elif key is not None:
+                failures[lookup.name] = key
+            variables[lookup.name] = row
+        return failures
 
 
-def _key(lookup: _Lookup, tenant: str | None, applies: Any, *parts: Any) -> RowKey | Reason | None:
-    if applies is not True:
-        return None if applies is False else _fault(lookup, describe_non_boolean(applies))
-    for part, wanted in zip(parts, lookup.key_types, strict=True):
-        if type(part) is wanted:
-            continue
-        if lookup.terms.missing and (part is None or (isinstance(part, Failure) and part.missing_field)):
-            return _missing(lookup, parts)
-        if part is None:
-            return None
-        if isinstance(part, Failure):
-            return _fault(lookup, part.message)
-        return _fault(lookup, f"the key {show(part)} is not of the type that the table declares")
+def _ask(lookup: _Lookup, variables: Variables) -> Asked:
+    if lookup.when is not None:
+        (applies,) = evaluate([lookup.when], variables)
+        if applies is not True:
+            return None if applies is False else _fault(lookup, describe_non_boolean(applies))
+    parts = evaluate(lookup.key, variables)
+    if [*map(type, parts)] != lookup.key_types:
+        return _unusable(lookup, parts)
     if lookup.table.shared:
-        return RowKey(lookup.terms.table, None, parts)
-    if tenant is None:
+        return RowKey(lookup.terms.table, None, tuple(parts))
+    if variables["tenant"] is None:
         return _fault(lookup, "the table is divided by tenant, and the submission has none")
-    return RowKey(lookup.terms.table, tenant, parts)
+    return RowKey(lookup.terms.table, variables["tenant"], tuple(parts))
+
+
+def _unusable(lookup: _Lookup, parts: list[Any]) -> Reason | None:
+    for part, wanted in zip(parts, lookup.key_types, strict=True):
+        if isinstance(part, Failure):
+            # A key that is not given finds no row, but only where no row is a rejection anyway.
+            if not (part.missing_field and lookup.terms.missing):
+                return _fault(lookup, part.message)
+        elif part is not None and type(part) is not wanted:
+            return _fault(lookup, f"the key {show(part)} is not of the type that the table declares")
+    return _missing(lookup, parts) if lookup.terms.missing else None
 
 
 def describe_non_boolean(value: Any) -> str:
     return value.message if isinstance(value, Failure) else "the result is neither true nor false"
 
 
-def _missing(lookup: _Lookup, parts: tuple[Any, ...]) -> Reason:
+def _missing(lookup: _Lookup, parts: Sequence[Any]) -> Reason:
     key = ", ".join(
         f"{source.strip()}, which is not given" if part is None or isinstance(part, Failure) else show(part)
         for source, part in zip(lookup.terms.key, parts, strict=True)

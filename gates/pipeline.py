@@ -2,9 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property
 from importlib.metadata import version
 from typing import Literal, TypeAlias, TypeVar
 
@@ -13,7 +11,7 @@ from fivegate.gates.catalog import Catalog, Contract, Unusable
 from fivegate.gates.command import Unbuildable
 from fivegate.gates.envelope import open_envelope
 from fivegate.gates.structure import Structure
-from fivegate.gates.verdict import Inquiry, Verdict
+from fivegate.gates.verdict import Inquiry, Verdict, rejected
 from fivegate.schemas.errors import describe_bug
 from fivegate.schemas.mistakes import suggestion
 from fivegate.schemas.outcome import REJECTION, Outcome, Reason
@@ -33,24 +31,19 @@ _VERSION = version("fivegate")
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
 class Sitting:
     """The gates at one moment, with one set of contracts and policies."""
 
-    catalog: Catalog
-    now: datetime
-
-    @cached_property
-    def _time(self) -> str:
-        return format_time(self.now)
+    def __init__(self, catalog: Catalog, now: datetime) -> None:
+        self.catalog, self.now, self._time = catalog, now, format_time(now)
 
     def structure(self, arrival: Arrival, max_bytes: int, alone: Structure | None = None) -> Record | Outcome:
         """With `alone`, that judges every record, whatever contract it names."""
         record = Record(arrival, _NO_ENVELOPE)
         if len(arrival.value) > max_bytes:
             message = f"the submission has {len(arrival.value)} bytes, and the limit is {max_bytes}"
-            return self.conclude("structure", _rejected(record, "limit_exceeded", message), cut=True)
-        return self.conclude("structure", _guarded(record, self._judge_structure, record, alone))
+            return self.conclude("structure", record, rejected("limit_exceeded", message), cut=True)
+        return self.conclude("structure", record, _guarded(record, self._judge_structure, record, alone))
 
     def judge(self, gate: RowGate, records: Sequence[Record], fetch: Fetch) -> list[Record | Outcome]:
         """`fetch` is called once for the batch, and may raise `Unavailable`."""
@@ -58,7 +51,9 @@ class Sitting:
         needs = {key for inquiry in inquiries if isinstance(inquiry, Inquiry) for key in inquiry.needs}
         rows = fetch(needs) if needs else {}
         return [
-            self.conclude(gate, _guarded(record, step.judge, rows) if isinstance(step, Inquiry) else step)
+            self.conclude(
+                gate, record, _guarded(record, step.judge, rows) if isinstance(step, Inquiry) else step
+            )
             for record, step in zip(records, inquiries, strict=True)
         ]
 
@@ -72,7 +67,7 @@ class Sitting:
             key = record.action_key
             holder = (taken.get(key) or held.get(key)) if key else None
             verdict = self._late(record) or _guarded(record, effect.judge, record, holder, self.now, window)
-            outcome = self.conclude("effect", verdict)
+            outcome = self.conclude("effect", record, verdict)
             if isinstance(outcome, Record):
                 outcome = Outcome.of(outcome, "effect", "accepted")
                 if key:
@@ -83,45 +78,52 @@ class Sitting:
             outcomes.append(outcome)
         return outcomes, taken
 
-    def conclude(self, gate: GateName, verdict: Verdict, *, cut: bool = False) -> Record | Outcome:
-        record, used, reasons, outcome = verdict
-        entry = {"gate": gate, "at": self._time, "fivegate": _VERSION, **used}
-        record = record._replace(trail=(*record.trail, entry))
-        if not reasons:
+    def conclude(
+        self, gate: GateName, record: Record, verdict: Verdict, *, cut: bool = False
+    ) -> Record | Outcome:
+        if verdict.findings:
+            for name, finding in verdict.findings.items():
+                setattr(record, name, finding)
+        record.trail.append({"gate": gate, "at": self._time, "fivegate": _VERSION, **verdict.used})
+        if not verdict.reasons:
             return record
-        return Outcome.of(record, gate, outcome or REJECTION[gate], reasons, cut=cut)
+        return Outcome.of(record, gate, verdict.outcome or REJECTION[gate], verdict.reasons, cut=cut)
 
     def _judge_structure(self, record: Record, alone: Structure | None) -> Verdict:
-        envelope, output, reasons = open_envelope(record.arrival.value)
+        record.envelope, output, reasons = open_envelope(record.arrival.value)
         # A broken envelope may have lost its tenant, and a key without it would be another's.
-        whole = not reasons or envelope.tenant is not None
-        record = Record(record.arrival, envelope, envelope.action_key if whole else None)
+        if not reasons or record.envelope.tenant is not None:
+            record.action_key = record.envelope.action_key
         if reasons:
-            return Verdict(record, {}, reasons)
+            return Verdict({}, reasons)
         if alone is not None:
-            return self._late(record) or _guarded(record, alone.judge, record, output)
-        contract = _guarded(record, self._named_contract, record)
+            return self._late(record) or alone.judge(record, output)
+        contract = self._named_contract(record)
         if isinstance(contract, Verdict):
             return contract
-        verdict = self._late(record) or _guarded(record, contract.structure.judge, record, output)
-        return verdict._replace(used={"contract_digest": contract.digest, **verdict.used})
+        verdict = self._late(record) or contract.structure.judge(record, output)
+        verdict.used = {"contract_digest": contract.digest, **verdict.used}
+        return verdict
 
     def _named_contract(self, record: Record) -> Contract | Verdict:
         envelope = record.envelope
         if envelope.contract is None or "@" not in envelope.contract:
-            return _rejected(record, "bad_envelope", "contract: must be given, as id@version", "/contract")
+            return rejected("bad_envelope", "contract: must be given, as id@version", "/contract")
         if envelope.contract not in self.catalog.contracts:
             id = envelope.contract.partition("@")[0]
             versions = [name for name in self.catalog.contracts if name.startswith(id + "@")]
             message = f"{envelope.contract} is not published{suggestion(envelope.contract, versions)}"
-            return _rejected(record, "unknown_contract", message, "/contract")
+            return rejected("unknown_contract", message, "/contract")
         contract = self.catalog.contract(envelope.contract)
         if missing := [field for field in contract.needs if getattr(envelope, field) is None]:
-            reasons = [Reason("bad_envelope", f"/{field}", f"{field}: is missing") for field in missing]
-            return Verdict(record._replace(action_key=None) if "tenant" in missing else record, {}, reasons)
+            if "tenant" in missing:
+                record.action_key = None
+            return Verdict(
+                {}, [Reason("bad_envelope", f"/{field}", f"{field}: is missing") for field in missing]
+            )
         if contract.terms.effective_at and self.now < contract.terms.effective_at:
             message = f"{envelope.contract} takes effect at {format_time(contract.terms.effective_at)}"
-            return _rejected(record, "contract_not_in_effect", message, "/contract")
+            return rejected("contract_not_in_effect", message, "/contract")
         return contract
 
     def _ask(self, gate: RowGate, record: Record) -> Inquiry | Verdict:
@@ -130,9 +132,8 @@ class Sitting:
             return contract.semantics.ask(record, self.now)
         if gate == "evidence":
             return contract.evidence.ask(record, self.now)
-        variables = contract.view.of(record, self.now)
-        rows = {name: found.row for name, found in (record.lookups or {}).items()}
-        variables["command"] = contract.command.build(variables | rows)
+        variables = contract.semantics.recall(record, self.now)
+        variables["command"] = contract.command.build(variables)
         return self.catalog.policy(contract.terms.policy).ask(record, variables)
 
     def _late(self, record: Record) -> Verdict | None:
@@ -140,7 +141,7 @@ class Sitting:
         if deadline is None or self.now < deadline:
             return None
         reason = Reason("deadline_passed", "", f"the deadline was {format_time(deadline)}")
-        return Verdict(record, {}, [reason], "expired")
+        return Verdict({}, [reason], "expired")
 
 
 def _guarded(record: Record, step: Callable[..., _T], *arguments: object) -> _T | Verdict:
@@ -148,13 +149,9 @@ def _guarded(record: Record, step: Callable[..., _T], *arguments: object) -> _T 
     try:
         return step(*arguments)
     except Unbuildable as error:
-        return _rejected(record, "rule_error", str(error))
+        return rejected("rule_error", str(error))
     except Unusable as error:
-        return _rejected(record, "internal_error", str(error))
+        return rejected("internal_error", str(error))
     except Exception as error:
         log.error("Internal error on %s: %s", record.arrival.origin, describe_bug(error))
-        return _rejected(record, "internal_error", f"fivegate failed on this record ({type(error).__name__})")
-
-
-def _rejected(record: Record, code: str, message: str, path: str = "") -> Verdict:
-    return Verdict(record, {}, [Reason(code, path, message)])
+        return rejected("internal_error", f"fivegate failed on this record ({type(error).__name__})")

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from functools import partial
 
 from fivegate.gates.command import canonical
-from fivegate.gates.expressions import Group, Message, Scope, Variables
-from fivegate.gates.lookups import Lookups, describe_non_boolean
+from fivegate.gates.expressions import Message, Scope, Variables, evaluate
+from fivegate.gates.lookups import Asked, Lookups, describe_non_boolean
 from fivegate.gates.variables import TRUSTED
-from fivegate.gates.verdict import Inquiry, Verdict
+from fivegate.gates.verdict import Findings, Inquiry, Verdict
 from fivegate.schemas.contract import PolicyRuleTerms, PolicyTerms
 from fivegate.schemas.mistakes import at, validated
 from fivegate.schemas.outcome import Reason
@@ -36,44 +36,38 @@ class Policy:
 
     def ask(self, record: Record, variables: Variables) -> Inquiry:
         """`variables` holds the command, which the record takes in its canonical form."""
-        record = record._replace(command=canonical(variables["command"]))
-        keys = self._lookups.keys(variables)
-        judged = {found.key: found.row for found in (record.lookups or {}).values()}
-        needs = [key for key in keys if isinstance(key, RowKey) and key not in judged]
-        return Inquiry(needs, partial(self._judge, record, variables, keys, needs))
+        asked = self._lookups.ask(variables)
+        needs = [key for key in asked if isinstance(key, RowKey) and key not in record.rows]
+        return Inquiry(needs, partial(self._judge, record, variables, asked))
 
-    def _judge(
-        self,
-        record: Record,
-        variables: Variables,
-        keys: list[RowKey | Reason | None],
-        needs: list[RowKey],
-        fetched: Rows,
-    ) -> Verdict:
+    def _judge(self, record: Record, variables: Variables, asked: list[Asked], fetched: Rows) -> Verdict:
         # A row that an earlier gate judged is the row here too, even if the table has moved on.
-        rows: Rows = {key: row for key, row in (record.lookups or {}).values() if key and row is not None}
-        rows.update((key, fetched[key]) for key in needs if key in fetched)
-        found, failures, digests = self._lookups.answers(keys, rows)
+        rows = {
+            key: record.rows[key] if key in record.rows else fetched.get(key)
+            for key in asked
+            if isinstance(key, RowKey)
+        }
+        digests: list[JsonObject] = []
+        failures = self._lookups.answer(asked, rows, variables, digests)
         used = {**self._used, "rows": digests}
-        variables = variables | {name: each.row for name, each in found.items()}
+        findings: Findings = {"command": canonical(variables["command"])}
 
         if denials := list(failures.values()) or self._deny.matches(variables):
-            return Verdict(record, used, denials)
+            return Verdict(used, denials, None, findings)
         if doubts := self._review.matches(variables):
-            return Verdict(record, used, doubts, None if _faults(doubts) else "review")
+            return Verdict(used, doubts, None if _faults(doubts) else "review", findings)
         grants = self._allow.matches(variables, explain=False)
-        return Verdict(record, used, _faults(grants) if grants else [_BY_DEFAULT])
+        return Verdict(used, _faults(grants) if grants else [_BY_DEFAULT], None, findings)
 
 
 class _Tier:
     def __init__(self, name: str, rules: Mapping[str, PolicyRuleTerms], scope: Scope) -> None:
-        conditions, self._messages = [], {}
+        self._conditions, self._messages = [], {}
         for code, rule in rules.items():
             with at(name, code, "when"):
-                conditions.append(scope.condition(rule.when))
+                self._conditions.append(scope.condition(rule.when))
             with at(name, code, "message"):
                 self._messages[code] = Message(scope, rule.message or f"the {name} rule {code} applies")
-        self._group = Group(scope, conditions)
 
     def matches(self, variables: Variables, *, explain: bool = True) -> list[Reason]:
         """The rules that apply, and a `rule_error` for each that cannot say."""
@@ -82,7 +76,7 @@ class _Tier:
             if applies is True
             else Reason("rule_error", "", f"{code}: {describe_non_boolean(applies)}")
             for (code, message), applies in zip(
-                self._messages.items(), self._group.evaluate(variables), strict=True
+                self._messages.items(), evaluate(self._conditions, variables), strict=True
             )
             if applies is not False
         ]

@@ -10,8 +10,8 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from fivegate.gates.claims import Claim, Claims
-from fivegate.gates.expressions import Expression, Failure, Group, Message, Scope, Variables
-from fivegate.gates.lookups import Lookups, describe_non_boolean
+from fivegate.gates.expressions import Expression, Failure, Message, Scope, Variables, evaluate
+from fivegate.gates.lookups import Asked, Lookups, describe_non_boolean
 from fivegate.gates.variables import View
 from fivegate.gates.verdict import Inquiry, Verdict
 from fivegate.schemas.contract import ContractTerms, RuleTerms
@@ -19,8 +19,8 @@ from fivegate.schemas.mistakes import Mistake, at, suggestion
 from fivegate.schemas.outcome import Reason
 from fivegate.schemas.record import Record
 from fivegate.schemas.shape import EACH, FieldPath, parse_path
-from fivegate.schemas.tables import RowKey, Rows, TableSettings
-from fivegate.schemas.values import pointer
+from fivegate.schemas.tables import BrokenRow, RowKey, Rows, TableSettings
+from fivegate.schemas.values import JsonObject, parse_time, pointer
 
 RULE_ENTRY_POINTS = "fivegate.rules"
 
@@ -52,27 +52,32 @@ class Semantics:
         for code, rule in terms.rules.items():
             with at("rules", code):
                 self._rules.append(self._compile(code, rule))
-        self._group = Group(self.scope, [rule.holds for rule in self._rules])
+        self._conditions = [rule.holds for rule in self._rules]
 
     def ask(self, record: Record, now: datetime) -> Inquiry | Verdict:
         doubts = [doubt for claim in self._claims.of(record.payload) if (doubt := _doubt(claim))]
         if doubts:
             doubts.sort(key=lambda doubt: doubt.code != "claim_inconsistent")
-            return Verdict(
-                record, {}, doubts, None if doubts[0].code == "claim_inconsistent" else "abstained"
-            )
+            return Verdict({}, doubts, None if doubts[0].code == "claim_inconsistent" else "abstained")
         variables = self._view.of(record, now)
-        keys = self._lookups.keys(variables)
-        needs = [key for key in keys if isinstance(key, RowKey)]
-        return Inquiry(needs, partial(self._judge, record, variables, keys))
+        asked = self._lookups.ask(variables)
+        needs = [key for key in asked if isinstance(key, RowKey)]
+        return Inquiry(needs, partial(self._judge, variables, asked, needs))
 
-    def _judge(
-        self, record: Record, variables: Variables, keys: list[RowKey | Reason | None], rows: Rows
-    ) -> Verdict:
-        found, failures, digests = self._lookups.answers(keys, rows)
-        variables = variables | {name: each.row for name, each in found.items()}
+    def recall(self, record: Record, now: datetime) -> Variables:
+        """What the rules saw of a record that has passed, with the very rows that they judged."""
+        variables = as_judged = self._view.of(record, now)
+        if self._lookups.reads_clock:
+            then = next(entry["at"] for entry in reversed(record.trail) if entry["gate"] == "semantics")
+            as_judged = variables | {"now": parse_time(then)}
+        self._lookups.answer(self._lookups.ask(as_judged), record.rows, variables)
+        return variables
+
+    def _judge(self, variables: Variables, asked: list[Asked], needs: list[RowKey], rows: Rows) -> Verdict:
+        digests: list[JsonObject] = []
+        failures = self._lookups.answer(asked, rows, variables, digests)
         reasons = [replace(reason, path=self._lookup_paths[name]) for name, reason in failures.items()]
-        for rule, holds in zip(self._rules, self._group.evaluate(variables), strict=True):
+        for rule, holds in zip(self._rules, evaluate(self._conditions, variables), strict=True):
             # A rule about a row that is missing would only repeat that.
             if holds is True or not rule.lookups.isdisjoint(failures):
                 continue
@@ -82,7 +87,8 @@ class Semantics:
                 reasons.append(Reason(rule.code, rule.path, rule.message.render(variables)))
             elif holds is not True:
                 reasons.append(Reason("rule_error", rule.path, f"{rule.code}: {describe_non_boolean(holds)}"))
-        return Verdict(record._replace(lookups=found), {"rows": digests}, reasons)
+        judged = {key: row for key in needs if not isinstance(row := rows.get(key), BrokenRow)}
+        return Verdict({"rows": digests}, reasons, None, {"rows": judged})
 
     def _compile(self, code: str, rule: RuleTerms) -> _Rule:
         with at("when"):

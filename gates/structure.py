@@ -53,31 +53,31 @@ class Structure:
         }
 
     def judge(self, record: Record, output: Document) -> Verdict:
+        made: list[JsonObject] = []
         try:
             if self._max_bytes and len(record.arrival.value) > self._max_bytes:
                 raise Flaw("limit_exceeded", f"this contract takes at most {self._max_bytes} bytes")
             found, outer_flaw = self._find_payload(record.envelope, output)
-            if isinstance(found, Embedded):
-                parsed = Document(found.value)
-            else:
-                parsed, record = self._parse(found, record)
+            parsed, made = (Document(found.value), []) if isinstance(found, Embedded) else self._parse(found)
             payload = strict_json.checked(parsed.value, self._bounds)
             if unplaced := parsed.flaw or outer_flaw:
                 raise unplaced
         except Flaw as flaw:
             reason = Reason(flaw.code, flaw.path, flaw.message)
-            return Verdict(record, self._used, [reason], _NOT_REJECTIONS.get(flaw.code))
+            return Verdict(self._used, [reason], _NOT_REJECTIONS.get(flaw.code), {"repairs": made})
 
         violations = self._validator.violations(payload)
         if violations:
-            payload, made = self._retirements.apply(payload, violations[0])
-            if made:
-                record = record._replace(repairs=(*record.repairs, *made))
+            payload, mapped = self._retirements.apply(payload, violations[0])
+            if mapped:
+                made += mapped
                 violations = self._validator.violations(payload)
         # `checked` returns the very same value only if it holds no fractions.
         if not violations and payload is not parsed.value:
             violations = self._validator.unsafe_integers(payload)
-        return Verdict(record if violations else record._replace(payload=payload), self._used, violations)
+        return Verdict(
+            self._used, violations, None, {"payload": None if violations else payload, "repairs": made}
+        )
 
     def _find_payload(self, envelope: Envelope, output: Document) -> tuple[str | Embedded, Flaw | None]:
         format = envelope.format or "text"
@@ -93,18 +93,18 @@ class Structure:
             raise Flaw(code, f"{message} ({response.signal})" if response.signal else message)
         return _only_payload(response, envelope.call, self._tools), response.flaw or output.flaw
 
-    def _parse(self, text: str, record: Record) -> tuple[Document, Record]:
+    def _parse(self, text: str) -> tuple[Document, list[JsonObject]]:
+        """Returns the repairs that it made, too."""
         try:
-            return strict_json.read(text), record
+            return strict_json.read(text), []
         except Flaw as flaw:
             inner, made = repairs.unwrap(text, self._repairs, flaw.message)
             if not made:
                 raise
-        record = record._replace(repairs=tuple(made))
         try:
-            return strict_json.read(inner), record
+            return strict_json.read(inner), made
         except Flaw as flaw:
-            return Document(None, flaw), record
+            return Document(None, flaw), made
 
 
 def _only_payload(response: Response, index: int | None, tools: Container[str] | None) -> str | Embedded:

@@ -1,6 +1,7 @@
 """A submission on its way through the gates."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple, get_args
 
@@ -41,24 +42,22 @@ class Arrival(NamedTuple):
     traceparent: str | None = None
 
 
-class Found(NamedTuple):
-    """What one lookup asked for, and what it got."""
+@dataclass(slots=True)
+class Record:
+    """An arrival, and what the gates have established about it so far.
 
-    key: RowKey | None
-    row: Row | None
-
-
-class Record(NamedTuple):
-    """An arrival, and what the gates have established about it so far."""
+    Gates only read it. What they find comes back in their verdict, and the pipeline writes it here.
+    """
 
     arrival: Arrival
     envelope: Envelope
     action_key: str | None = None
     payload: Json = None
-    repairs: tuple[JsonObject, ...] = ()
-    lookups: dict[str, Found] | None = None
+    repairs: Sequence[JsonObject] = ()
+    # What the semantics gate looked up, with None where there was no such row.
+    rows: Mapping[RowKey, Row | None] = field(default_factory=dict)
     command: Json = None
-    trail: tuple[JsonObject, ...] = ()
+    trail: list[JsonObject] = field(default_factory=list)
 
     @property
     def id(self) -> str:

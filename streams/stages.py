@@ -9,7 +9,7 @@ from confluent_kafka import Message
 
 from fivegate.gates.catalog import Catalog
 from fivegate.gates.pipeline import Fetch, RowGate, Sitting
-from fivegate.gates.verdict import Verdict
+from fivegate.gates.verdict import rejected
 from fivegate.schemas.outcome import REJECTION, Outcome, Reason
 from fivegate.schemas.record import Arrival, GateName, Origin, Record
 from fivegate.schemas.submission import Envelope
@@ -48,11 +48,9 @@ class _GateStage:
             try:
                 records.append(wire.decode(message.value() or b"", self.registry.entries.__getitem__))
             except Exception:
-                reason = Reason("internal_error", "", f"fivegate did not write this to {message.topic()}")
+                verdict = rejected("internal_error", f"fivegate did not write this to {message.topic()}")
                 stranger = Record(_arrival(message, sitting.now), Envelope())
-                writes.append(
-                    self._write(stranger, sitting.conclude(self.gate, Verdict(stranger, {}, [reason])))
-                )
+                writes.append(self._write(stranger, sitting.conclude(self.gate, stranger, verdict)))
         return records, writes
 
     def _write(self, before: Record | Arrival, result: Record | Outcome) -> Write:
@@ -81,7 +79,7 @@ class _GateStage:
         names = ("id", "contract", "tenant", "actor", "intent", "release", "language", "channel")
         envelope = Envelope.model_construct(**{name: getattr(labels, name) for name in names})
         key = arrival.key if len(arrival.key or b"") < _SLACK_BYTES else None
-        trail = tuple({"gate": entry["gate"], "at": entry["at"]} for entry in result.trail)
+        trail = [{"gate": entry["gate"], "at": entry["at"]} for entry in result.trail]
         record = Record(arrival._replace(key=key), envelope, result.action_key, trail=trail)
         reason = Reason(
             "limit_exceeded", "", f"with its key and rows it takes {size} bytes, too many to pass on"

@@ -11,7 +11,7 @@ import fastavro
 import orjson
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
-from fivegate.schemas.record import Arrival, Found, KeyEntry, Origin, Record
+from fivegate.schemas.record import Arrival, KeyEntry, Origin, Record
 from fivegate.schemas.submission import Envelope
 from fivegate.schemas.tables import RowKey
 from fivegate.schemas.values import Json, format_time, parse_time
@@ -50,7 +50,7 @@ def encode(record: Record) -> bytes:
         "action_key": record.action_key,
         "payload": orjson.dumps(record.payload),
         "repairs": orjson.dumps(record.repairs),
-        "lookups": orjson.dumps(record.lookups, default=tuple),
+        "rows": orjson.dumps([(*key, row) for key, row in record.rows.items()]),
         "command": orjson.dumps(record.command),
         "trail": orjson.dumps(record.trail),
     }
@@ -69,7 +69,7 @@ def decode(data: bytes, published: Callable[[str], Json]) -> Record:
     writer = _PARSED if header == _HEADER else published(f"schema/{header[len(_MARKER) :].hex()}")
     fields: Any = fastavro.schemaless_reader(buffer, writer, None if writer is _PARSED else _PARSED)
     origin = Origin(fields["topic"], fields["partition"], fields["offset"])
-    submission, lookups = fields["submission"], orjson.loads(fields["lookups"])
+    submission, rows = fields["submission"], orjson.loads(fields["rows"])
     return Record(
         Arrival(
             origin, from_milliseconds(fields["received_at"]), submission, fields["key"], fields["traceparent"]
@@ -78,14 +78,10 @@ def decode(data: bytes, published: Callable[[str], Json]) -> Record:
         Envelope.model_validate_json(submission, extra="ignore"),
         fields["action_key"],
         orjson.loads(fields["payload"]),
-        tuple(orjson.loads(fields["repairs"])),
-        lookups
-        and {
-            name: Found(key and RowKey(key[0], key[1], tuple(key[2])), row)
-            for name, (key, row) in lookups.items()
-        },
+        orjson.loads(fields["repairs"]),
+        {RowKey(table, tenant, tuple(key)): row for table, tenant, key, row in rows},
         orjson.loads(fields["command"]),
-        tuple(orjson.loads(fields["trail"])),
+        orjson.loads(fields["trail"]),
     )
 
 

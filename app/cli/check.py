@@ -11,6 +11,7 @@ import orjson
 import typer
 
 from fivegate.cli import terminal
+from fivegate.cli.garbage import collect_rarely
 from fivegate.cli.lines import STANDARD_INPUT, read_lines
 from fivegate.cli.options import FileArgument, JsonOption, ProjectOption, project_root
 from fivegate.project import Project
@@ -38,6 +39,7 @@ def check(
     else:
         with files.placed_in_schema(schema, ("schema",)):
             gates = Project.for_schema(files.read_schema(schema))
+    collect_rarely()
     keys: dict[str, KeyEntry] = {}
     counts: Counter[str] = Counter()
     with gates:

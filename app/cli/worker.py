@@ -7,6 +7,7 @@ import threading
 from pathlib import Path
 from typing import cast
 
+from fivegate.cli.garbage import collect_rarely
 from fivegate.cli.supervisor import CANNOT_RUN
 from fivegate.cli.terminal import log_to_stderr
 from fivegate.schemas.errors import SetupError, describe_bug
@@ -21,6 +22,7 @@ log = logging.getLogger("fivegate.worker")
 
 def main(role: str, folder: str, level: str) -> int:
     stop = Stop().on_signals()
+    collect_rarely()
     log_to_stderr(role, int(level))
     threading.Thread(target=_die_with_supervisor, daemon=True).start()
     try:

@@ -93,7 +93,6 @@ def test_model_text_cannot_drive_the_terminal(check):
     assert r"\x1b[2J\x9b\u202e\r[red]" in out
 
 
-@pytest.mark.xfail(strict=True, reason="standard output does not escape what it cannot encode")
 def test_a_terminal_without_unicode_gets_escapes(tmp_path):
     command = [*CHECK, "--project", write_project(tmp_path), "-"]
     environment = {**os.environ, "PYTHONIOENCODING": "ascii"}

@@ -1,8 +1,14 @@
+import json
+from datetime import timedelta
+
 import pytest
 
 from fivegate import SetupError
+from fivegate.gates.pipeline import Sitting
+from fivegate.schemas.record import Arrival, Origin
 
 from support.projects import (
+    NOW,
     STRING,
     claim_of,
     closed,
@@ -11,6 +17,7 @@ from support.projects import (
     load_project,
     places,
     source,
+    submission,
     supported,
     write_files,
 )
@@ -129,3 +136,24 @@ def test_a_python_rule_is_named_by_entry_point(tmp_path, monkeypatch):
     assert codes(judge(project, {})) == ["rule_error"]
     with pytest.raises(SetupError, match="no entry point 'even_rule:even'"):
         with_rule(tmp_path, python="even_rule:even")
+
+
+def test_the_command_uses_the_row_that_was_judged_even_if_its_key_was_the_date(tmp_path):
+    settings = {
+        "tables": {
+            "rates": {"csv": "rates.csv", "key": "day", "columns": {"day": "string", "rate": "integer"}}
+        }
+    }
+    project = load_project(
+        tmp_path,
+        lookups={"today": {"table": "rates", "key": 'localDate(now, "UTC")', "missing": "no_rate"}},
+        effect={"command": {"rate": "today.rate"}},
+        files={"fivegate.yaml": settings, "rates.csv": "tenant,day,rate\nnorth,2027-03-01,5\n"},
+    )
+    fetch, before, after = (
+        project._tables.fetch,
+        *(Sitting(project._catalog, NOW + timedelta(days)) for days in (0, 1)),
+    )
+    record = before.structure(Arrival(Origin("raw", 0, 0), NOW, json.dumps(submission({})).encode()), 1000)
+    before.judge("semantics", [record], fetch)
+    assert after.judge("policy", [record], fetch)[0].command == {"rate": 5}
