@@ -9,8 +9,9 @@ from fivegate.gates.policy import Policy
 from fivegate.gates.semantics import Semantics
 from fivegate.gates.structure import Structure
 from fivegate.gates.variables import View
-from fivegate.schemas.contract import ALLOW_EVERYONE, ContractTerms
+from fivegate.schemas.contract import ContractTerms
 from fivegate.schemas.mistakes import Mistake, at, validated
+from fivegate.schemas.policy import ALLOW_EVERYONE
 from fivegate.schemas.tables import TableSettings
 from fivegate.schemas.values import JsonObject, digest_json
 

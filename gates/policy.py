@@ -8,9 +8,9 @@ from fivegate.gates.expressions import Message, Scope, Variables, evaluate
 from fivegate.gates.lookups import Asked, Lookups, describe_non_boolean
 from fivegate.gates.variables import TRUSTED
 from fivegate.gates.verdict import Findings, Inquiry, Verdict
-from fivegate.schemas.contract import PolicyRuleTerms, PolicyTerms
 from fivegate.schemas.mistakes import at, validated
 from fivegate.schemas.outcome import Reason
+from fivegate.schemas.policy import PolicyRuleTerms, PolicyTerms
 from fivegate.schemas.record import Record
 from fivegate.schemas.shape import ANYTHING, Shape
 from fivegate.schemas.tables import RowKey, Rows, TableSettings

@@ -1,41 +1,12 @@
 """A contract, as its owner writes it. `docs/contracts.md` explains each key."""
 
-import re
-from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from fivegate.schemas.effect import EffectTerms
 from fivegate.schemas.values import Duration, Json, Model, Time
-
-ALLOW_EVERYONE = "allow-everyone"
-
-
-def _like(pattern: str, example: str) -> Callable[[object], object]:
-    def check(given: object) -> object:
-        if not (isinstance(given, str) and re.fullmatch(pattern, given, re.ASCII)):
-            raise ValueError(f"must be {example}")
-        return given
-
-    return check
-
-
-def _as_source(given: object) -> object:
-    """YAML reads `true` and `5` as values, but here they are expressions."""
-    if isinstance(given, str) and not given.strip():
-        raise ValueError("is empty")
-    return str(given).lower() if isinstance(given, bool | int | float) else given
-
-
-def _as_list(given: object) -> object:
-    return given if isinstance(given, list) else [given]
-
-
-Name = Annotated[str, BeforeValidator(_like(r"[A-Za-z0-9][\w.-]{0,99}", "a name, such as ticket-triage"))]
-Word = Annotated[str, AfterValidator(_like(r"[A-Za-z]\w{0,63}", "one word, such as unknown_asset"))]
-Version = Annotated[str, BeforeValidator(_like(r"\d{1,9}\.\d{1,9}\.\d{1,9}", "a version, such as 1.0.0"))]
-Cel = Annotated[str, BeforeValidator(_as_source)]
-Positive = Annotated[int, Field(gt=0)]
+from fivegate.schemas.words import Cel, CelList, Name, Positive, Version, Word
 
 
 class RetiredValues(Model):
@@ -72,7 +43,7 @@ class ClaimTerms(Model):
 
 class LookupTerms(Model):
     table: str
-    key: Annotated[list[Cel], BeforeValidator(_as_list)]
+    key: CelList
     when: Cel | None = None
     missing: Word | None = None
 
@@ -91,10 +62,6 @@ class RuleTerms(Model):
         return self
 
 
-class EffectTerms(Model):
-    command: Annotated[dict[str, Cel], Field(min_length=1)] | None = None
-
-
 class ContractTerms(Model):
     id: Name
     version: Version
@@ -110,24 +77,10 @@ class ContractTerms(Model):
     fragments: str | None = None
     lookups: dict[Word, LookupTerms] = {}
     rules: dict[Word, RuleTerms] = {}
+    follows: Name | None = None
     policy: Name
     effect: EffectTerms = EffectTerms()
 
     @property
     def name(self) -> str:
         return f"{self.id}@{self.version}"
-
-
-class PolicyRuleTerms(Model):
-    when: Cel
-    message: str | None = None
-
-
-class PolicyTerms(Model):
-    name: Name
-    revision: Positive
-    description: str = ""
-    lookups: dict[Word, LookupTerms] = {}
-    deny: dict[Word, PolicyRuleTerms] = {}
-    review: dict[Word, PolicyRuleTerms] = {}
-    allow: dict[Word, PolicyRuleTerms] = {}

@@ -5,8 +5,10 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
+from fivegate.schemas.systems import SystemSettings
 from fivegate.schemas.tables import TableSettings
 from fivegate.schemas.values import Duration, Model
+from fivegate.schemas.words import Name
 
 MIB = 2**20
 
@@ -51,6 +53,7 @@ class Settings(Model):
     kafka: KafkaSettings = KafkaSettings()
     database: str | None = Field(default=None, repr=False)
     tables: dict[str, TableSettings] = {}
+    systems: dict[Name, SystemSettings] = {}
     max_submission_bytes: Annotated[int, Field(ge=1024, le=16 * MIB)] = 4 * MIB
     key_window: Duration = timedelta(days=7)
 

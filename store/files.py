@@ -12,9 +12,9 @@ import orjson
 from fivegate.gates import strict_json
 from fivegate.gates.catalog import Contract
 from fivegate.gates.policy import Policy
-from fivegate.schemas.contract import ALLOW_EVERYONE
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import Mistake, at, suggestion, validated
+from fivegate.schemas.policy import ALLOW_EVERYONE
 from fivegate.schemas.settings import Settings
 from fivegate.schemas.values import Json
 from fivegate.schemas.yaml_text import Parsed, YamlError, parse_yaml

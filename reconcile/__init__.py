@@ -1,0 +1,1 @@
+"""Makes each command take effect once: the ledger, adapters, dispatch, confirmation and the relay."""

@@ -1,0 +1,43 @@
+"""What a contract says of its effect. `docs/effects.md` explains each key."""
+
+from typing import Annotated, Literal, Self, TypeAlias
+from zoneinfo import available_timezones
+
+from pydantic import Field, field_validator, model_validator
+
+from fivegate.schemas.values import Model
+from fivegate.schemas.words import Cel, CelList, ContractName, Name
+
+Period: TypeAlias = Literal["day", "week", "month", "year", "lifetime"]
+
+
+class BudgetTerms(Model):
+    amount: Cel
+    period: Period
+    time_zone: str = "UTC"
+    scope: Cel | None = None
+    limit: Cel | None = None
+    price: Cel | None = None
+    actual: Cel | None = None
+
+    @field_validator("time_zone")
+    @classmethod
+    def _is_a_zone(cls, name: str) -> str:
+        if name not in available_timezones():
+            raise ValueError("must be a time zone, such as Europe/Berlin")
+        return name
+
+
+class EffectTerms(Model):
+    command: Annotated[dict[str, Cel], Field(min_length=1)] | None = None
+    system: Name | None = None
+    unique: CelList | None = None
+    edits: Literal["replace", "further"] = "replace"
+    budgets: dict[Name, BudgetTerms] = {}
+    then: ContractName | None = None
+
+    @model_validator(mode="after")
+    def _has_its_system(self) -> Self:
+        if self.system is None and (needy := sorted(self.model_fields_set - {"command", "system"})):
+            raise ValueError(f"has '{needy[0]}', which needs a 'system'")
+        return self
