@@ -40,6 +40,8 @@ class Arrival(NamedTuple):
     value: bytes
     key: bytes | None = None
     traceparent: str | None = None
+    # The origin of the record that this one repeats after a review. A label, which grants nothing.
+    replay_of: str | None = None
 
 
 @dataclass(slots=True)
@@ -58,6 +60,8 @@ class Record:
     rows: Mapping[RowKey, Row | None] = field(default_factory=dict)
     command: Json = None
     trail: list[JsonObject] = field(default_factory=list)
+    # How the command is to be carried out, if the contract names a system of record.
+    plan: JsonObject | None = None
 
     @property
     def id(self) -> str:

@@ -5,23 +5,21 @@ import sqlite3
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import psycopg
 import sqlalchemy
-from psycopg.conninfo import make_conninfo
-from sqlalchemy import URL, Connection, Engine, NullPool
-from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
+from sqlalchemy import URL, Connection, Engine
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from fivegate.schemas.errors import SetupError, Unavailable
+from fivegate.schemas.errors import Unavailable
 from fivegate.schemas.tables import BrokenRow, Row, RowKey, Rows, TableSettings
 from fivegate.store.columns import Misfit, read_cell, read_row
+from fivegate.store.engines import Location, locate, postgres_engine, sqlite_engine
 
-CONNECT_SECONDS = 5
 STATEMENT_SECONDS = 15.0
-ANSWER_SECONDS = 20.0
 
 _TOKEN = re.compile(
     r"""(?P<filler> --[^\n]* | /\*.*?\*/ | [\s;]+ )
@@ -86,13 +84,7 @@ class _Sqlite(_Database):
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        # No pool: connecting is cheap, and a kept connection would go on reading a replaced file.
-        self.engine = sqlalchemy.create_engine(
-            "sqlite://", creator=self._connect, poolclass=NullPool, hide_parameters=True
-        )
-
-    def _connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(f"{self._path.as_uri()}?mode=ro", uri=True, timeout=CONNECT_SECONDS)
+        self.engine = sqlite_engine(path, "ro")
 
     def escape(self, sql: str) -> str:
         return sql
@@ -119,31 +111,6 @@ class _Sqlite(_Database):
         return _Cause(f"{self._path}: {error}")
 
 
-class _ImpatientConnection(psycopg.Connection[Any]):
-    """Gives up on a frozen server, whose kernel still satisfies every TCP timeout."""
-
-    def wait(self, gen: Generator[Any, Any, Any], *args: Any, **kwargs: Any) -> Any:
-        return super().wait(self._until_deadline(gen), *args, **kwargs)
-
-    def _until_deadline(self, exchange: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        deadline = time.monotonic() + ANSWER_SECONDS
-        try:
-            awaited = next(exchange)
-            while time.monotonic() < deadline:
-                awaited = exchange.send((yield awaited))
-        except StopIteration as finished:
-            return finished.value
-        self.close()
-        raise psycopg.OperationalError("the server does not answer")
-
-
-class _UnpaddedChar(psycopg.adapt.Loader):
-    """The padding of char(n) means nothing to PostgreSQL, and would defeat an exact match."""
-
-    def load(self, data: psycopg.abc.Buffer) -> str:
-        return bytes(data).decode().rstrip(" ")
-
-
 class _Postgres(_Database):
     placeholder = "%s"
     max_parameters, max_spellings, max_alternatives = 65535, 1, 5000
@@ -151,22 +118,7 @@ class _Postgres(_Database):
     _CLASSES_THAT_A_KEY_CAN_CAUSE = ("21", "22", "23", "2F", "38", "39", "P0", "54")
 
     def __init__(self, url: URL) -> None:
-        self.engine = sqlalchemy.create_engine(url, pool_pre_ping=True, hide_parameters=True)
-        sqlalchemy.event.listen(self.engine, "do_connect", self._connect)
-
-    @staticmethod
-    def _connect(_dialect: object, _record: object, _args: object, given: dict[str, Any]) -> object:
-        timeouts = {
-            "connect_timeout": CONNECT_SECONDS,
-            "tcp_user_timeout": round(ANSWER_SECONDS * 1000),
-            "keepalives_idle": 30,
-        }
-        # A prepared statement breaks when a column's type changes, and behind many poolers.
-        fixed = {"client_encoding": "utf8", "prepare_threshold": None}
-        connection = _ImpatientConnection.connect(**{**timeouts, **given, **fixed})
-        connection.read_only = True
-        connection.adapters.register_loader("bpchar", _UnpaddedChar)
-        return connection
+        self.engine = postgres_engine(url, read_only=True)
 
     def escape(self, sql: str) -> str:
         return sql.replace("%", "%%")
@@ -203,35 +155,17 @@ class Databases:
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._known: dict[URL | Path, _Database] = {}
+        self._known: dict[Location, _Database] = {}
 
     def at(self, url: str, table: str) -> _Database:
-        try:
-            place = self._locate(url)
-            if place not in self._known:
-                self._known[place] = _Sqlite(place) if isinstance(place, Path) else _Postgres(place)
-        except (ArgumentError, ValueError, psycopg.Error):
-            # The libraries' own messages can quote the password.
-            raise SetupError(
-                f"table '{table}': its database URL must look like sqlite:///file.db or "
-                "postgresql://user:password@host:5432/name, with only libpq's options, "
-                "and with any @ in the password written as %40"
-            ) from None
+        place = locate(url, self._root, f"table '{table}'")
+        if place not in self._known:
+            self._known[place] = _Sqlite(place) if isinstance(place, Path) else _Postgres(place)
         return self._known[place]
 
     def close(self) -> None:
         for database in self._known.values():
             database.engine.dispose()
-
-    def _locate(self, text: str) -> URL | Path:
-        url = sqlalchemy.make_url(text)
-        backend = url.get_backend_name()
-        if backend == "sqlite" and not url.host and url.database and url.database != ":memory:":
-            return self._root / url.database
-        if backend in ("postgres", "postgresql") and "@" not in f"{url.host}{url.database}":
-            make_conninfo(**dict.fromkeys(url.query, ""))
-            return url.set(drivername="postgresql+psycopg")
-        raise ValueError("not a supported database")
 
 
 class SqlTable:

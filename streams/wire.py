@@ -53,6 +53,8 @@ def encode(record: Record) -> bytes:
         "rows": orjson.dumps([(*key, row) for key, row in record.rows.items()]),
         "command": orjson.dumps(record.command),
         "trail": orjson.dumps(record.trail),
+        "plan": orjson.dumps(record.plan),
+        "replay_of": arrival.replay_of,
     }
     buffer = BytesIO()
     buffer.write(_HEADER)
@@ -72,7 +74,12 @@ def decode(data: bytes, published: Callable[[str], Json]) -> Record:
     submission, rows = fields["submission"], orjson.loads(fields["rows"])
     return Record(
         Arrival(
-            origin, from_milliseconds(fields["received_at"]), submission, fields["key"], fields["traceparent"]
+            origin,
+            from_milliseconds(fields["received_at"]),
+            submission,
+            fields["key"],
+            fields["traceparent"],
+            fields["replay_of"],
         ),
         # The structure gate has refused unknown fields, so any here are a newer release's.
         Envelope.model_validate_json(submission, extra="ignore"),
@@ -82,6 +89,7 @@ def decode(data: bytes, published: Callable[[str], Json]) -> Record:
         {RowKey(table, tenant, tuple(key)): row for table, tenant, key, row in rows},
         orjson.loads(fields["command"]),
         orjson.loads(fields["trail"]),
+        orjson.loads(fields["plan"]),
     )
 
 

@@ -14,7 +14,7 @@ from sqlalchemy import Engine, event
 
 from fivegate.schemas.errors import Unavailable
 from fivegate.schemas.tables import BrokenRow, RowKey, TableSettings
-from fivegate.store import sql_table
+from fivegate.store import engines, sql_table
 from fivegate.store.tables import Tables
 
 from support.postgres import PASSWORD, Postgres
@@ -233,7 +233,7 @@ def test_a_missing_file_is_unavailable_and_not_created(database, declare):
 
 @only_sqlite
 def test_a_locked_file_is_unavailable(database, declare, monkeypatch):
-    monkeypatch.setattr(sql_table, "CONNECT_SECONDS", 0)
+    monkeypatch.setattr(engines, "CONNECT_SECONDS", 0)
     with closing(sqlite3.connect(database.path)) as writer:
         writer.execute("BEGIN EXCLUSIVE")
         assert_unavailable(declare(), "locked")
@@ -348,7 +348,7 @@ def test_a_frozen_server_is_given_up_on(database, declare, monkeypatch):
     assert sizes(tables, key("P-1")) == [1]
     [(backend,)] = database.execute("SELECT pid FROM pg_stat_activity WHERE application_name = 'frozen'")
     with ExitStack() as thaw, monkeypatch.context() as patch:
-        patch.setattr(sql_table, "ANSWER_SECONDS", 0.2)
+        patch.setattr(engines, "ANSWER_SECONDS", 0.2)
         for pid in (backend, database.process.pid):
             os.kill(pid, signal.SIGSTOP)
             thaw.callback(os.kill, pid, signal.SIGCONT)
