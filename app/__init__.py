@@ -3,5 +3,16 @@
 from fivegate.project import Project
 from fivegate.schemas.errors import FivegateError, SetupError, Unavailable
 from fivegate.schemas.outcome import Outcome, Reason
+from fivegate.schemas.standing import Standing
+from fivegate.schemas.submission import action_key
 
-__all__ = ["FivegateError", "Outcome", "Project", "Reason", "SetupError", "Unavailable"]
+__all__ = [
+    "FivegateError",
+    "Outcome",
+    "Project",
+    "Reason",
+    "SetupError",
+    "Standing",
+    "Unavailable",
+    "action_key",
+]

@@ -19,6 +19,7 @@ from fivegate.schemas.errors import SetupError
 from fivegate.schemas.outcome import Outcome
 from fivegate.schemas.record import Arrival, KeyEntry, Origin, Record
 from fivegate.schemas.settings import Settings
+from fivegate.schemas.standing import Standing
 from fivegate.store import files
 from fivegate.store.tables import Tables
 
@@ -33,6 +34,7 @@ class Project:
     _catalog: Catalog
     _tables: Tables
     _alone: Structure | None = None
+    _root: Path = Path()
 
     @classmethod
     def load(cls, folder: str | PathLike[str] = ".") -> Self:
@@ -42,11 +44,7 @@ class Project:
         definitions = files.read_definitions(root, settings)
         if not definitions.contracts:
             raise SetupError(f"{root.resolve()} has no contracts/<id>/<version>/contract.yaml")
-        catalog = Catalog()
-        catalog.contracts.update((contract.terms.name, contract) for contract in definitions.contracts)
-        for policy in definitions.policies:
-            catalog.add_policy(policy.name, policy.revision, policy)
-        return cls(settings, catalog, files.open_tables(root, settings))
+        return cls(settings, definitions.catalog(), files.open_tables(root, settings), _root=root.absolute())
 
     @classmethod
     def for_schema(cls, schema: Mapping[str, Any] | bool) -> Self:
@@ -75,13 +73,22 @@ class Project:
         results = [sitting.structure(arrival, limit, self._alone) for arrival in arrivals]
         if self._alone is not None:
             return [Outcome.of(r, "structure", "accepted") if isinstance(r, Record) else r for r in results]
-        for gate in ROW_GATES:
-            judged = iter(sitting.judge(gate, _passing(results), self._tables.fetch))
-            results = [next(judged) if isinstance(result, Record) else result for result in results]
-        outcomes, taken = sitting.effect(_passing(results), keys, self.settings.key_window)
+        results = sitting.judge_in_turn(ROW_GATES, results, self._tables.fetch)
+        passing = [result for result in results if isinstance(result, Record)]
+        judged, taken = sitting.effect(passing, keys, self.settings.key_window)
         keys.update(taken)
-        final = iter(outcomes)
+        final = (
+            Outcome.of(each, "effect", "accepted") if isinstance(each, Record) else each for each in judged
+        )
         return [next(final) if isinstance(result, Record) else result for result in results]
+
+    def standing(self, action_key: str) -> Standing | None:
+        """Where an intent stands in the ledger, with its receipt. None if no attempt has got that far."""
+        from fivegate.reconcile.ledger.ledger import open_ledger
+        from fivegate.reconcile.operating import standing
+
+        with open_ledger(self._root, self.settings) as ledger:
+            return standing(ledger, action_key)
 
     def close(self) -> None:
         """Close the connections to databases, if any were opened."""
@@ -94,10 +101,6 @@ class Project:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self.close()
-
-
-def _passing(results: list[Record | Outcome]) -> list[Record]:
-    return [result for result in results if isinstance(result, Record)]
 
 
 def _as_bytes(submission: Mapping[str, Any] | str | bytes) -> bytes:

@@ -16,8 +16,9 @@ from pathlib import Path
 import psutil
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
-from workload import EXAMPLE, submissions
+from workload import copy_example, submissions
 
+from fivegate.schemas.record import GATES
 from fivegate.streams.local import LocalBroker
 
 PARTITIONS = 4
@@ -106,12 +107,12 @@ def start_floor(stack: ExitStack, servers: str) -> Line:
 
 
 def start_gates(stack: ExitStack, servers: str, folder: Path) -> tuple[Line, psutil.Process]:
-    project = shutil.copytree(EXAMPLE, folder / "project", ignore=shutil.ignore_patterns(".*"))
+    project = copy_example(folder, system=False)
     fivegate = [Path(sys.executable).with_name("fivegate"), "--project", project]
     subprocess.run(
         [*fivegate, "publish"], env=os.environ | {"FIVEGATE_KAFKA": servers}, check=True, capture_output=True
     )
-    supervisor = stack.enter_context(running(*fivegate, "run", FIVEGATE_KAFKA=servers))
+    supervisor = stack.enter_context(running(*fivegate, "run", *GATES, FIVEGATE_KAFKA=servers))
     return stack.enter_context(closing(Line(servers, "fivegate.raw", "fivegate.accepted"))), supervisor
 
 

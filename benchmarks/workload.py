@@ -1,6 +1,7 @@
 """The input of every benchmark: the maintenance example's plain case."""
 
 import json
+import shutil
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,6 +10,15 @@ EXAMPLE = Path(__file__).parents[1] / "examples/maintenance"
 sys.path.insert(0, str(EXAMPLE))
 
 import cases  # noqa: E402
+
+
+def copy_example(folder: Path, *, system: bool) -> Path:
+    """With no `system`, records go from the effect gate straight to `accepted`."""
+    project = Path(shutil.copytree(EXAMPLE, folder / "project", ignore=shutil.ignore_patterns(".*")))
+    if not system:
+        contract = project / "contracts/maintenance-triage/1.0.0/contract.yaml"
+        contract.write_text(contract.read_text().replace("  system: cmms\n", ""))
+    return project
 
 
 def submissions(count: int, seed: int) -> list[tuple[bytes, bytes]]:

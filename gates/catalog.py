@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from fivegate.gates.claims import Claims
 from fivegate.gates.command import Command
 from fivegate.gates.evidence import Evidence
+from fivegate.gates.expressions import Scope
+from fivegate.gates.plan import Planner
 from fivegate.gates.policy import Policy
 from fivegate.gates.semantics import Semantics
 from fivegate.gates.structure import Structure
@@ -35,6 +37,14 @@ class Contract:
             self.evidence = Evidence(claims, terms.fragments, tables)
         with at("effect", "command"):
             self.command = Command(terms.effect.command, self.semantics.scope)
+        with at("effect"):
+            self.planner = Planner(
+                terms, Scope({**self.semantics.scope.variables, "command": self.command.shape})
+            )
+        if "intent" in terms.waive and (terms.effect.system or terms.follows):
+            raise Mistake(
+                "an effect needs an intent, or a retry could not be told from a new request", "waive"
+            )
         if "tenant" in terms.waive:
             for name in (terms.fragments, *(lookup.table for lookup in terms.lookups.values())):
                 if name is not None and not tables[name].shared:

@@ -33,7 +33,10 @@ class Command:
         if not self._names:
             return variables["payload"]
         values = evaluate(self._expressions, variables)
-        return {name: _as_json(name, value) for name, value in zip(self._names, values, strict=True)}
+        return {
+            name: as_json(f"command field {name}", value)
+            for name, value in zip(self._names, values, strict=True)
+        }
 
 
 def canonical(command: Json) -> Json:
@@ -41,7 +44,7 @@ def canonical(command: Json) -> Json:
     return ANYTHING.typed(command) if b".0" in orjson.dumps(command) else command
 
 
-def _as_json(name: str, value: Any) -> Json:
+def as_json(name: str, value: Any) -> Json:
     if value is None or isinstance(value, (str, bool)):
         return value
     match value:
@@ -52,8 +55,8 @@ def _as_json(name: str, value: Any) -> Json:
         case datetime():
             return format_time(value)
         case list():
-            return [_as_json(name, item) for item in value]
+            return [as_json(name, item) for item in value]
         case dict() if all(isinstance(key, str) for key in value):
-            return {key: _as_json(name, value[key]) for key in sorted(value)}
+            return {key: as_json(name, value[key]) for key in sorted(value)}
     complaint = value.message if isinstance(value, Failure) else "JSON cannot hold this value exactly"
-    raise Unbuildable(f"command field {name}: {complaint}")
+    raise Unbuildable(f"{name}: {complaint}")

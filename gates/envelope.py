@@ -54,6 +54,8 @@ def _misfits(envelope: Envelope, output: Json) -> list[Reason]:
         reasons.append(_bad("/output", "output: must be the response, as a string or as its JSON"))
     if envelope.format is not None and envelope.format not in FORMATS:
         reasons.append(_bad("/format", f"format: is not known{suggestion(envelope.format, FORMATS)}"))
+    if envelope.supersedes is not None and envelope.supersedes == envelope.intent:
+        reasons.append(_bad("/supersedes", "supersedes: an edit needs a new intent of its own"))
     seen = set()
     for index, source in enumerate(envelope.sources or ()):
         if source.id in seen:

@@ -4,14 +4,14 @@ import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from importlib.metadata import version
-from typing import Literal, TypeAlias, TypeVar
+from typing import Literal, TypeAlias, TypeVar, cast
 
-from fivegate.gates import effect
+from fivegate.gates import chain, effect
 from fivegate.gates.catalog import Catalog, Contract, Unusable
-from fivegate.gates.command import Unbuildable
+from fivegate.gates.command import Unbuildable, canonical
 from fivegate.gates.envelope import open_envelope
 from fivegate.gates.structure import Structure
-from fivegate.gates.verdict import Inquiry, Verdict, rejected
+from fivegate.gates.verdict import Findings, Inquiry, Verdict, rejected
 from fivegate.schemas.errors import describe_bug
 from fivegate.schemas.mistakes import suggestion
 from fivegate.schemas.outcome import REJECTION, Outcome, Reason
@@ -46,37 +46,41 @@ class Sitting:
         return self.conclude("structure", record, _guarded(record, self._judge_structure, record, alone))
 
     def judge(self, gate: RowGate, records: Sequence[Record], fetch: Fetch) -> list[Record | Outcome]:
-        """`fetch` is called once for the batch, and may raise `Unavailable`."""
-        inquiries = [self._late(record) or _guarded(record, self._ask, gate, record) for record in records]
-        needs = {key for inquiry in inquiries if isinstance(inquiry, Inquiry) for key in inquiry.needs}
-        rows = fetch(needs) if needs else {}
+        """`fetch` is called once for each round of the batch's inquiries, and may raise `Unavailable`."""
+        steps = [self._late(record) or _guarded(record, self._ask, gate, record) for record in records]
+        verdicts = resolve(records, steps, fetch)
         return [
-            self.conclude(
-                gate, record, _guarded(record, step.judge, rows) if isinstance(step, Inquiry) else step
-            )
-            for record, step in zip(records, inquiries, strict=True)
+            self.conclude(gate, record, verdict) for record, verdict in zip(records, verdicts, strict=True)
         ]
+
+    def judge_in_turn(
+        self, gates: Sequence[RowGate], results: list[Record | Outcome], fetch: Fetch
+    ) -> list[Record | Outcome]:
+        """Take the records among `results` through several gates. Each result keeps its place."""
+        for gate in gates:
+            judged = iter(self.judge(gate, [each for each in results if isinstance(each, Record)], fetch))
+            results = [next(judged) if isinstance(each, Record) else each for each in results]
+        return results
 
     def effect(
         self, records: Sequence[Record], held: Mapping[str, KeyEntry], window: timedelta
-    ) -> tuple[list[Outcome], dict[str, KeyEntry]]:
-        """Returns each record's outcome, and the keys that the batch takes."""
-        outcomes = []
+    ) -> tuple[list[Record | Outcome], dict[str, KeyEntry]]:
+        """Returns each record's result, and the keys that the batch takes."""
+        results = []
         taken: dict[str, KeyEntry] = {}
         for record in records:
             key = record.action_key
             holder = (taken.get(key) or held.get(key)) if key else None
             verdict = self._late(record) or _guarded(record, effect.judge, record, holder, self.now, window)
-            outcome = self.conclude("effect", record, verdict)
-            if isinstance(outcome, Record):
-                outcome = Outcome.of(outcome, "effect", "accepted")
-                if key:
-                    digest = verdict.used["command_digest"]
-                    taken[key] = KeyEntry(digest, record.id, record.arrival.origin, self.now)
-            elif holder and outcome.outcome == "duplicate":
-                outcome.duplicate_of = {"id": holder.id, "origin": holder.origin.to_json()}
-            outcomes.append(outcome)
-        return outcomes, taken
+            result = self.conclude("effect", record, verdict)
+            if isinstance(result, Record) and key:
+                taken[key] = KeyEntry(
+                    verdict.used["command_digest"], record.id, record.arrival.origin, self.now
+                )
+            elif isinstance(result, Outcome) and holder and result.outcome == "duplicate":
+                result.duplicate_of = {"id": holder.id, "origin": holder.origin.to_json()}
+            results.append(result)
+        return results, taken
 
     def conclude(
         self, gate: GateName, record: Record, verdict: Verdict, *, cut: bool = False
@@ -128,13 +132,19 @@ class Sitting:
 
     def _ask(self, gate: RowGate, record: Record) -> Inquiry | Verdict:
         contract = self.catalog.contract(record.envelope.contract)
+        if gate == "semantics" and contract.terms.follows:
+            return chain.ask(record, contract.terms.follows, lambda: contract.semantics.ask(record, self.now))
         if gate == "semantics":
             return contract.semantics.ask(record, self.now)
         if gate == "evidence":
             return contract.evidence.ask(record, self.now)
         variables = contract.semantics.recall(record, self.now)
         variables["command"] = contract.command.build(variables)
-        return self.catalog.policy(contract.terms.policy).ask(record, variables)
+        findings: Findings = {
+            "command": canonical(variables["command"]),
+            "plan": contract.planner.plan(variables),
+        }
+        return self.catalog.policy(contract.terms.policy).ask(record, variables, findings)
 
     def _late(self, record: Record) -> Verdict | None:
         deadline = record.envelope.deadline
@@ -142,6 +152,16 @@ class Sitting:
             return None
         reason = Reason("deadline_passed", "", f"the deadline was {format_time(deadline)}")
         return Verdict({}, [reason], "expired")
+
+
+def resolve(records: Sequence[Record], steps: list[Inquiry | Verdict], fetch: Fetch) -> list[Verdict]:
+    """Answer each record's inquiries, with one fetch a round for all of them."""
+    while waiting := [(index, step) for index, step in enumerate(steps) if isinstance(step, Inquiry)]:
+        needs = {key for _, inquiry in waiting for key in inquiry.needs}
+        rows = fetch(needs) if needs else {}
+        for index, inquiry in waiting:
+            steps[index] = _guarded(records[index], inquiry.judge, rows)
+    return cast(list[Verdict], steps)
 
 
 def _guarded(record: Record, step: Callable[..., _T], *arguments: object) -> _T | Verdict:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
-from fivegate.gates.command import canonical
+from fivegate.gates.approval import Approval
 from fivegate.gates.expressions import Message, Scope, Variables, evaluate
 from fivegate.gates.lookups import Asked, Lookups, describe_non_boolean
 from fivegate.gates.variables import TRUSTED
@@ -32,15 +32,19 @@ class Policy:
         self._deny = _Tier("deny", terms.deny, scope)
         self._review = _Tier("review", terms.review, scope)
         self._allow = _Tier("allow", terms.allow, scope)
+        with at("approval"):
+            self.approval = Approval(terms.approval, shapes, tables)
         self._used = {"policy": self.name, "revision": self.revision, "policy_digest": digest_json(document)}
 
-    def ask(self, record: Record, variables: Variables) -> Inquiry:
-        """`variables` holds the command, which the record takes in its canonical form."""
+    def ask(self, record: Record, variables: Variables, findings: Findings) -> Inquiry:
+        """`variables` and `findings` both hold the command."""
         asked = self._lookups.ask(variables)
         needs = [key for key in asked if isinstance(key, RowKey) and key not in record.rows]
-        return Inquiry(needs, partial(self._judge, record, variables, asked))
+        return Inquiry(needs, partial(self._judge, record, variables, findings, asked))
 
-    def _judge(self, record: Record, variables: Variables, asked: list[Asked], fetched: Rows) -> Verdict:
+    def _judge(
+        self, record: Record, variables: Variables, findings: Findings, asked: list[Asked], fetched: Rows
+    ) -> Verdict | Inquiry:
         # A row that an earlier gate judged is the row here too, even if the table has moved on.
         rows = {
             key: record.rows[key] if key in record.rows else fetched.get(key)
@@ -50,14 +54,18 @@ class Policy:
         digests: list[JsonObject] = []
         failures = self._lookups.answer(asked, rows, variables, digests)
         used = {**self._used, "rows": digests}
-        findings: Findings = {"command": canonical(variables["command"])}
 
         if denials := list(failures.values()) or self._deny.matches(variables):
             return Verdict(used, denials, None, findings)
-        if doubts := self._review.matches(variables):
-            return Verdict(used, doubts, None if _faults(doubts) else "review", findings)
+        doubts = self._review.matches(variables)
+        if _faults(doubts):
+            return Verdict(used, doubts, None, findings)
+        if doubts:
+            return self.approval.consult(record, variables, Verdict(used, doubts, "review", findings))
         grants = self._allow.matches(variables, explain=False)
-        return Verdict(used, _faults(grants) if grants else [_BY_DEFAULT], None, findings)
+        verdict = Verdict(used, _faults(grants) if grants else [_BY_DEFAULT], None, findings)
+        # A denial is carried out by a replay, which must not pass because the policy has since relaxed.
+        return self.approval.consult(record, variables, verdict) if record.arrival.replay_of else verdict
 
 
 class _Tier:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
+from fivegate.schemas.effect import Plan
 from fivegate.schemas.outcome import OutcomeName, Reason
 from fivegate.schemas.tables import Row, RowKey, Rows
 from fivegate.schemas.values import Json, JsonObject
@@ -16,6 +17,7 @@ class Findings(TypedDict, total=False):
     repairs: Sequence[JsonObject]
     rows: Mapping[RowKey, Row | None]
     command: Json
+    plan: Plan | None
 
 
 @dataclass(slots=True)
@@ -31,10 +33,17 @@ class Verdict:
 
 @dataclass(slots=True)
 class Inquiry:
-    """The rows that a record needs, and the judgement that waits for them."""
+    """The rows that a record needs, and the judgement that waits for them. It may ask for more."""
 
     needs: Sequence[RowKey]
-    judge: Callable[[Rows], Verdict]
+    judge: Callable[[Rows], "Verdict | Inquiry"]
+
+
+def then(step: Verdict | Inquiry, next_step: Callable[[Verdict], Verdict | Inquiry]) -> Verdict | Inquiry:
+    """Go on from a step's verdict, however many rounds of rows it takes to reach it."""
+    if isinstance(step, Verdict):
+        return next_step(step)
+    return Inquiry(step.needs, lambda rows: then(step.judge(rows), next_step))
 
 
 def rejected(code: str, message: str, path: str = "") -> Verdict:

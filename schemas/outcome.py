@@ -1,7 +1,7 @@
 """The one answer that every record gets."""
 
 import re
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self, get_args
@@ -64,6 +64,9 @@ class Original:
         text, base64 = _spell(kept) if keep != 0 else (None, None)
         return cls(digest(data), len(data), text, base64, whole=len(kept) == len(data))
 
+    def to_bytes(self) -> bytes:
+        return self.text.encode() if self.text is not None else b64decode(self.base64 or "")
+
 
 @dataclass(slots=True)
 class Outcome:
@@ -75,10 +78,12 @@ class Outcome:
     tenant: str | None
     actor: str | None
     intent: str | None
+    supersedes: str | None
     release: str | None
     language: str | None
     channel: str | None
     origin: Origin
+    replay_of: str | None
     key: str | None
     key_base64: str | None
     payload: Json
@@ -89,6 +94,8 @@ class Outcome:
     submission: Original
     duplicate_of: JsonObject | None = None
     receipt: JsonObject | None = None
+    # Set where the ledger gave the outcome.
+    ledger: JsonObject | None = None
 
     @classmethod
     def of(
@@ -114,10 +121,12 @@ class Outcome:
             tenant=envelope.tenant,
             actor=envelope.actor,
             intent=envelope.intent,
+            supersedes=envelope.supersedes,
             release=envelope.release,
             language=envelope.language,
             channel=envelope.channel,
             origin=arrival.origin,
+            replay_of=arrival.replay_of,
             key=key,
             key_base64=key_base64,
             payload=record.payload,

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple, get_args
 
+from fivegate.schemas.effect import Plan
 from fivegate.schemas.submission import Envelope
 from fivegate.schemas.tables import Row, RowKey
-from fivegate.schemas.values import Json, JsonObject
+from fivegate.schemas.values import Json, JsonObject, digest
 
 GateName = Literal["structure", "semantics", "evidence", "policy", "effect"]
 GATES: tuple[GateName, ...] = get_args(GateName)
@@ -61,11 +62,16 @@ class Record:
     command: Json = None
     trail: list[JsonObject] = field(default_factory=list)
     # How the command is to be carried out, if the contract names a system of record.
-    plan: JsonObject | None = None
+    plan: Plan | None = None
 
     @property
     def id(self) -> str:
         return self.envelope.id or str(self.arrival.origin)
+
+    @property
+    def review_key(self) -> str:
+        """What a reviewer's decision is filed under. With no intent, it holds for these very bytes."""
+        return self.action_key or digest(self.arrival.value)
 
 
 class KeyEntry(NamedTuple):

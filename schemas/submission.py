@@ -58,7 +58,11 @@ class Envelope(Model):
 
     @property
     def action_key(self) -> str | None:
-        """The version is left out, so that a retry under a newer contract is still a repeat."""
         if self.contract is None or self.intent is None:
             return None
-        return digest_json([self.tenant, self.contract.partition("@")[0], self.intent])
+        return action_key(self.tenant, self.contract, self.intent)
+
+
+def action_key(tenant: str | None, contract: str, intent: str) -> str:
+    """The contract's version is left out, so that a retry under a newer one is still a repeat."""
+    return digest_json([tenant, contract.partition("@")[0], intent])

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import psycopg
 import sqlalchemy
 from psycopg.conninfo import make_conninfo
-from sqlalchemy import URL, Engine, NullPool
+from sqlalchemy import URL, Engine, NullPool, QueuePool
 from sqlalchemy.exc import ArgumentError
 
 from fivegate.schemas.errors import SetupError
@@ -41,14 +41,17 @@ def locate(text: str, root: Path, what: str) -> Location:
     )
 
 
-def sqlite_engine(path: Path, mode: str, *, busy_seconds: float = CONNECT_SECONDS) -> Engine:
+def sqlite_engine(path: Path, mode: str, *, pooled: bool = False) -> Engine:
     """`mode` is SQLite's: ro, rw, or rwc to create the file."""
 
     def connect() -> sqlite3.Connection:
-        return sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True, timeout=busy_seconds)
+        return sqlite3.connect(
+            f"{path.as_uri()}?mode={mode}", uri=True, timeout=CONNECT_SECONDS, check_same_thread=False
+        )
 
-    # No pool: connecting is cheap, and a kept connection would go on using a replaced file.
-    return sqlalchemy.create_engine("sqlite://", creator=connect, poolclass=NullPool, hide_parameters=True)
+    # A kept connection saves a checkpoint at each close, but would go on using a replaced file.
+    pool = QueuePool if pooled else NullPool
+    return sqlalchemy.create_engine("sqlite://", creator=connect, poolclass=pool, hide_parameters=True)
 
 
 def postgres_engine(url: URL, *, read_only: bool = False, connections: int = 5) -> Engine:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,13 +10,14 @@ from pathlib import Path
 import orjson
 
 from fivegate.gates import strict_json
-from fivegate.gates.catalog import Contract
+from fivegate.gates.catalog import Catalog, Contract
 from fivegate.gates.policy import Policy
+from fivegate.schemas.contract import ContractTerms
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import Mistake, at, suggestion, validated
 from fivegate.schemas.policy import ALLOW_EVERYONE
 from fivegate.schemas.settings import Settings
-from fivegate.schemas.values import Json
+from fivegate.schemas.values import Json, JsonObject
 from fivegate.schemas.yaml_text import Parsed, YamlError, parse_yaml
 from fivegate.store.tables import Tables
 
@@ -32,23 +33,37 @@ class Definitions:
     contracts: list[Contract]
     policies: list[Policy]
 
+    def catalog(self) -> Catalog:
+        catalog = Catalog()
+        catalog.contracts.update((contract.terms.name, contract) for contract in self.contracts)
+        for policy in self.policies:
+            catalog.add_policy(policy.name, policy.revision, policy)
+        return catalog
+
 
 def read_settings(root: Path) -> Settings:
     """A project needs no settings file, but its folder must exist."""
     if not root.is_dir():
         raise SetupError(f"{root} is not a folder")
-    paths = [path for path in _yaml_files(root) if path.stem.lower() == "fivegate"]
-    if len(paths) > 1:
-        raise SetupError(f"{paths[0]} and {paths[1]} both hold settings; keep one")
-    path = paths[0] if paths else root / SETTINGS_FILE
-    parsed = _read_yaml(path) if paths else Parsed(None, {})
+    path, parsed = _settings_file(root)
     with _placed(path, parsed):
-        settings = validated(Settings, _with_variables(parsed.value or {}))
+        document = parsed.value or {}
+        if isinstance(document, dict):
+            # Only the reconciler reaches systems of record, so only it needs their secrets.
+            document = _with_variables({**document, "systems": {}}) | {"systems": document.get("systems", {})}
+        settings = validated(Settings, document)
     kafka = settings.kafka.model_copy(
         update={"servers": os.environ.get("FIVEGATE_KAFKA") or settings.kafka.servers}
     )
     database = os.environ.get("FIVEGATE_DATABASE") or settings.database
     return settings.model_copy(update={"kafka": kafka, "database": database})
+
+
+@contextmanager
+def system_options(root: Path, settings: Settings, name: str) -> Iterator[JsonObject]:
+    """An adapter's options with their variables filled in. Its mistakes get their file and line."""
+    with _placed(*_settings_file(root)), at("systems", name):
+        yield _with_variables(settings.systems[name].options)
 
 
 def read_definitions(root: Path, settings: Settings) -> Definitions:
@@ -77,8 +92,14 @@ def read_definitions(root: Path, settings: Settings) -> Definitions:
             with _placed(path, parsed):
                 hint = suggestion(name, [*newest, ALLOW_EVERYONE])
                 raise Mistake(f"there is no policies/{name}.yaml{hint}", "policy")
-        contracts.append(contract)
-    return Definitions(contracts, [policy for policy, _, _ in policies.values()])
+        contracts.append((contract, path, parsed))
+    by_name = {contract.terms.name: contract.terms for contract, _, _ in contracts}
+    for contract, path, parsed in contracts:
+        with _placed(path, parsed), at("effect"):
+            _check_effect(contract.terms, by_name, settings)
+    return Definitions(
+        [contract for contract, _, _ in contracts], [policy for policy, _, _ in policies.values()]
+    )
 
 
 def state_folder(root: Path) -> Path:
@@ -92,8 +113,12 @@ def state_folder(root: Path) -> Path:
     return folder
 
 
+def database_url(settings: Settings) -> str:
+    return settings.database or f"sqlite:///{STATE_FOLDER}/fivegate.db"
+
+
 def open_tables(root: Path, settings: Settings) -> Tables:
-    return Tables(settings.tables, root, settings.database or f"sqlite:///{STATE_FOLDER}/fivegate.db")
+    return Tables(settings.tables, root, database_url(settings))
 
 
 def read_schema(path: Path) -> Json:
@@ -126,6 +151,25 @@ def placed_in_schema(path: Path, prefix: tuple[str, ...]) -> Iterator[None]:
             lines = Parsed(None, {})
         with _placed(path, lines):
             raise
+
+
+def _settings_file(root: Path) -> tuple[Path, Parsed]:
+    paths = [path for path in _yaml_files(root) if path.stem.lower() == "fivegate"]
+    if len(paths) > 1:
+        raise SetupError(f"{paths[0]} and {paths[1]} both hold settings; keep one")
+    return (paths[0], _read_yaml(paths[0])) if paths else (root / SETTINGS_FILE, Parsed(None, {}))
+
+
+def _check_effect(terms: ContractTerms, contracts: Mapping[str, ContractTerms], settings: Settings) -> None:
+    system, then = terms.effect.system, terms.effect.then
+    if system is not None and system not in settings.systems:
+        raise Mistake(
+            f"{SETTINGS_FILE} declares no system '{system}'{suggestion(system, settings.systems)}", "system"
+        )
+    if then is not None and then not in contracts:
+        raise Mistake(f"there is no contract {then}{suggestion(then, contracts)}", "then")
+    if then is not None and contracts[then].follows != terms.id:
+        raise Mistake(f"{then} must say 'follows: {terms.id}', or any producer could submit to it", "then")
 
 
 def _read_contract(path: Path, settings: Settings) -> tuple[Contract, Parsed]:
@@ -204,6 +248,8 @@ def _with_variables(value: Json) -> Json:
             with at(key):
                 filled[key] = _with_variables(item)
         return filled
+    if isinstance(value, list):
+        return [_with_variables(item) for item in value]
     return _VARIABLE.sub(_variable, value) if isinstance(value, str) else value
 
 

@@ -1,14 +1,17 @@
 """A project's reference tables behind one call, whether they are files or queries."""
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from fivegate.schemas.errors import SetupError
+from fivegate.schemas.own_tables import DECISIONS, FOLLOW_UPS
 from fivegate.schemas.tables import RowKey, Rows, TableSettings
 from fivegate.store.csv_table import CsvTable
 
 if TYPE_CHECKING:
+    from fivegate.store.own_rows import OwnRows
     from fivegate.store.sql_table import Databases
 
 
@@ -31,14 +34,25 @@ class Tables:
             by_table.setdefault(key.table, []).append(key)
         rows: Rows = {}
         for name, its_keys in by_table.items():
+            if name in (DECISIONS, FOLLOW_UPS):
+                rows |= self._own_rows.fetch(its_keys)
+                continue
             if name not in self._tables:
                 raise SetupError(f"table '{name}' is not declared; add it to 'tables' in the settings")
             rows |= self._tables[name].fetch(its_keys)
         return rows
 
     def close(self) -> None:
+        if "_own_rows" in vars(self):
+            self._own_rows.close()
         if self._databases is not None:
             self._databases.close()
+
+    @cached_property
+    def _own_rows(self) -> "OwnRows":
+        from fivegate.store.own_rows import OwnRows
+
+        return OwnRows(self._default_database, self._root)
 
     def _open(self, name: str, settings: TableSettings) -> _Table:
         if settings.csv is not None:

@@ -6,7 +6,15 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import (
+    Consumer,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    Producer,
+    TopicCollection,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from fivegate.schemas.errors import FivegateError, SetupError, Unavailable
@@ -15,9 +23,11 @@ from fivegate.schemas.settings import Settings
 
 REQUEST_SECONDS = 10
 
-RAW, KEYS, CONTRACTS, COMMANDS = "raw", "keys", "contracts", "commands"
+RAW, KEYS, CONTRACTS, COMMANDS, CURSOR = "raw", "keys", "contracts", "commands", "cursor"
 PASSED: dict[GateName, str] = {gate: f"passed.{gate}" for gate in GATES[:-1]}
 INPUT: dict[GateName, str] = dict(zip(GATES, (RAW, *PASSED.values()), strict=True))
+# The reconciler's two groups, and what each reads.
+LEDGER_INPUT = {"reconcile": COMMANDS, "reviews": "review"}
 
 _TOO_SMALL = (
     "a topic or broker takes smaller records than it must; `fivegate publish` restores its topics' limits"
@@ -136,6 +146,19 @@ class Cluster:
             # This client would go on asking the partition's old leader, under its old epoch.
             del self.admin
             raise fault(exception.args[0]) from None
+
+    def topic_id(self, topic: str) -> str:
+        """Unlike its name, this differs once a topic has been deleted and made again."""
+        name = self.name(topic)
+        futures = self.admin.describe_topics(TopicCollection([name]), request_timeout=REQUEST_SECONDS)
+        with kafka_faults():
+            return str(futures[name].result().topic_id)
+
+    def members(self, group: str) -> int:
+        name = self.name(group)
+        futures = self.admin.describe_consumer_groups([name], request_timeout=REQUEST_SECONDS)
+        with kafka_faults():
+            return len(futures[name].result().members)
 
     def _config(self, defaults: dict[str, Any], required: dict[str, Any]) -> dict[str, Any]:
         return {

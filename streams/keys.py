@@ -6,12 +6,12 @@ from contextlib import closing
 from datetime import datetime
 from itertools import islice
 
-from confluent_kafka import KafkaError, Message, TopicCollection, murmur2
+from confluent_kafka import KafkaError, Message, murmur2
 
 from fivegate.schemas.errors import Unavailable
 from fivegate.schemas.record import KeyEntry
 from fivegate.streams import wire
-from fivegate.streams.cluster import KEYS, REQUEST_SECONDS, Cluster, Partition, kafka_faults
+from fivegate.streams.cluster import KEYS, Cluster, Partition
 from fivegate.streams.key_file import KeyFile
 from fivegate.streams.reader import Reader, offset_of, partition_of
 from fivegate.streams.transactions import Write
@@ -42,15 +42,18 @@ class Keys:
         """Only for keys whose partitions this worker owns. Raises `Unavailable` until they are restored."""
         keys = [key.encode() for key in action_keys]
         self._restore({owner(key, self._partitions) for key in keys} - self._restored)
-        return {key.decode(): wire.decode_key(entry) for key, entry in self._file.get(keys).items()}
+        return {key.decode(): wire.decode_key(entry) for key, entry in self._file.get(keys).items() if entry}
 
-    def stage(self, taken: Mapping[str, KeyEntry], now: datetime) -> list[Write]:
+    def stage(self, changes: Mapping[str, KeyEntry | None], now: datetime) -> list[Write]:
+        """None releases a key: a tombstone in the topic, and an empty entry in the file."""
         now_ms = wire.to_milliseconds(now)
         self._expire_before_ms = wire.to_milliseconds(now - self._cluster.settings.key_retention)
-        self._staged = [(key.encode(), wire.encode_key(entry), now_ms) for key, entry in taken.items()]
+        self._staged = [
+            (key.encode(), wire.encode_key(entry) if entry else b"", now_ms) for key, entry in changes.items()
+        ]
         self._delivered = {}
         return [
-            Write(self._topic, key, entry, None, owner(key, self._partitions), self._on_delivery)
+            Write(self._topic, key, entry or None, None, owner(key, self._partitions), self._on_delivery)
             for key, entry, _ in self._staged
         ]
 
@@ -67,7 +70,7 @@ class Keys:
         partitions = [Partition(self._topic, number) for number in numbers]
         if not partitions:
             return
-        self._file.belong_to(self._topic_id())
+        self._file.belong_to(self._cluster.topic_id(KEYS))
         ends = self._cluster.offsets(partitions)
         if any(self._file.checkpoint(partition.number) > ends[partition] for partition in partitions):
             self._file.clear()
@@ -86,10 +89,3 @@ class Keys:
                     raise Unavailable(f"restoring {self._topic}, with about {left} keys to go")
         self._file.put((), {partition.number: end for partition, end in ends.items()})
         self._restored.update(partition.number for partition in partitions)
-
-    def _topic_id(self) -> str:
-        futures = self._cluster.admin.describe_topics(
-            TopicCollection([self._topic]), request_timeout=REQUEST_SECONDS
-        )
-        with kafka_faults():
-            return str(futures[self._topic].result().topic_id)

@@ -8,9 +8,8 @@ import orjson
 from confluent_kafka.admin import OffsetSpec
 
 from fivegate.schemas.outcome import OUTCOMES
-from fivegate.schemas.record import GateName
 from fivegate.streams import wire
-from fivegate.streams.cluster import INPUT, REQUEST_SECONDS, Cluster, kafka_faults
+from fivegate.streams.cluster import Cluster
 from fivegate.streams.reader import Reader
 from fivegate.streams.topics import committed_offsets
 
@@ -22,20 +21,15 @@ class GateProgress(NamedTuple):
     lag: int
 
 
-def gate_progress(cluster: Cluster, reader: Reader, gate: GateName) -> GateProgress:
-    partitions = cluster.partitions([INPUT[gate]])
-    starts = cluster.offsets(partitions, OffsetSpec.earliest()) | committed_offsets(cluster, gate)
+def gate_progress(cluster: Cluster, reader: Reader, group: str, topic: str) -> GateProgress:
+    partitions = cluster.partitions([topic])
+    starts = cluster.offsets(partitions, OffsetSpec.earliest()) | committed_offsets(cluster, group)
     ends = cluster.offsets(partitions)
     lag = sum(end - starts[partition] for partition, end in ends.items())
     if lag < _COUNT_EXACTLY_BELOW:
         # Transaction markers take up offsets too, so an idle gate would seem to be behind.
         lag = sum(1 for _ in reader.read({partition: starts[partition] for partition in ends}, ends))
-    group = cluster.name(gate)
-    with kafka_faults():
-        described = cluster.admin.describe_consumer_groups([group], request_timeout=REQUEST_SECONDS)[
-            group
-        ].result()
-    return GateProgress(len(described.members), lag)
+    return GateProgress(cluster.members(group), lag)
 
 
 def count_outcomes(cluster: Cluster, reader: Reader, since: datetime) -> dict[str, Counter[str]]:

@@ -11,26 +11,31 @@ from fivegate.gates.catalog import Catalog
 from fivegate.gates.pipeline import Fetch, RowGate, Sitting
 from fivegate.gates.verdict import rejected
 from fivegate.schemas.outcome import REJECTION, Outcome, Reason
-from fivegate.schemas.record import Arrival, GateName, Origin, Record
+from fivegate.schemas.record import Arrival, GateName, KeyEntry, Origin, Record
 from fivegate.schemas.submission import Envelope
 from fivegate.streams import wire
-from fivegate.streams.cluster import PASSED, Cluster
+from fivegate.streams.cluster import COMMANDS, PASSED, Cluster
 from fivegate.streams.keys import Keys, owner
 from fivegate.streams.reader import offset_of, partition_of
 from fivegate.streams.registry import Registry
 from fivegate.streams.topics import LAYOUT, check_layout
 from fivegate.streams.transactions import Headers, Write
 
-_TRACEPARENT = re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
+REPLAY_HEADER = "fivegate-replay-of"
+
+_LABELS = {
+    "traceparent": re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}"),
+    REPLAY_HEADER: re.compile(rb"[\w.-]{1,249}:\d{1,10}:\d{1,19}"),
+}
 # For Kafka's framing, and for the labels and last trail entry of an outcome.
-_SLACK_BYTES = 65_536
+SLACK_BYTES = 65_536
 # An outcome spells the key in JSON, at up to two bytes for one, and has it as its own key too.
 _KEY_COPIES = 3
 _LAST_MILLISECOND = wire.to_milliseconds(datetime(9999, 1, 1, tzinfo=UTC))
 
 
 @dataclass
-class _GateStage:
+class GateStage:
     gate: GateName
     cluster: Cluster
     registry: Registry
@@ -41,13 +46,20 @@ class _GateStage:
     def committed(self) -> None:
         pass
 
-    def _decode(self, batch: Sequence[Message], sitting: Sitting) -> tuple[list[Record], list[Write]]:
+    def belongs(self, record: Record) -> bool:
+        return True
+
+    def decode(self, batch: Sequence[Message], sitting: Sitting) -> tuple[list[Record], list[Write]]:
         """Whatever is no record of ours still gets an outcome, so that it cannot block its partition."""
         records, writes = [], []
         for message in batch:
             try:
-                records.append(wire.decode(message.value() or b"", self.registry.entries.__getitem__))
+                record = wire.decode(message.value() or b"", self.registry.entries.__getitem__)
             except Exception:
+                record = None
+            if record is not None and self.belongs(record):
+                records.append(record)
+            else:
                 verdict = rejected("internal_error", f"fivegate did not write this to {message.topic()}")
                 stranger = Record(_arrival(message, sitting.now), Envelope())
                 writes.append(self._write(stranger, sitting.conclude(self.gate, stranger, verdict)))
@@ -58,7 +70,9 @@ class _GateStage:
         arrival = before.arrival if isinstance(before, Record) else before
         headers: Headers = [("traceparent", arrival.traceparent)] if arrival.traceparent else None
         key_bytes = len(arrival.key or b"")
-        room = self.cluster.settings.max_message_bytes - _SLACK_BYTES
+        room = self.cluster.settings.max_message_bytes - SLACK_BYTES
+        if isinstance(result, Record) and self.gate == "effect" and result.plan is None:
+            result = Outcome.of(result, "effect", "accepted")
         if isinstance(result, Outcome):
             value = result.to_json()
             if len(value) + key_bytes <= room:
@@ -66,19 +80,22 @@ class _GateStage:
         else:
             value = wire.encode(result)
             # With room to spare, so that `accepted` always fits once a key has been taken.
-            if len(value) + _KEY_COPIES * key_bytes + _SLACK_BYTES <= room:
+            # The effect gate adds only its own trail entry, and must pass on whatever has taken a key.
+            if self.gate == "effect" or len(value) + _KEY_COPIES * key_bytes + SLACK_BYTES <= room:
                 key = result.action_key.encode() if result.action_key else None
                 partition = -1
                 if key is not None and self.gate == "policy":
                     partition = owner(key, self.registry.entries[LAYOUT]["effect"])
-                return Write(self.cluster.name(PASSED[self.gate]), key, value, headers, partition)
+                return Write(
+                    self.cluster.name(PASSED.get(self.gate, COMMANDS)), key, value, headers, partition
+                )
         return self._too_large(arrival, result, len(value) + key_bytes)._replace(headers=headers)
 
     def _too_large(self, arrival: Arrival, result: Record | Outcome, size: int) -> Write:
         labels = result.envelope if isinstance(result, Record) else result
         names = ("id", "contract", "tenant", "actor", "intent", "release", "language", "channel")
         envelope = Envelope.model_construct(**{name: getattr(labels, name) for name in names})
-        key = arrival.key if len(arrival.key or b"") < _SLACK_BYTES else None
+        key = arrival.key if len(arrival.key or b"") < SLACK_BYTES else None
         trail = [{"gate": entry["gate"], "at": entry["at"]} for entry in result.trail]
         record = Record(arrival._replace(key=key), envelope, result.action_key, trail=trail)
         reason = Reason(
@@ -88,7 +105,7 @@ class _GateStage:
         return Write(self.cluster.name(outcome.outcome), key, outcome.to_json())
 
 
-class StructureStage(_GateStage):
+class StructureStage(GateStage):
     def process(self, batch: Sequence[Message]) -> list[Write]:
         sitting = Sitting(self.registry.catalog(), datetime.now(UTC))
         limit = self.cluster.settings.max_submission_bytes
@@ -97,18 +114,18 @@ class StructureStage(_GateStage):
 
 
 @dataclass
-class RowStage(_GateStage):
+class RowStage(GateStage):
     gate: RowGate
     fetch: Fetch
 
     def process(self, batch: Sequence[Message]) -> list[Write]:
         sitting = Sitting(self.registry.catalog(), datetime.now(UTC))
-        records, writes = self._decode(batch, sitting)
+        records, writes = self.decode(batch, sitting)
         return writes + list(map(self._write, records, sitting.judge(self.gate, records, self.fetch)))
 
 
 @dataclass
-class EffectStage(_GateStage):
+class EffectStage(GateStage):
     keys: Keys
 
     def assigned(self, partitions: Sequence[int]) -> None:
@@ -119,10 +136,22 @@ class EffectStage(_GateStage):
         # For the schemas of other releases.
         self.registry.catch_up()
         sitting = Sitting(Catalog(), datetime.now(UTC))
-        records, writes = self._decode(batch, sitting)
-        held = self.keys.held({record.action_key for record in records if record.action_key})
-        outcomes, taken = sitting.effect(records, held, self.cluster.settings.key_window)
-        return writes + list(map(self._write, records, outcomes)) + self.keys.stage(taken, sitting.now)
+        releases = [wire.decode_release(message.value() or b"") for message in batch]
+        records, writes = self.decode(
+            [each for each, it in zip(batch, releases, strict=True) if not it], sitting
+        )
+        released = [release for release in releases if release]
+        held = self.keys.held(
+            {key for key, _ in released} | {each.action_key for each in records if each.action_key}
+        )
+        # Releases go first: one is already true, so also for the records before it in the batch.
+        freed: dict[str, KeyEntry | None] = {}
+        for key, origin in released:
+            if key in held and held[key].origin == origin:
+                del held[key]
+                freed[key] = None
+        results, taken = sitting.effect(records, held, self.cluster.settings.key_window)
+        return writes + list(map(self._write, records, results)) + self.keys.stage(freed | taken, sitting.now)
 
     def committed(self) -> None:
         self.keys.committed()
@@ -135,15 +164,17 @@ def _arrival(message: Message, now: datetime) -> Arrival:
         wire.from_milliseconds(milliseconds) if 0 <= milliseconds < _LAST_MILLISECOND else now,
         message.value() or b"",
         message.key(),
-        _traceparent(message),
+        *_labels(message),
     )
 
 
-def _traceparent(message: Message) -> str | None:
+def _labels(message: Message) -> list[str | None]:
     try:
         headers = dict(message.headers() or ())
     except (UnicodeDecodeError, SystemError):
         # The library cannot list headers if any one's name is not UTF-8.
-        return None
-    value = headers.get("traceparent")
-    return value.decode() if isinstance(value, bytes) and _TRACEPARENT.fullmatch(value) else None
+        headers = {}
+    return [
+        value.decode() if isinstance(value := headers.get(name), bytes) and form.fullmatch(value) else None
+        for name, form in _LABELS.items()
+    ]

@@ -14,6 +14,7 @@ from fivegate.streams import wire
 from fivegate.streams.cluster import (
     COMMANDS,
     CONTRACTS,
+    CURSOR,
     INPUT,
     KEYS,
     RAW,
@@ -67,9 +68,9 @@ def check_layout(cluster: Cluster, layout: dict[str, int]) -> None:
             )
 
 
-def committed_offsets(cluster: Cluster, gate: GateName) -> dict[Partition, int]:
+def committed_offsets(cluster: Cluster, group: str) -> dict[Partition, int]:
     """Partitions with no committed offset are left out."""
-    request = [ConsumerGroupTopicPartitions(cluster.name(gate))]
+    request = [ConsumerGroupTopicPartitions(cluster.name(group))]
     (future,) = cluster.admin.list_consumer_group_offsets(request, request_timeout=REQUEST_SECONDS).values()
     with kafka_faults():
         found = future.result().topic_partitions
@@ -84,6 +85,7 @@ def _needs(cluster: Cluster) -> dict[str, _Needs]:
         # A producer's own timestamps could expire its records at once.
         RAW: common | {"message.timestamp.type": "LogAppendTime"},
         CONTRACTS: common | {"retention.ms": -1, "retention.bytes": -1},
+        CURSOR: {"cleanup.policy": "compact"},
         KEYS: {
             "cleanup.policy": "compact,delete",
             "retention.ms": retention,
@@ -98,9 +100,9 @@ def _create(cluster: Cluster, needs: dict[str, _Needs], existing: dict[str, int]
         return
     kafka = cluster.settings.kafka
     keyed = next((existing[topic] for topic in _KEYED if topic in existing), kafka.partitions)
-    counts = {CONTRACTS: 1} | dict.fromkeys(_KEYED, keyed)
+    counts = {CONTRACTS: 1, CURSOR: 1} | dict.fromkeys(_KEYED, keyed)
     # Only closed segments are compacted or deleted.
-    extras = {KEYS: {"segment.ms": _DAY_MS}}
+    extras = {topic: {"segment.ms": _DAY_MS} for topic in (KEYS, CURSOR)}
     topics = [
         NewTopic(
             cluster.name(topic),

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 import orjson
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
+from fivegate.schemas.errors import Unavailable
 from fivegate.streams.cluster import Cluster, Partition
 
 # A killed writer blocks its readers for this long, unless it comes back under the same id.
@@ -21,7 +22,7 @@ Headers: TypeAlias = list[tuple[str, str | bytes | None]] | None
 class Write(NamedTuple):
     topic: str
     key: bytes | None
-    value: bytes
+    value: bytes | None
     headers: Headers = None
     # -1 leaves it to the key.
     partition: int = -1
@@ -40,6 +41,9 @@ class Transactions:
     ) -> None:
         """`membership` must date from the assignment that the batch was read under: it is the only fence."""
         self._producer.poll(0)
+        if self._doubted and not next_offsets:
+            # With no offsets the epoch is the only fence, and a new one would hide a rival's writes.
+            raise Unavailable("Kafka: a request went unanswered")
         if self._doubted:
             doubted, self._producer = self._producer, self._start()
             _discard(doubted)
@@ -48,7 +52,8 @@ class Transactions:
         for topic, key, value, headers, partition, on_delivery in writes:
             producer.produce(topic, value, key, partition, on_delivery=on_delivery, headers=headers)
         offsets = [TopicPartition(*partition, offset) for partition, offset in next_offsets.items()]
-        producer.send_offsets_to_transaction(offsets, membership, TRANSACTION_SECONDS / 3)
+        if offsets:
+            producer.send_offsets_to_transaction(offsets, membership, TRANSACTION_SECONDS / 3)
         producer.commit_transaction(TRANSACTION_SECONDS * 2 / 3)
         self._doubted |= time.monotonic() - began > _SLOW_COMMIT_SECONDS
 

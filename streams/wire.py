@@ -23,6 +23,7 @@ _FINGERPRINT = fingerprint(to_parsing_canonical_form(SCHEMA), "CRC-64-AVRO")
 # Avro's single-object encoding: a marker, and then the fingerprint of the writer's schema.
 _MARKER = b"\xc3\x01"
 _HEADER = _MARKER + bytes.fromhex(_FINGERPRINT)
+_RELEASE = b"release "
 _EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
 
 # Each release publishes its schema under this name, so that any other can read what it writes.
@@ -91,6 +92,22 @@ def decode(data: bytes, published: Callable[[str], Json]) -> Record:
         orjson.loads(fields["trail"]),
         orjson.loads(fields["plan"]),
     )
+
+
+def encode_release(record: Record) -> bytes:
+    """Tells the effect gate that this record's command had no effect, so its key is free again."""
+    return _RELEASE + orjson.dumps([record.action_key, record.arrival.origin])
+
+
+def decode_release(data: bytes) -> tuple[str, Origin] | None:
+    """None for anything else."""
+    try:
+        match orjson.loads(data.removeprefix(_RELEASE)) if data.startswith(_RELEASE) else None:
+            case [str(action_key), dict(origin)]:
+                return action_key, Origin(**origin)
+    except (ValueError, TypeError):
+        pass
+    return None
 
 
 def encode_key(entry: KeyEntry) -> bytes:

@@ -27,7 +27,7 @@ from fivegate.streams.topics import LAYOUT
 def run_worker(gate: GateName, root: Path, cluster: Cluster, stop: Stop) -> None:
     """Work until `stop`. The deployment must have been provisioned."""
     with ExitStack() as resources:
-        slot = resources.enter_context(_slot(files.state_folder(root) / "workers", gate))
+        slot = resources.enter_context(take_slot(root, gate))
         reader = resources.enter_context(Reader(cluster))
         registry = Registry(cluster, reader)
         Patience(stop).retry(registry.catch_up)
@@ -46,17 +46,14 @@ def run_worker(gate: GateName, root: Path, cluster: Cluster, stop: Stop) -> None
         else:
             tables = resources.enter_context(closing(files.open_tables(root, cluster.settings)))
             stage = RowStage(gate, cluster, registry, tables.fetch)
-        instance = cluster.settings.kafka.instance or _instance(slot)
-        Loop(
-            cluster, gate, INPUT[gate], partitions, cluster.name(f"{slot.name}.{instance}"), stage, stop
-        ).run()
+        Loop(cluster, gate, INPUT[gate], partitions, transactional_id(cluster, slot), stage, stop).run()
 
 
 @contextmanager
-def _slot(folder: Path, gate: GateName) -> Iterator[Path]:
+def take_slot(root: Path, role: str) -> Iterator[Path]:
     """The first folder that no live worker holds. A restart so takes over its predecessor's id and keys."""
     for number in count():
-        slot = folder / f"{gate}-{number}"
+        slot = files.state_folder(root) / "workers" / f"{role}-{number}"
         slot.mkdir(parents=True, exist_ok=True)
         with (slot / "lock").open("a") as lock:
             try:
@@ -67,12 +64,13 @@ def _slot(folder: Path, gate: GateName) -> Iterator[Path]:
             return
 
 
-def _instance(slot: Path) -> str:
+def transactional_id(cluster: Cluster, slot: Path) -> str:
     """The same after a restart, and different for every copy of the folder, here or on another host."""
     seed = slot / "id"
     if not seed.exists():
         seed.write_text(uuid.uuid4().hex)
-    return digest_json([socket.gethostname(), ascii(slot.resolve()), seed.read_text()])[:12]
+    place = digest_json([socket.gethostname(), ascii(slot.resolve()), seed.read_text()])[:12]
+    return cluster.name(f"{slot.name}.{cluster.settings.kafka.instance or place}")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fivegate.cli import check, demo, run, traffic
+from fivegate.cli import budget, check, demo, effects, review, run, traffic
 from fivegate.cli.options import ProjectOption
 from fivegate.cli.supervisor import CANNOT_RUN
 from fivegate.cli.terminal import err, plain
@@ -26,6 +26,9 @@ for command in (
     run.broker,
 ):
     app.command()(command)
+app.command("migrate")(run.migrate_database)
+for group in (review.app, effects.app, budget.app):
+    app.add_typer(group)
 
 
 def _show_version(asked: bool) -> None:

@@ -9,10 +9,10 @@ import typer
 from fivegate.cli import terminal
 from fivegate.cli.connect import connect, deploy, local_broker
 from fivegate.cli.options import ProjectOption, project_root
+from fivegate.cli.roles import RECONCILE, ROLES, check_systems, default_roles, migrate
 from fivegate.cli.supervisor import Supervisor
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import suggestion
-from fivegate.schemas.record import GATES
 from fivegate.schemas.settings import Settings
 from fivegate.store import files
 from fivegate.streams.local import LocalBroker
@@ -21,26 +21,31 @@ from fivegate.streams.stop import Patience, Stop
 log = logging.getLogger(__name__)
 
 RolesArgument = Annotated[
-    list[str] | None, typer.Argument(metavar="[ROLE]...", help=f"Any of: {', '.join(GATES)}. Default: all.")
+    list[str] | None, typer.Argument(metavar="[ROLE]...", help=f"Any of: {', '.join(ROLES)}. Default: all.")
 ]
 
 
 def run(context: typer.Context, roles: RolesArgument = None, project: ProjectOption = None) -> None:
-    """Create the topics, publish the project's contracts, and run the gates until stopped."""
+    """Create the topics, publish the project's contracts, and run the workers until stopped."""
     for role in roles or ():
-        if role not in GATES:
-            raise SetupError(f"there is no role '{role}'{suggestion(role, GATES)}")
+        if role not in ROLES:
+            raise SetupError(f"there is no role '{role}'{suggestion(role, ROLES)}")
     root = project_root(context, project)
     settings, definitions = _load(root)
+    roles = roles or default_roles(settings, definitions)
     terminal.log_to_stderr("run")
+    if RECONCILE in roles:
+        check_systems(root, settings)
     with connect(root, settings) as (cluster, broker):
         stop = Stop().on_signals()
         for name in Patience(stop).retry(lambda: deploy(cluster, definitions)) or ():
             log.info("Published %s", name)
+        if RECONCILE in roles and Patience(stop).retry(lambda: migrate(root, settings)):
+            log.info("Migrated the database")
         if stop.requested:
             return
-        with Supervisor(roles or GATES, root, cluster.servers) as supervisor:
-            log.info("Running %s, on Kafka at %s", ", ".join(roles or GATES), cluster.servers)
+        with Supervisor(roles, root, cluster.servers) as supervisor:
+            log.info("Running %s, on Kafka at %s", ", ".join(roles), cluster.servers)
             while not stop.requested:
                 supervisor.tend()
                 _require_running(broker, root)
@@ -55,6 +60,13 @@ def publish(context: typer.Context, project: ProjectOption = None) -> None:
     with connect(root, settings) as (cluster, _):
         published = deploy(cluster, definitions)
     terminal.out.print("\n".join(f"Published {name}" for name in published) or "Nothing new to publish")
+
+
+def migrate_database(context: typer.Context, project: ProjectOption = None) -> None:
+    """Create or upgrade fivegate's own tables. `fivegate run` does so too."""
+    root = project_root(context, project)
+    changed = migrate(root, files.read_settings(root))
+    terminal.out.print("Migrated the database" if changed else "The database is up to date")
 
 
 def broker(context: typer.Context, project: ProjectOption = None) -> None:

@@ -47,7 +47,7 @@ class Supervisor(AbstractContextManager["Supervisor"]):
         for index, (role, worker) in enumerate(zip(self._roles, self._workers, strict=True)):
             status = worker.poll()
             if status == CANNOT_RUN:
-                raise SetupError(f"the {role} gate has stopped, for the reason above")
+                raise SetupError(f"the {role} worker has stopped, for the reason above")
             if status is not None and time.monotonic() - self._started_at > _RESTART_SECONDS:
                 log.warning("The %s worker ended with status %d; starting another", role, status)
                 worker.communicate()

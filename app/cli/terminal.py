@@ -2,16 +2,20 @@
 
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 
+import orjson
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from fivegate.schemas.outcome import OUTCOMES
-from fivegate.schemas.values import JsonObject
+from fivegate.schemas.values import Json, JsonObject, format_time
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
+_WIDE = Console(markup=False, highlight=False, emoji=False, width=1000)
 
 # Control characters, line separators and the marks that reorder text.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -28,6 +32,8 @@ def colour(outcome: str) -> str:
 def show_outcome(outcome: JsonObject) -> None:
     name = outcome["outcome"]
     text = Text.assemble((f"{name:<19}", colour(name)), " ", plain(outcome["id"]))
+    if outcome.get("receipt"):
+        text += Text(plain(f"  → {outcome['receipt']['system']} {outcome['receipt']['id']}"), "dim")
     for reason in outcome["reasons"]:
         place = f" at {plain(reason['path'])}" if reason["path"] else ""
         text += Text.assemble("\n  ", (reason["code"], "bold"), place, ": ", plain(reason["message"]))
@@ -36,6 +42,37 @@ def show_outcome(outcome: JsonObject) -> None:
 
 def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{counts[name]} {name}" for name in OUTCOMES if counts.get(name)) or "no submissions"
+
+
+def show_json(values: Iterable[Json]) -> None:
+    for value in values:
+        print(orjson.dumps(value, option=orjson.OPT_UTC_Z).decode())
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:
+    """Numbers stand to the right. The first column is never cut, since people copy ids from it."""
+    rows = list(rows)
+    if not rows:
+        out.print(if_empty)
+        return
+    table = Table(box=None)
+    for index, heading in enumerate(headings):
+        is_number = any(isinstance(row[index], int | float) for row in rows)
+        table.add_column(
+            heading, justify="right" if is_number else "left", no_wrap=not index, overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(spell(cell)) for cell in row))
+    # A pipe has no width, and its reader wants a line for each row.
+    (out if out.is_terminal else _WIDE).print(table)
+
+
+def spell(value: object) -> str:
+    if isinstance(value, datetime):
+        return format_time(value.replace(microsecond=0))
+    if isinstance(value, dict | list):
+        return plain(orjson.dumps(value, option=orjson.OPT_UTC_Z).decode())
+    return "" if value is None else plain(str(value))
 
 
 class _OneLine(logging.Formatter):

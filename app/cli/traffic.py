@@ -1,7 +1,6 @@
 """`fivegate send`, `fivegate tail` and `fivegate status`."""
 
 import sys
-from datetime import UTC, datetime
 from itertools import chain, islice
 from typing import Annotated
 
@@ -14,15 +13,14 @@ from rich.text import Text
 from fivegate.cli import terminal
 from fivegate.cli.connect import connect, deploy
 from fivegate.cli.lines import read_lines
-from fivegate.cli.options import FileArgument, JsonOption, ProjectOption, project_root
+from fivegate.cli.options import FileArgument, JsonOption, ProjectOption, SinceOption, project_root, start_of
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import suggestion
 from fivegate.schemas.outcome import OUTCOMES
 from fivegate.schemas.record import GATES
-from fivegate.schemas.values import parse_duration
 from fivegate.store import files
 from fivegate.streams import progress, sender
-from fivegate.streams.cluster import RAW, Cluster
+from fivegate.streams.cluster import INPUT, LEDGER_INPUT, RAW, Cluster
 from fivegate.streams.reader import Reader
 
 OutcomesArgument = Annotated[list[str] | None, typer.Argument(metavar="[OUTCOME]...", help="Default: all.")]
@@ -74,18 +72,20 @@ def tail(
 
 def status(
     context: typer.Context,
-    since: Annotated[str, typer.Option(metavar="DURATION", help="How far back to count outcomes.")] = "24h",
+    since: SinceOption = "24h",
     as_json: JsonOption = False,
     project: ProjectOption = None,
 ) -> None:
     """Show each gate's workers and lag, and count recent outcomes."""
-    try:
-        start = datetime.now(UTC) - parse_duration(since)
-    except ValueError as error:
-        raise SetupError(f"--since {error}") from None
+    start = start_of(since)
     root = project_root(context, project)
     with connect(root, files.read_settings(root)) as (cluster, _), Reader(cluster) as reader:
-        gates = {gate: progress.gate_progress(cluster, reader, gate) for gate in GATES}
+        inputs = {str(gate): INPUT[gate] for gate in GATES}
+        if cluster.settings.systems:
+            inputs["reconcile"] = LEDGER_INPUT["reconcile"]
+        gates = {
+            group: progress.gate_progress(cluster, reader, group, topic) for group, topic in inputs.items()
+        }
         counts = progress.count_outcomes(cluster, reader, start)
     if as_json:
         totals = {outcome: reasons.total() for outcome, reasons in counts.items()}

@@ -19,3 +19,11 @@ tables:
     csv: tables/delegations.csv
     key: [actor, subject]
     columns: {actor: string, subject: string}
+
+systems:
+  cmms:
+    adapter: http
+    url: ${CMMS_URL}/work-orders
+    add: {external_ref: "{action_key}"}
+    ask: {url: "${CMMS_URL}/work-orders?external_ref={action_key}"}
+    concurrency: 64

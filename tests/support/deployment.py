@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -16,6 +17,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from fivegate.schemas.outcome import OUTCOMES
+from fivegate.schemas.record import GATES
 
 from support.maintenance import EXAMPLE, cases
 
@@ -36,12 +38,18 @@ def plain_submissions(count, seed):
 
 
 class Deployment:
-    def __init__(self, root, servers, example=EXAMPLE):
+    def __init__(self, root, servers, example=EXAMPLE, *, effects=False):
+        """Without `effects`, the maintenance example runs as the five gates alone."""
         self.root, self.servers = root, servers
         self.prefix = f"t{uuid.uuid4().hex[:8]}."
         self.environment = {k: v for k, v in os.environ.items() if k != "FIVEGATE_DATABASE"}
         self.environment["FIVEGATE_KAFKA"] = servers
         shutil.copytree(example, root, ignore=shutil.ignore_patterns(".*"))
+        if example == EXAMPLE and not effects:
+            self.edit("contracts/maintenance-triage/1.0.0/contract.yaml", "  system: cmms\n", "")
+            settings = root / "fivegate.yaml"
+            settings.write_text(settings.read_text().partition("systems:")[0])
+        self._default_roles = GATES if example == EXAMPLE and not effects else ()
         # Short sessions, so that the group notices a killed worker soon.
         self.configure(kafka={"prefix": self.prefix, "partitions": 2, "client": {"session.timeout.ms": 3000}})
         self.admin = AdminClient({"bootstrap.servers": servers, "log_level": 0})
@@ -61,6 +69,14 @@ class Deployment:
         assert old in path.read_text()
         path.write_text(path.read_text().replace(old, new))
 
+    def start_services(self, *arguments):
+        """Run the example's stand-ins, and take on the environment that they print."""
+        process = self.spawn(sys.executable, "services.py", *arguments, stdout=subprocess.PIPE)
+        words = shlex.split(process.stdout.readline().decode())
+        assert words[:1] == ["export"], self.log
+        self.environment |= dict(word.split("=", 1) for word in words[1:])
+        return process
+
     def command(self, *arguments, input=None, status=0):
         done = subprocess.run(
             [FIVEGATE, *map(str, arguments)],
@@ -75,11 +91,11 @@ class Deployment:
         return done
 
     def run(self, *roles):
-        return self.spawn(FIVEGATE, "run", *roles)
+        return self.spawn(FIVEGATE, "run", *(roles or self._default_roles))
 
-    def spawn(self, *command):
+    def spawn(self, *command, stdout=None):
         with (self.root / "log").open("ab") as log:
-            options = {"stdin": subprocess.PIPE, "stderr": log, "start_new_session": True}
+            options = {"stdin": subprocess.PIPE, "stdout": stdout, "stderr": log, "start_new_session": True}
             self._runs.append(subprocess.Popen(command, cwd=self.root, env=self.environment, **options))
         return self._runs[-1]
 

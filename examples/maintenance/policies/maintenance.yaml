@@ -25,3 +25,12 @@ review:
 allow:
   site_staff:
     when: staff.site == command.site
+
+approval:
+  lookups:
+    approver: {table: actors, key: reviewer}
+  when: >-
+    approver != null && approver.role == "supervisor" && approver.site == command.site
+    && (command.cost == null || command.cost.amount_minor <= approver.approval_limit_minor)
+  message: "{reviewer} is not a supervisor of {command.site} whose limit covers the cost"
+  expires: 24h

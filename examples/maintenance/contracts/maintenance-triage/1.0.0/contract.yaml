@@ -73,6 +73,7 @@ rules:
 policy: maintenance
 
 effect:
+  system: cmms
   command:
     tenant: tenant
     site: site.id

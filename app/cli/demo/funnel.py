@@ -36,7 +36,7 @@ class Funnel:
         return [each for each in self.outcomes if each["gate"] == gate and each["outcome"] != "accepted"]
 
     def is_complete(self) -> bool:
-        steps = sum(len(outcome["trail"]) for outcome in self.outcomes)
+        steps = sum(len({entry["gate"] for entry in outcome["trail"]}) for outcome in self.outcomes)
         return len(self.outcomes) >= self.total and self.reached.total() >= steps
 
     def __rich__(self) -> Table:
@@ -78,6 +78,29 @@ def explanations(funnel: Funnel) -> Group:
                 story.add_row(label, Text(plain(text)))
             parts.append(story)
     return Group(*parts, Text())
+
+
+def receipts(funnel: Funnel) -> Group:
+    """A few confirmed effects, and one of each kind that had something to overcome."""
+    confirmed = [each for each in funnel.outcomes if each["receipt"]]
+    if not confirmed:
+        return Group()
+    shown: dict[tuple[str, str], list[JsonObject]] = {}
+    for outcome in confirmed:
+        shown.setdefault((outcome["receipt"]["system"], _remark(outcome).partition(" by ")[0]), []).append(outcome)
+    table = Table(box=None, show_header=False)
+    for (system, remark), outcomes in sorted(shown.items()):
+        for outcome in outcomes[: 1 if remark else 3]:
+            receipt = Text(plain(f"{system} {outcome['receipt']['id']}"), "green")
+            table.add_row(Text(plain(outcome["intent"])), "→", receipt, Text(plain(_remark(outcome))))
+    return Group(Text(f"The systems of record confirmed {len(confirmed)} effects, for example:\n", "bold"), table, Text())
+
+
+def _remark(outcome: JsonObject) -> str:
+    if not outcome["receipt"]["answered"]:
+        return "reply lost; found by asking, not sent again"
+    decisions = [entry["decision"] for entry in outcome["trail"] if "decision" in entry]
+    return f"approved by {decisions[0]['reviewer']}" if decisions else ""
 
 
 def _story(outcome: JsonObject) -> Iterator[tuple[str, str]]:

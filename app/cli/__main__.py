@@ -1,0 +1,5 @@
+"""`python -m fivegate.cli` is `fivegate`."""
+
+from fivegate.cli.main import main
+
+main()

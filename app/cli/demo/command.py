@@ -1,0 +1,97 @@
+"""The demo from start to finish."""
+
+import logging
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated
+
+import orjson
+import typer
+from rich.live import Live
+from rich.text import Text
+
+from fivegate.cli.connect import deploy, local_broker
+from fivegate.cli.demo import funnel
+from fivegate.cli.demo.example import Example, example
+from fivegate.cli.roles import RECONCILE, default_roles, migrate
+from fivegate.cli.supervisor import Supervisor
+from fivegate.cli.terminal import out
+from fivegate.schemas.errors import SetupError, Unavailable
+from fivegate.schemas.outcome import OUTCOMES
+from fivegate.store import files
+from fivegate.streams import sender
+from fivegate.streams.cluster import INPUT, Cluster
+from fivegate.streams.reader import Reader, partition_of
+from fivegate.streams.wire import decode_release
+
+# Slow enough to watch.
+_SENDING_SECONDS = 4
+_PATIENCE_SECONDS = 120
+
+
+def demo(name: Annotated[str, typer.Argument(help="The example to run.")] = "maintenance") -> None:
+    """Run an example through the five gates, on a real broker of its own."""
+    with example(name) as project:
+        root, settings = project.root, files.read_settings(project.root)
+        definitions = files.read_definitions(root, settings)
+        for contract in definitions.contracts:
+            out.print(Text.assemble((contract.terms.name, "bold"), f"\n{contract.terms.description}\n"))
+        roles = default_roles(settings, definitions)
+        out.print("Starting Apache Kafka …")
+        with local_broker(root) as broker:
+            cluster = Cluster(broker.address, settings)
+            deploy(cluster, definitions)
+            if RECONCILE in roles:
+                migrate(root, settings)
+            project.prepare()
+            submissions = project.submissions()
+            out.print(f"Sending {len(submissions)} submissions through five consumer groups, at {broker.address}\n")
+            with Supervisor(roles, root, broker.address, logging.ERROR) as supervisor:
+                seen = _watch(cluster, supervisor, project, definitions, submissions)
+    out.print(funnel.explanations(seen), funnel.receipts(seen), sep="")
+    later = seen.total - len(submissions)
+    also = f", and each of the {later} that followed an approval or an effect," if later else ""
+    out.print(f"Each of the {len(submissions)} submissions{also} has exactly one outcome.")
+
+
+def _watch(
+    cluster: Cluster, supervisor: Supervisor, project: Example, definitions: files.Definitions, submissions: list[bytes]
+) -> funnel.Funnel:
+    # It loads the ledger, which other commands should not wait for.
+    from fivegate.cli.demo.reviewer import Reviewer
+
+    reviewer = Reviewer(project.root, cluster.settings, definitions.catalog(), project.script)
+    chained = {contract.terms.name for contract in definitions.contracts if contract.terms.effect.then}
+    seen, requests = funnel.Funnel(len(submissions)), set[str]()
+    gates = {cluster.name(topic): gate for gate, topic in INPUT.items()}
+    starts = dict.fromkeys(cluster.partitions([*INPUT.values(), *OUTCOMES]), 0)
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    with Reader(cluster) as reader, ThreadPoolExecutor(1) as pool, Live(seen, console=out, refresh_per_second=12):
+        sending = pool.submit(sender.send, cluster, _paced(submissions))
+        for message in reader.follow(starts):
+            supervisor.tend()
+            if message is None:
+                seen.total += 0 if reviewer.has_seen(requests) else reviewer.work()
+            elif gate := gates.get(partition_of(message).topic):
+                seen.reached[gate] += not decode_release(message.value() or b"")
+            else:
+                seen.outcomes.append(outcome := orjson.loads(message.value() or b""))
+                seen.total += outcome["outcome"] == "accepted" and outcome["contract"] in chained
+                if outcome["outcome"] == "review":
+                    requests.add(outcome["trail"][-1]["request"]["id"])
+            if seen.is_complete() and reviewer.has_seen(requests):
+                break
+            if time.monotonic() > deadline:
+                raise Unavailable(f"only {len(seen.outcomes)} of {seen.total} submissions got an outcome")
+        sending.result()
+    out.line()
+    if len({tuple(outcome["origin"].values()) for outcome in seen.outcomes}) != len(seen.outcomes):
+        raise SetupError("a submission got two outcomes, which is a fault in fivegate; please report it")
+    return seen
+
+
+def _paced(submissions: list[bytes]) -> Iterator[tuple[int, bytes]]:
+    for number, submission in enumerate(submissions, 1):
+        time.sleep(_SENDING_SECONDS / len(submissions) if out.is_terminal else 0)
+        yield number, submission

@@ -1,0 +1,184 @@
+"""One system's calls. One thread works the ledger in batches, and a bounded pool does the waiting."""
+
+import logging
+import threading
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from fivegate.reconcile.adapters import Answer, Call, Held, NotSent, Unknown
+from fivegate.reconcile.ledger import sending
+from fivegate.reconcile.ledger.entries import Effect
+from fivegate.reconcile.ledger.ledger import Ledger
+from fivegate.reconcile.systems import Connected, call_for
+from fivegate.reconcile.throttle import Throttle
+from fivegate.schemas.errors import Unavailable
+from fivegate.schemas.outcome import Outcome, Reason
+from fivegate.schemas.record import Record
+from fivegate.schemas.values import digest_json
+from fivegate.streams.stop import Patience, Stop
+
+# Semantics and policy on today's rows. May raise `Unavailable`.
+JudgeAgain: TypeAlias = Callable[[list[Record]], list[Record | Outcome]]
+
+_IDLE_SECONDS = 0.1
+# Answers that come this close together share a turn at the ledger.
+_ROUND_SECONDS = 0.02
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class _Heard:
+    id: str
+    grant_id: str
+    answer: Answer
+
+
+@dataclass(frozen=True, slots=True)
+class _Learnt:
+    id: str
+    held: Sequence[Held] | Unknown
+
+
+class Dispatcher:
+    def __init__(self, ledger: Ledger, connected: Connected, judge_again: JudgeAgain, stop: Stop) -> None:
+        self._ledger, self._connected, self._system = ledger, connected, connected.system
+        self._judge_again, self._stop = judge_again, stop
+        self._pool = ThreadPoolExecutor(self._system.settings.concurrency, f"call {self._system.name}")
+        self._busy = 0
+        # A result leaves only once the ledger has it.
+        self._results: deque[_Heard | _Learnt] = deque()
+        self._wake = threading.Event()
+        ledger.listeners.append(self._wake)
+        self._throttle = Throttle()
+
+    def run(self) -> None:
+        """On a stop, waits for the calls that are out, so that none is left unknown."""
+        patience = Patience(self._stop)
+        try:
+            while not self._stop.requested:
+                began = time.monotonic()
+                self._wake.clear()
+                try:
+                    self._round()
+                    patience.succeeded()
+                except Unavailable as cause:
+                    patience.wait(cause)
+                self._wake.wait(_IDLE_SECONDS)
+                time.sleep(max(0, began + _ROUND_SECONDS - time.monotonic()))
+        finally:
+            self._pool.shutdown()
+        try:
+            self._record_and_take([])
+        except Unavailable as cause:
+            log.warning(
+                "%d answers of %s are lost, and count as unknown: %s", self._busy, self._system.name, cause
+            )
+
+    def _round(self) -> None:
+        free = self._system.settings.concurrency - self._busy + len(self._results)
+        new = self._throttle.allowance(free)
+        with self._ledger.reading() as (connection, _):
+            ids = sending.due(connection, self._system.name, self._ledger.clock(), free, new) if free else []
+        to_send = []
+        for effect in self._record_and_take(ids):
+            record = self._ledger.decode(effect.intent.record)
+            if self._system.wants_call(effect, self._ledger.clock()):
+                to_send.append((effect, record))
+            else:
+                self._start(self._ask, effect.id, call_for(effect, record.command))
+        if to_send:
+            self._send_all(to_send)
+
+    def _record_and_take(self, ids: list[str]) -> list[Effect]:
+        results = list(self._results.copy())
+        if not (results or ids):
+            return []
+        with self._ledger.turn() as book:
+            effects = book.find({*ids, *(result.id for result in results)})
+            for result in results:
+                if isinstance(result, _Heard):
+                    sending.hear(book, self._system, effects[result.id], result.grant_id, result.answer)
+                else:
+                    sending.learn(book, self._system, effects[result.id], result.held)
+            taken = sending.take(book, self._system, ids)
+        for result in results:
+            self._results.popleft()
+            self._busy -= 1
+            self._note(result)
+        return taken
+
+    def _send_all(self, candidates: list[tuple[Effect, Record]]) -> None:
+        try:
+            results = self._judge_again([replace(record, trail=[*record.trail]) for _, record in candidates])
+        except Unavailable as cause:
+            self._throttle.failed(str(cause))
+            return
+        grant_id, began = uuid.uuid4().hex, time.monotonic()
+        granted = []
+        try:
+            with self._ledger.turn() as book:
+                effects = book.find([effect.id for effect, _ in candidates])
+                for (candidate, record), result in zip(candidates, results, strict=True):
+                    effect, result = effects[candidate.id], _same_command(record, result)
+                    if isinstance(result, Outcome):
+                        sending.withdraw(book, self._system, effect, result)
+                    elif sending.grant(
+                        book, self._system, effect, grant_id, result.trail[len(record.trail) :]
+                    ):
+                        granted.append(call_for(effect, record.command))
+        except Unavailable:
+            # The grants may stand. We know what nobody else could prove: they were not used.
+            self._busy += len(granted)
+            self._results.extend(
+                _Heard(call.idempotency_key, grant_id, NotSent("internal_error")) for call in granted
+            )
+            raise
+        for call in granted:
+            self._throttle.called()
+            self._start(self._send, call, grant_id, began)
+
+    def _start(self, work: Callable[..., _Heard | _Learnt], *arguments: object) -> None:
+        def run() -> None:
+            self._results.append(work(*arguments))
+            self._wake.set()
+
+        self._busy += 1
+        self._pool.submit(run)
+
+    def _send(self, call: Call, grant_id: str, granted_at: float) -> _Heard:
+        # After a freeze, the sweeper and then an operator may have moved on without us.
+        stale = time.monotonic() - granted_at > sending.GRANT_LIFE.total_seconds()
+        return _Heard(
+            call.idempotency_key, grant_id, NotSent("timeout") if stale else self._connected.send(call)
+        )
+
+    def _ask(self, id: str, call: Call) -> _Learnt:
+        return _Learnt(id, self._connected.ask(call))
+
+    def _note(self, result: _Heard | _Learnt) -> None:
+        name = self._system.name
+        match result:
+            case _Heard(answer=NotSent(cause, retry_after)):
+                self._throttle.failed(f"{name} takes no commands ({cause})", retry_after)
+            case _Heard(answer=Unknown(cause)):
+                # Each further call to a failing system could leave one more effect in doubt.
+                self._throttle.failed(f"{name} gave no usable answer ({cause})")
+            case _Heard():
+                self._throttle.succeeded()
+            case _Learnt(held=Unknown(cause)):
+                self._throttle.say(f"{name} cannot be asked what it holds ({cause})")
+
+
+def _same_command(authorised: Record, judged: Record | Outcome) -> Record | Outcome:
+    if isinstance(judged, Outcome) or digest_json(judged.command) == digest_json(authorised.command):
+        return judged
+    reason = Reason(
+        "command_changed", "", "the rows have changed since it was judged, and now give another command"
+    )
+    return Outcome.of(replace(judged, command=authorised.command), "effect", "rejected_effect", [reason])

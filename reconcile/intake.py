@@ -1,0 +1,102 @@
+"""The reconciler's two stages of the loop. What they store is the same however often a batch comes."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from confluent_kafka import Message
+from confluent_kafka.admin import OffsetSpec
+from sqlalchemy import Connection, insert, select, update
+
+from fivegate.gates.catalog import Catalog
+from fivegate.gates.pipeline import Sitting
+from fivegate.reconcile import reviews
+from fivegate.reconcile.ledger.ledger import Ledger, Restored
+from fivegate.reconcile.ledger.reserving import reserve
+from fivegate.reconcile.relay import Relay, read_cursor, require_not_behind
+from fivegate.schemas.record import Record
+from fivegate.store.schema import progress
+from fivegate.streams.cluster import COMMANDS, Cluster, Partition
+from fivegate.streams.reader import Reader, offset_of, partition_of
+from fivegate.streams.stages import GateStage
+from fivegate.streams.topics import committed_offsets
+from fivegate.streams.transactions import Write
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class CommandStage(GateStage):
+    ledger: Ledger
+    relay: Relay
+    topic_id: str
+
+    def assigned(self, partitions: Sequence[int]) -> None:
+        require_up_to_date(self.ledger, self.cluster)
+        self.relay.leading = 0 in partitions
+
+    def process(self, batch: Sequence[Message]) -> list[Write]:
+        self.registry.catch_up()
+        records, writes = self.decode(batch, Sitting(Catalog(), datetime.now(UTC)))
+        with self.ledger.turn() as book:
+            reserve(book, records)
+            note_progress(
+                book.connection, self.topic_id, {partition_of(each): offset_of(each) + 1 for each in batch}
+            )
+        return writes
+
+    def belongs(self, record: Record) -> bool:
+        return record.plan is not None and record.action_key is not None
+
+
+@dataclass
+class ReviewStage:
+    ledger: Ledger
+
+    def assigned(self, partitions: Sequence[int]) -> None:
+        pass
+
+    def process(self, batch: Sequence[Message]) -> list[Write]:
+        with self.ledger.turn() as book:
+            reviews.enqueue(book, [message.value() or b"" for message in batch])
+        return []
+
+    def committed(self) -> None:
+        pass
+
+
+def note_progress(connection: Connection, topic_id: str, next_offsets: dict[Partition, int]) -> None:
+    stored = _progress(connection, topic_id)
+    for (_, number), offset in next_offsets.items():
+        if number not in stored:
+            connection.execute(
+                insert(progress).values(topic_id=topic_id, partition=number, next_offset=offset)
+            )
+        elif stored[number] < offset:
+            its_own = progress.c.topic_id == topic_id, progress.c.partition == number
+            connection.execute(update(progress).where(*its_own).values(next_offset=offset))
+
+
+def unknown_to_ledger(connection: Connection, cluster: Cluster) -> dict[Partition, int]:
+    """For each partition of `commands`, the offset from which the ledger knows nothing."""
+    stored = _progress(connection, cluster.topic_id(COMMANDS))
+    firsts = cluster.offsets(cluster.partitions([COMMANDS]), OffsetSpec.earliest())
+    return {partition: max(first, stored.get(partition.number, 0)) for partition, first in firsts.items()}
+
+
+def require_up_to_date(ledger: Ledger, cluster: Cluster) -> None:
+    """Kafka is read first. It hears of everything after the database does, so it can never seem ahead."""
+    cursor, committed = read_cursor(cluster), committed_offsets(cluster, "reconcile")
+    with ledger.reading() as (connection, head):
+        require_not_behind(head.outbox_end, cursor)
+        starts = unknown_to_ledger(connection, cluster)
+    with Reader(cluster) as reader, closing(reader.read(starts, starts | committed)) as missed:
+        if next(missed, None) is not None:
+            raise Restored("commands have been read that it does not hold")
+
+
+def _progress(connection: Connection, topic_id: str) -> dict[int, int]:
+    query = select(*progress.c["partition", "next_offset"]).where(progress.c.topic_id == topic_id)
+    return dict(connection.execute(query).all())

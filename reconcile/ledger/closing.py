@@ -1,0 +1,148 @@
+"""The outcomes that the ledger gives, each written in the same turn as the change that it reports."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import orjson
+from sqlalchemy import func, select
+
+from fivegate.reconcile.ledger.accounts import cost, place_of
+from fivegate.reconcile.ledger.book import Book
+from fivegate.reconcile.ledger.entries import Effect, plan_of
+from fivegate.reconcile.ledger.states import Event
+from fivegate.schemas.outcome import BEGINNING_BYTES, Original, Outcome, OutcomeName, Reason
+from fivegate.schemas.record import Record
+from fivegate.schemas.values import Json, JsonObject, digest, format_time
+from fivegate.store import schema
+from fivegate.streams import wire
+from fivegate.streams.cluster import INPUT, RAW
+from fivegate.streams.stages import SLACK_BYTES
+
+_CARRIED_ON = {
+    "tenant",
+    "actor",
+    "on_behalf_of",
+    "intent",
+    "supersedes",
+    "context",
+    "release",
+    "language",
+    "channel",
+}
+
+
+def outcome_of(book: Book, effect: Effect, name: OutcomeName, code: str = "", message: str = "") -> Outcome:
+    reasons = [Reason(code, "", message)] if code else []
+    return Outcome.of(book.record(effect), "policy" if name == "rejected_policy" else "effect", name, reasons)
+
+
+def void(book: Book, effect: Effect, event: Event, outcome: Outcome | None, **detail: Json) -> None:
+    """Only on proof that nothing happened. With no `outcome`, it has been published already."""
+    record, was_reserved = book.record(effect), effect.state != "new"
+    codes = [reason.code for reason in outcome.reasons] if outcome else []
+    book.move(effect, event, **detail, outcome=outcome and outcome.outcome, reasons=codes)
+    if was_reserved:
+        _settle_budgets(book, effect, [{"units": 0, "basis": "released"}] * len(plan_of(record)["charges"]))
+        book.let_go(effect)
+    effect.due_at, effect.attention, effect.settled_at = None, None, book.now
+    if outcome is not None:
+        # Before the outcome, so that whoever retries on seeing it finds the key free.
+        book.publish(INPUT["effect"], effect.intent.action_key.encode(), wire.encode_release(record), {})
+        _publish(book, effect, outcome)
+
+
+def confirm(
+    book: Book, effect: Effect, event: Event, by: str, *, publish: bool = True, **detail: Json
+) -> None:
+    """`effect.receipt` is the receipt that stands. `by` says what it rests on."""
+    record, heard = book.record(effect), effect.receipt or {"details": {}, "usage": None}
+    plan, answered = plan_of(record), effect.state == "sent"
+    book.move(effect, event, **detail, by=by, receipt=effect.receipt_id)
+    costs = [cost(charge, heard["usage"]) for charge in plan["charges"]]
+    _settle_budgets(book, effect, costs)
+    effect.due_at, effect.attention, effect.settled_at = None, None, book.now
+    outcome = outcome_of(book, effect, "accepted")
+    outcome.receipt = {
+        "id": effect.receipt_id,
+        "system": effect.system,
+        "confirmed_by": by,
+        "answered": answered,
+        "details": heard["details"],
+        "usage": heard["usage"],
+        "budgets": [
+            {"budget": charge["budget"], **its_cost, "price": charge["price"]}
+            for charge, its_cost in zip(plan["charges"], costs, strict=True)
+        ],
+        "times": _spelt(accepted=effect.intent.reserved_at, dispatched=effect.sent_at, confirmed=book.now),
+        "chain": _chain(book, effect),
+    }
+    follow_up = plan["then"] and _follow_up(
+        record, plan["then"], {**heard["details"], "id": effect.receipt_id}
+    )
+    effect.follow_up = digest(follow_up) if follow_up else None
+    if publish:
+        _publish(book, effect, outcome)
+    if publish and follow_up:
+        book.publish(
+            RAW, effect.intent.intent.encode(), follow_up, {"traceparent": record.arrival.traceparent}
+        )
+
+
+def report(book: Book, effect: Effect, code: str, message: str) -> None:
+    """Ask for an operator. An effect that is still open is `indeterminate_effect`, once."""
+    attention = f"{code}: {message}"
+    if effect.attention != attention:
+        effect.attention = attention
+        book.note(effect, "reported", code=code, message=message)
+    if not effect.reported and effect.settled_at is None:
+        _publish(book, effect, outcome_of(book, effect, "indeterminate_effect", code, message))
+        effect.reported = True
+
+
+def _settle_budgets(book: Book, effect: Effect, costs: Sequence[JsonObject]) -> None:
+    for charge, its_cost in zip(plan_of(book.record(effect))["charges"], costs, strict=True):
+        place = place_of(charge, effect.intent.tenant, effect.intent.reserved_at)
+        book.accounts.settle(place, charge, its_cost["units"])
+        book.append(schema.settlements, id=effect.id, budget=charge["budget"], **its_cost)
+
+
+def _publish(book: Book, effect: Effect, outcome: Outcome) -> None:
+    arrival = book.record(effect).arrival
+    outcome.ledger = {"id": effect.id, "system": effect.system, "settles_indeterminate": effect.reported}
+    value = outcome.to_json()
+    # The gates left room for `accepted`. Any other also holds the bytes, and may have been judged twice.
+    if len(value) + len(arrival.key or b"") > book.settings.max_message_bytes - SLACK_BYTES:
+        trail = [{"gate": entry["gate"], "at": entry["at"]} for entry in outcome.trail]
+        beginning = Original.of(arrival.value, 0 if outcome.outcome == "accepted" else BEGINNING_BYTES)
+        value = replace(outcome, submission=beginning, trail=trail).to_json()
+    book.publish(outcome.outcome, arrival.key, value, {"traceparent": arrival.traceparent})
+
+
+def _follow_up(record: Record, contract: str, receipt: JsonObject) -> bytes:
+    """The sources stay behind: what the first contract cited is no evidence for the second."""
+    carried = record.envelope.model_dump(include=_CARRIED_ON, exclude_none=True)
+    output = {"command": record.command, "receipt": receipt}
+    return orjson.dumps({"contract": contract, **carried, "output": output}, option=orjson.OPT_SORT_KEYS)
+
+
+def _chain(book: Book, effect: Effect) -> JsonObject | None:
+    """The four times of a chain, on the outcome of its second effect."""
+    key = effect.intent.follows
+    first = next((each for each in book.attempts([key])[key] if each.follow_up), None) if key else None
+    if first is None:
+        return None
+    requests = schema.requests.c
+    reviewed_from = book.connection.scalar(
+        select(func.min(requests.requested_at)).where(requests.review_key == effect.intent.action_key)
+    )
+    times = _spelt(
+        accepted=first.intent.reserved_at,
+        dispatched=first.sent_at,
+        validated=reviewed_from or effect.intent.reserved_at,
+        attached=book.now,
+    )
+    return {"follows": key, "times": times}
+
+
+def _spelt(**times: Json) -> JsonObject:
+    return {name: time and format_time(time) for name, time in times.items()}

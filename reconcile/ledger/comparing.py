@@ -1,0 +1,62 @@
+"""Whether what a system holds is the command. Fields that the system adds are no difference."""
+
+from collections.abc import Iterator
+
+from fivegate.schemas.systems import SystemSettings
+from fivegate.schemas.values import Json, parse_time, pointer
+
+_NOTHING = object()
+
+
+def differences(command: Json, held: Json, system: SystemSettings) -> list[str]:
+    """The places in the command that differ. Values are left out, since they go to logs and records."""
+    found: list[str] = []
+    for ours, theirs in (system.compare or {"": ""}).items():
+        wanted = _at(command, ours, ignore_case=False)
+        if wanted is _NOTHING:
+            # Most likely a misspelt setting, which must not pass for a match.
+            found.append(ours)
+        else:
+            found += _differ(wanted, _at(held, theirs, system.ignore_case), ours, system.ignore_case)
+    return found
+
+
+def _differ(wanted: Json, held: Json, path: str, ignore_case: bool) -> Iterator[str]:
+    if isinstance(wanted, dict) and isinstance(held, dict):
+        for name, part in wanted.items():
+            yield from _differ(part, _field(held, name, ignore_case), path + pointer([name]), ignore_case)
+    elif isinstance(wanted, list) and isinstance(held, list) and len(wanted) == len(held):
+        for index, (part, its) in enumerate(zip(wanted, held, strict=True)):
+            yield from _differ(part, its, f"{path}/{index}", ignore_case)
+    elif not _same(wanted, held, ignore_case):
+        yield path
+
+
+def _same(wanted: Json, held: Json, ignore_case: bool) -> bool:
+    if wanted is None:
+        return held is None or held is _NOTHING
+    if not (isinstance(wanted, str) and isinstance(held, str)):
+        return bool(wanted == held) and isinstance(wanted, bool) == isinstance(held, bool)
+    if wanted == held or (ignore_case and wanted.casefold() == held.casefold()):
+        return True
+    try:
+        return parse_time(wanted) == parse_time(held)
+    except ValueError:
+        return False
+
+
+def _at(value: Json, path: str, ignore_case: bool) -> Json:
+    for step in path.split("/")[1:]:
+        if isinstance(value, dict):
+            value = _field(value, step.replace("~1", "/").replace("~0", "~"), ignore_case)
+        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        elif value is not None:
+            return _NOTHING
+    return value
+
+
+def _field(fields: dict[str, Json], name: str, ignore_case: bool) -> Json:
+    if name in fields or not ignore_case:
+        return fields.get(name, _NOTHING)
+    return next((value for key, value in fields.items() if key.casefold() == name.casefold()), _NOTHING)

@@ -1,0 +1,108 @@
+"""An intent, and where its effect stands."""
+
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any, Self
+
+from sqlalchemy import Row, select
+
+from fivegate.reconcile.ledger.states import State
+from fivegate.schemas.effect import Plan
+from fivegate.schemas.record import Record
+from fivegate.schemas.submission import action_key
+from fivegate.schemas.values import JsonObject, digest, digest_json
+from fivegate.store import schema
+from fivegate.streams import wire
+
+
+@dataclass(frozen=True, slots=True)
+class Intent:
+    """What was authorised. `record` holds all of it, and the other fields are there to be searched."""
+
+    id: str
+    action_key: str
+    attempt: str
+    tenant: str | None
+    contract: str
+    intent: str
+    person: str | None
+    supersedes: str | None
+    follows: str | None
+    command_digest: str
+    adapter: str
+    record: bytes
+    reserved_at: datetime
+
+    @classmethod
+    def of(cls, record: Record, adapter: str, now: datetime) -> Self:
+        envelope, contract = record.envelope, record.envelope.contract or ""
+        return cls(
+            id=identity(record),
+            action_key=record.action_key or "",
+            attempt=record.id,
+            tenant=envelope.tenant,
+            contract=contract,
+            intent=envelope.intent or "",
+            person=envelope.person,
+            supersedes=envelope.supersedes and action_key(envelope.tenant, contract, envelope.supersedes),
+            follows=plan_of(record)["follows"],
+            command_digest=digest_json(record.command),
+            adapter=adapter,
+            record=wire.encode(record),
+            reserved_at=now,
+        )
+
+
+@dataclass(slots=True)
+class Effect:
+    intent: Intent
+    system: str
+    state: State = "new"
+    # When it next needs work, if ever.
+    due_at: datetime | None = None
+    # Tells the answer to the latest call from an earlier call's.
+    grant_id: str | None = None
+    sends: int = 0
+    # When the first call that may have had its effect was granted.
+    sent_at: datetime | None = None
+    # The system has been asked since the last call, and had nothing.
+    asked: bool = False
+    # An `indeterminate_effect` has been published.
+    reported: bool = False
+    # Why an operator should look.
+    attention: str | None = None
+    receipt: JsonObject | None = None
+    receipt_id: str | None = None
+    # The digest of the submission that it made to the next contract of a chain.
+    follow_up: str | None = None
+    settled_at: datetime | None = None
+
+    @property
+    def id(self) -> str:
+        return self.intent.id
+
+    @classmethod
+    def from_row(cls, row: Row[Any]) -> Self:
+        """`row` is one of `ENTRIES`."""
+        return cls(Intent(*row[: len(INTENT_FIELDS)]), *row[len(INTENT_FIELDS) :])
+
+
+INTENT_FIELDS = [field.name for field in fields(Intent)]
+EFFECT_FIELDS = [field.name for field in fields(Effect)][1:]
+ENTRIES = select(*schema.intents.c[*INTENT_FIELDS], *schema.effects.c[*EFFECT_FIELDS]).join_from(
+    schema.effects, schema.intents
+)
+
+
+def identity(record: Record) -> str:
+    """Its origin, and enough besides to stay unique if a topic is made again and its offsets start over."""
+    arrival = record.arrival
+    return digest_json([arrival.origin, wire.to_milliseconds(arrival.received_at), digest(arrival.value)])[
+        :32
+    ]
+
+
+def plan_of(record: Record) -> Plan:
+    if record.plan is None:
+        raise ValueError("the record names no system of record")
+    return record.plan

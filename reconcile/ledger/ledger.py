@@ -1,0 +1,123 @@
+"""The ledger's door. Writers take turns, a batch at a time.
+
+That one lock makes each turn see all earlier ones, numbers the outbox in commit order, and
+behaves alike on SQLite and PostgreSQL. The tables' unique constraints stand behind it.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Row, select, update
+
+from fivegate.reconcile.ledger.book import Book
+from fivegate.schemas.errors import SetupError
+from fivegate.schemas.record import Record
+from fivegate.schemas.settings import Settings
+from fivegate.schemas.values import Json
+from fivegate.store import files
+from fivegate.store.database import Database
+from fivegate.store.schema import formats, head
+from fivegate.streams import wire
+
+
+class Restored(SetupError):
+    def __init__(self, evidence: str) -> None:
+        super().__init__(
+            f"the database has been restored or replaced ({evidence}), so it may not know of commands that "
+            "were sent. Set the right database; or stop every reconciler and run `fivegate effects recover`"
+        )
+
+
+class Ledger:
+    """Safe across threads."""
+
+    def __init__(
+        self,
+        database: Database,
+        settings: Settings,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+    ) -> None:
+        database.require_usable()
+        self.database, self.settings, self.clock = database, settings, clock
+        # Set after each turn, for threads that wait for work.
+        self.listeners: list[threading.Event] = []
+        self._turn = threading.Lock()
+        self._writes_seen = 0
+        self._formats: dict[str, Json] = {}
+
+    @contextmanager
+    def turn(self, *, recovering: bool = False) -> Iterator[Book]:
+        """If this raises `Unavailable`, the turn may still have been committed."""
+        with self._turn, self._watching() as seen, self.database.writing() as connection:
+            now = self.clock()
+            row = connection.execute(update(head).values(writes=head.c.writes + 1).returning(head)).one()
+            self._check(row, seen + 1, recovering)
+            book = Book(connection, self.settings, now, row.outbox_end, self.decode)
+            self._register(book)
+            yield book
+            book.flush()
+            book.accounts.flush()
+            # Recovery reads Kafka from `written_at` on, and may have to start over.
+            changes = {"outbox_end": book.outbox_end, "written_at": row.written_at if recovering else now}
+            connection.execute(update(head).values(**changes, prefix=self.settings.kafka.prefix))
+        self._writes_seen = max(self._writes_seen, row.writes)
+        for listener in self.listeners:
+            listener.set()
+
+    @contextmanager
+    def reading(self) -> Iterator[tuple[Connection, Row[Any]]]:
+        """Gives the head row too."""
+        with self._watching() as seen, self.database.transaction() as connection:
+            row = connection.execute(select(head)).one()
+            self._check(row, seen, recovering=False)
+            self._writes_seen = max(self._writes_seen, row.writes)
+            yield connection, row
+
+    def decode(self, data: bytes) -> Record:
+        return wire.decode(data, self._format)
+
+    @contextmanager
+    def _watching(self) -> Iterator[int]:
+        try:
+            yield self._writes_seen
+        except Restored:
+            # The next process may not see what this one saw.
+            with self.database.transaction() as connection:
+                connection.execute(update(head).values(restored=True))
+            raise
+
+    def _check(self, row: Row[Any], least_writes: int, recovering: bool) -> None:
+        if row.prefix not in (None, self.settings.kafka.prefix):
+            raise SetupError(
+                f"the database belongs to the deployment with the prefix '{row.prefix}'; "
+                "give this one a database, or a schema, of its own"
+            )
+        if row.writes < least_writes or (row.restored and not recovering):
+            raise Restored("it has lost writes")
+
+    def _register(self, book: Book) -> None:
+        """Keep this release's record schema, so that any other can read what it stores."""
+        if wire.SCHEMA_ENTRY not in self._formats:
+            self._formats = dict(book.connection.execute(select(formats)).all())
+        if wire.SCHEMA_ENTRY not in self._formats:
+            book.append(formats, name=wire.SCHEMA_ENTRY, schema=wire.SCHEMA)
+
+    def _format(self, name: str) -> Json:
+        if name not in self._formats:
+            with self.database.transaction() as connection:
+                self._formats = dict(connection.execute(select(formats)).all())
+        return self._formats[name]
+
+
+@contextmanager
+def open_ledger(root: Path, settings: Settings) -> Iterator[Ledger]:
+    """For a command that comes and goes. A project's own SQLite file is made on first use."""
+    with closing(Database(files.database_url(settings), root)) as database:
+        if settings.database is None:
+            files.state_folder(root)
+            database.migrate()
+        yield Ledger(database, settings)

@@ -1,0 +1,189 @@
+"""The first step: each record becomes an intent with its key and its budget, or is turned away."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from fivegate.reconcile.ledger.accounts import Place, place_of
+from fivegate.reconcile.ledger.book import Book
+from fivegate.reconcile.ledger.closing import outcome_of, void
+from fivegate.reconcile.ledger.entries import Effect, Intent, identity, plan_of
+from fivegate.schemas.effect import Charge
+from fivegate.schemas.outcome import Outcome, OutcomeName
+from fivegate.schemas.record import Record
+from fivegate.schemas.systems import SystemSettings
+from fivegate.schemas.values import digest_json
+from fivegate.store import schema
+
+_MAX_EDITS = 100
+
+
+def reserve(book: Book, records: Sequence[Record]) -> None:
+    """A record that has been here before changes nothing."""
+    for effect in enter(book, records):
+        claim = Claim(book, effect)
+        if refusal := claim.repeat() or claim.objection():
+            void(book, effect, "turned_away", refusal)
+        else:
+            claim.take()
+
+
+def enter(book: Book, records: Sequence[Record]) -> list[Effect]:
+    """Write down the intents that are new, and read at one go what judging them will need."""
+    attempts = book.attempts({record.action_key or "" for record in records})
+    new = []
+    for record in records:
+        earlier = attempts[record.action_key or ""]
+        if identity(record) not in (each.id for each in earlier):
+            system = _route(record, earlier, book.settings.systems)
+            adapter = book.settings.systems[system].adapter if system in book.settings.systems else ""
+            new.append(Effect(Intent.of(record, adapter, book.now), system))
+            book.add(new[-1], record)
+    claims = [Claim(book, effect) for effect in new]
+    book.holders(name for claim in claims for name in claim.names)
+    book.accounts.load(place for effect in new for place, _ in _charges(book, effect))
+    return new
+
+
+class Claim:
+    """What one intent asks of the ledger."""
+
+    def __init__(self, book: Book, effect: Effect) -> None:
+        self._book, self._effect, self._intent = book, effect, effect.intent
+        self._plan = plan_of(book.record(effect))
+        self._key = f"key {self._intent.action_key}"
+        self._entity = self._plan["entity"] and f"entity {self._plan['entity']}"
+        self._closure = self._personal("closed", self._intent.action_key)
+        self.names = [self._key, self._closure, *filter(None, [self._entity])]
+        # The keys of the intents that this one edits, nearest first, and those of them that are live.
+        self._line = self._earlier_keys()
+        self._edited = list(book.holders(f"key {key}" for key in self._line).values())
+        self._replaced = [each for each in self._edited if each.state == "ready"]
+
+    def repeat(self) -> Outcome | None:
+        first = self._holder(self._key)
+        if first is None:
+            return None
+        if first.intent.command_digest != self._intent.command_digest:
+            return self._no(
+                "key_conflict", f"{first.intent.attempt} already used this intent, for another command"
+            )
+        outcome = self._no(
+            "already_seen", f"the same intent and command as {first.intent.attempt}", "duplicate"
+        )
+        outcome.duplicate_of = {
+            "id": first.intent.attempt,
+            "origin": self._book.record(first).arrival.origin.to_json(),
+        }
+        return outcome
+
+    def objection(self) -> Outcome | None:
+        if self._effect.system not in self._book.settings.systems:
+            return self._no("internal_error", f"the settings declare no system '{self._effect.system}'")
+        if refusal := self._objection_to_edit():
+            return refusal
+        if editor := self._holder(self._closure):
+            # Whatever this one would have replaced is out of date as well.
+            self._close_line()
+            return self._no("superseded", f"{editor.intent.intent} has replaced this intent")
+        if self._entity and (other := self._holder(self._entity)) and other not in self._edited:
+            return self._no("not_unique", f"the intent {other.intent.intent} already covers the same entity")
+        credit: Counter[Place] = Counter()
+        for each in self._replaced:
+            credit.update({place: charge["amount"] for place, charge in _charges(self._book, each)})
+        for place, charge in _charges(self._book, self._effect):
+            if shortfall := self._book.accounts.shortfall(place, charge, credit[place]):
+                return self._no("budget_exhausted", shortfall, "rejected_policy")
+        return None
+
+    def take(self) -> None:
+        book, effect = self._book, self._effect
+        self._close_line()
+        book.hold(self._key, effect)
+        # A further effect shares these with the effect that it edits.
+        for name in (self._entity, *(self._personal("edit", key) for key in self._line)):
+            if name and self._holder(name) is None:
+                book.hold(name, effect)
+        for place, charge in _charges(book, effect):
+            book.accounts.reserve(place, charge, book.now)
+            book.append(
+                schema.reservations,
+                id=effect.id,
+                **place._asdict(),
+                estimate=charge["amount"],
+                price=charge["price"],
+            )
+        book.move(effect, "reserved")
+        effect.due_at = book.now
+
+    def _objection_to_edit(self) -> Outcome | None:
+        if len(self._line) > _MAX_EDITS:
+            return self._no("limit_exceeded", f"an intent can be edited at most {_MAX_EDITS} times")
+        for earlier in self._edited:
+            if earlier.intent.person != self._intent.person:
+                message = f"only the person who asked for {earlier.intent.intent} may edit it"
+                return self._no("not_permitted", message, "rejected_policy")
+        if self._holder(self._closure):
+            return None
+        for rival in self._book.holders(self._personal("edit", key) for key in self._line).values():
+            if rival not in self._edited:
+                return self._no("key_conflict", f"{rival.intent.intent} already edits the same intent")
+        for earlier in self._edited:
+            if earlier.state != "ready" and self._plan["edits"] != "further":
+                return self._no("already_sent", f"the command of {earlier.intent.intent} has been sent")
+        return None
+
+    def _close_line(self) -> None:
+        for earlier in self._replaced:
+            message = f"{self._intent.intent} has replaced this intent"
+            void(
+                self._book,
+                earlier,
+                "withdrawn",
+                outcome_of(self._book, earlier, "rejected_effect", "superseded", message),
+            )
+        for key in self._line:
+            if self._holder(closure := self._personal("closed", key)) is None:
+                self._book.hold(closure, self._effect, permanent=True)
+
+    def _earlier_keys(self) -> list[str]:
+        line: list[str] = []
+        key = self._intent.supersedes
+        while key and key != self._intent.action_key and key not in line and len(line) <= _MAX_EDITS:
+            line.append(key)
+            own = (
+                each.intent
+                for each in self._book.attempts([key])[key]
+                if each.intent.person == self._intent.person
+            )
+            key = next((intent.supersedes for intent in own if intent.supersedes), None)
+        return line
+
+    def _personal(self, kind: str, action_key: str) -> str:
+        """An intent that has not been seen has no known owner, so each person closes only their own."""
+        return f"{kind} {digest_json([action_key, self._intent.person])}"
+
+    def _holder(self, name: str) -> Effect | None:
+        return self._book.holders([name]).get(name)
+
+    def _no(self, code: str, message: str, name: OutcomeName = "rejected_effect") -> Outcome:
+        return outcome_of(self._book, self._effect, name, code, message)
+
+
+def _charges(book: Book, effect: Effect) -> list[tuple[Place, Charge]]:
+    intent = effect.intent
+    return [
+        (place_of(each, intent.tenant, intent.reserved_at), each)
+        for each in plan_of(book.record(effect))["charges"]
+    ]
+
+
+def _route(record: Record, earlier: Sequence[Effect], systems: Mapping[str, SystemSettings]) -> str:
+    """A retry goes where the first attempt went, even if the trial's share has changed since."""
+    name = plan_of(record)["system"]
+    trial = systems[name].trial if name in systems else None
+    if trial is None:
+        return name
+    if earlier and earlier[0].system in (name, trial.system):
+        return earlier[0].system
+    member = record.envelope.tenant if trial.by == "tenant" else record.action_key
+    return trial.system if int(digest_json([name, member]), 16) % 100 < trial.percent else name

@@ -1,0 +1,91 @@
+"""Publishes the outbox: each row once, in order, with the relay's cursor in the same Kafka transaction."""
+
+import threading
+from contextlib import closing
+from itertools import accumulate
+
+from confluent_kafka.admin import OffsetSpec
+from sqlalchemy import delete, select
+
+from fivegate.reconcile.ledger.ledger import Ledger, Restored
+from fivegate.schemas.record import BATCH_BYTES, BATCH_RECORDS
+from fivegate.store.schema import outbox
+from fivegate.streams.cluster import CURSOR, Cluster, Partition, kafka_faults
+from fivegate.streams.reader import Reader
+from fivegate.streams.stop import Patience, Stop
+from fivegate.streams.transactions import TRANSACTION_SECONDS, Transactions, Write
+from fivegate.streams.watchdog import Watchdog
+
+_IDLE_SECONDS = 0.1
+_LAST_OFFSETS = 100
+
+
+class Relay:
+    """All relays share one transactional id, so a new one fences the old. `leading` only saves strife."""
+
+    def __init__(self, ledger: Ledger, cluster: Cluster, stop: Stop) -> None:
+        self._ledger, self._cluster, self._stop = ledger, cluster, stop
+        self._wake = threading.Event()
+        ledger.listeners.append(self._wake)
+        self.leading = False
+
+    def run(self) -> None:
+        patience = Patience(self._stop)
+        with Watchdog(TRANSACTION_SECONDS + 5) as watchdog:
+            while not self._stop.requested:
+                patience.retry(lambda: self._lead(patience, watchdog))
+                self._stop.sleep(_IDLE_SECONDS)
+
+    def _lead(self, patience: Patience, watchdog: Watchdog) -> None:
+        if not self.leading:
+            return
+        with (
+            kafka_faults(),
+            closing(Transactions(self._cluster, self._cluster.name("relay"))) as transactions,
+        ):
+            # Only now is the cursor sure to stand still.
+            cursor = read_cursor(self._cluster)
+            while self.leading and not self._stop.requested:
+                self._wake.clear()
+                cursor, writes = self._next(cursor)
+                if writes:
+                    writes.append(Write(self._cluster.name(CURSOR), b"outbox", b"%d" % cursor, None, 0))
+                    with watchdog.over("relaying"):
+                        transactions.commit(writes, {}, None)
+                    with self._ledger.database.transaction() as connection:
+                        connection.execute(delete(outbox).where(outbox.c.position <= cursor))
+                else:
+                    transactions.idle()
+                    self._wake.wait(_IDLE_SECONDS)
+                patience.succeeded()
+
+    def _next(self, cursor: int) -> tuple[int, list[Write]]:
+        """The writes after `cursor`, and the position of the last."""
+        with self._ledger.reading() as (connection, head):
+            require_not_behind(head.outbox_end, cursor)
+            if head.outbox_end == cursor:
+                return cursor, []
+            waiting = select(outbox).where(outbox.c.position > cursor).order_by(outbox.c.position)
+            sizes = connection.scalars(waiting.with_only_columns(outbox.c.size).limit(BATCH_RECORDS))
+            count = 1 + sum(total < BATCH_BYTES for total in accumulate(sizes))
+            rows = connection.execute(waiting.limit(count)).all()
+        writes = [
+            Write(self._cluster.name(row.topic), row.key, row.value, [*row.headers.items()]) for row in rows
+        ]
+        return rows[-1].position if rows else cursor, writes
+
+
+def require_not_behind(outbox_end: int, cursor: int) -> None:
+    if outbox_end < cursor:
+        raise Restored(f"Kafka has had {cursor} rows of its outbox, and it knows of {outbox_end}")
+
+
+def read_cursor(cluster: Cluster) -> int:
+    partition = Partition(cluster.name(CURSOR), 0)
+    ends, first = cluster.offsets([partition]), cluster.offsets([partition], OffsetSpec.earliest())[partition]
+    with Reader(cluster) as reader:
+        # The last few offsets can all belong to aborted transactions.
+        for start in (max(first, ends[partition] - _LAST_OFFSETS), first):
+            if values := [message.value() for message in reader.read({partition: start}, ends)]:
+                return int(values[-1] or 0)
+    return 0

@@ -1,0 +1,93 @@
+"""A system of record behind its adapter. Whatever that does, the ledger gets an answer that it can keep."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import get_args
+
+import orjson
+
+from fivegate.reconcile.adapters import (
+    Answer,
+    Call,
+    Cause,
+    Done,
+    Held,
+    NotSent,
+    Receipt,
+    Refused,
+    Surroundings,
+    Unknown,
+)
+from fivegate.reconcile.adapters.installed import open_adapter
+from fivegate.reconcile.ledger.entries import Effect
+from fivegate.reconcile.ledger.sending import System
+from fivegate.schemas.errors import describe_bug
+from fivegate.schemas.settings import Settings
+from fivegate.schemas.submission import MAX_IDENTIFIER
+from fivegate.schemas.values import MAX_SAFE_INTEGER, Json
+from fivegate.store import files
+
+MAX_RECEIPT_BYTES = 16_384
+
+log = logging.getLogger(__name__)
+
+
+class Connected:
+    def __init__(self, name: str, root: Path, settings: Settings, servers: str) -> None:
+        declared = settings.systems[name]
+        surroundings = Surroundings(
+            root.absolute(), settings, servers, declared.timeout, declared.concurrency
+        )
+        with files.system_options(root, settings, name) as options:
+            self._adapter = open_adapter(declared.adapter, options, surroundings)
+        self.system = System(name, declared, self._adapter.honours_key_for, self._adapter.can_be_asked)
+
+    def send(self, call: Call) -> Answer:
+        try:
+            match answer := self._adapter.send(call):
+                case Done(receipt) if _fits(receipt) and (receipt.id is not None or self.system.can_be_asked):
+                    return answer
+                case Refused(cause) | NotSent(cause) | Unknown(cause) if cause in get_args(Cause):
+                    return answer
+            return Unknown("bad_reply")
+        except Exception as error:
+            return self._failed(error)
+
+    def ask(self, call: Call) -> Sequence[Held] | Unknown:
+        try:
+            held = self._adapter.ask(call)
+            return (
+                held
+                if isinstance(held, Unknown) or all(_fits(each.receipt) for each in held)
+                else Unknown("bad_reply")
+            )
+        except Exception as error:
+            return self._failed(error)
+
+    def close(self) -> None:
+        self._adapter.close()
+
+    def _failed(self, error: Exception) -> Unknown:
+        log.error("The adapter of %s failed: %s", self.system.name, describe_bug(error))
+        return Unknown("internal_error")
+
+
+def call_for(effect: Effect, command: Json) -> Call:
+    intent = effect.intent
+    return Call(intent.action_key, intent.id, intent.contract, intent.tenant, intent.intent, command)
+
+
+def _fits(receipt: Receipt) -> bool:
+    """A receipt that could not be stored or published would fail its whole batch for ever."""
+    try:
+        size = len(orjson.dumps(receipt, option=orjson.OPT_STRICT_INTEGER | orjson.OPT_PASSTHROUGH_DATETIME))
+    except TypeError:
+        return False
+    return (
+        size <= MAX_RECEIPT_BYTES
+        and (receipt.id is None or (0 < len(receipt.id) <= MAX_IDENTIFIER and receipt.id.isprintable()))
+        and all(
+            type(units) is int and 0 <= units <= MAX_SAFE_INTEGER for units in (receipt.usage or {}).values()
+        )
+    )

@@ -1,0 +1,108 @@
+"""The `reconcile` role: one process, with a thread for each of its loops and for each system."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+from sqlalchemy import select
+
+from fivegate.gates.pipeline import Sitting
+from fivegate.reconcile.dispatch import Dispatcher
+from fivegate.reconcile.intake import CommandStage, ReviewStage, require_up_to_date
+from fivegate.reconcile.ledger.ledger import Ledger
+from fivegate.reconcile.relay import Relay
+from fivegate.reconcile.systems import Connected
+from fivegate.schemas.errors import SetupError
+from fivegate.schemas.outcome import Outcome
+from fivegate.schemas.record import Record
+from fivegate.store import files
+from fivegate.store.database import Database
+from fivegate.store.schema import effects, intents
+from fivegate.store.tables import Tables
+from fivegate.streams.cluster import COMMANDS, LEDGER_INPUT, Cluster
+from fivegate.streams.loop import Loop, Stage
+from fivegate.streams.reader import Reader
+from fivegate.streams.registry import Registry
+from fivegate.streams.stop import Patience, Stop
+from fivegate.streams.worker import take_slot, transactional_id
+
+
+def run_reconciler(root: Path, cluster: Cluster, stop: Stop) -> None:
+    """Work until `stop`. The deployment must have been provisioned, and its database migrated."""
+    settings = cluster.settings
+    with ExitStack() as resources:
+        name = transactional_id(cluster, resources.enter_context(take_slot(root, "reconcile")))
+        systems = [
+            resources.enter_context(closing(Connected(system, root, settings, cluster.servers)))
+            for system in settings.systems
+        ]
+        database = resources.enter_context(closing(Database(files.database_url(settings), root)))
+        opened = Patience(stop).retry(lambda: _open(database, cluster))
+        if opened is None:
+            return
+        ledger, topic_id = opened
+        judge = _Judge(
+            Registry(cluster, resources.enter_context(Reader(cluster))),
+            resources.enter_context(closing(files.open_tables(root, settings))),
+        )
+        relay, registry = (
+            Relay(ledger, cluster, stop),
+            Registry(cluster, resources.enter_context(Reader(cluster))),
+        )
+        stages: dict[str, Stage] = {
+            "reconcile": CommandStage("effect", cluster, registry, ledger, relay, topic_id),
+            "reviews": ReviewStage(ledger),
+        }
+        # Reading either topic twice changes nothing, so a group with no offsets starts at the beginning.
+        loops = [
+            Loop(cluster, group, LEDGER_INPUT[group], 0, f"{name}.{group}", stages[group], stop)
+            for group in stages
+        ]
+        dispatchers = [Dispatcher(ledger, system, judge.again, stop) for system in systems]
+        _run_together([relay.run, *(loop.run for loop in loops), *(each.run for each in dispatchers)], stop)
+
+
+def _open(database: Database, cluster: Cluster) -> tuple[Ledger, str]:
+    """Nothing is sent before the ledger is known to be whole."""
+    ledger = Ledger(database, cluster.settings)
+    require_up_to_date(ledger, cluster)
+    in_use = (
+        select(effects.c.system, intents.c.adapter)
+        .join_from(effects, intents)
+        .where(effects.c.due_at.is_not(None))
+    )
+    with ledger.reading() as (connection, _):
+        for system, adapter in connection.execute(in_use.distinct()):
+            if system not in cluster.settings.systems or cluster.settings.systems[system].adapter != adapter:
+                raise SetupError(
+                    f"open effects need the system '{system}' with the adapter '{adapter}'. Keep it in the "
+                    "settings until they are settled, and give its successor another name"
+                )
+    return ledger, cluster.topic_id(COMMANDS)
+
+
+class _Judge:
+    def __init__(self, registry: Registry, tables: Tables) -> None:
+        self._registry, self._tables = registry, tables
+        self._reading = threading.Lock()
+
+    def again(self, records: list[Record]) -> list[Record | Outcome]:
+        with self._reading:
+            catalog = self._registry.catalog()
+        return Sitting(catalog, datetime.now(UTC)).judge_in_turn(
+            ("semantics", "policy"), [*records], self._tables.fetch
+        )
+
+
+def _run_together(tasks: list[Callable[[], None]], stop: Stop) -> None:
+    """If one fails, the others are stopped, and its error is raised."""
+    with ThreadPoolExecutor(len(tasks)) as pool:
+        running = [pool.submit(task) for task in tasks]
+        while not (stop.requested or any(future.done() for future in running)):
+            stop.sleep(0.2)
+        stop.requested = True
+    for future in running:
+        future.result()

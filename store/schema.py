@@ -1,0 +1,247 @@
+"""fivegate's own tables, as they stand after the last migration."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+    text,
+)
+
+# The number of the last migration that this release has.
+REVISION = 1
+VERSION_TABLE = "fivegate_migrations"
+
+
+class Time(TypeDecorator[datetime]):
+    """SQLite keeps no zone, so every time goes in and comes out in UTC."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+_Json = JSON(none_as_null=True)
+_Serial = BigInteger().with_variant(Integer, "sqlite")
+_INTENT = "fivegate_intents.id"
+
+metadata = MetaData()
+
+# One row. Every writer updates it first, and so they take turns.
+head = Table(
+    "fivegate_head",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("oldest_reader", Integer, nullable=False),
+    Column("prefix", Text),
+    Column("writes", BigInteger, nullable=False),
+    Column("written_at", Time),
+    Column("outbox_end", BigInteger, nullable=False),
+    Column("restored", Boolean, nullable=False),
+)
+
+# The Avro schemas that `intents.record` has been written in.
+formats = Table(
+    "fivegate_formats",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("schema", _Json, nullable=False),
+)
+
+# How far `commands` has been read. If Kafka's offsets are further on, writes have been lost.
+progress = Table(
+    "fivegate_progress",
+    metadata,
+    Column("topic_id", Text, primary_key=True),
+    Column("partition", Integer, primary_key=True),
+    Column("next_offset", BigInteger, nullable=False),
+)
+
+# What was authorised: one row for each record that reached the ledger. Never updated.
+intents = Table(
+    "fivegate_intents",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("action_key", Text, nullable=False, index=True),
+    Column("attempt", Text, nullable=False),
+    Column("tenant", Text),
+    Column("contract", Text, nullable=False),
+    Column("intent", Text, nullable=False, index=True),
+    Column("person", Text),
+    Column("supersedes", Text),
+    Column("follows", Text),
+    Column("command_digest", Text, nullable=False),
+    Column("adapter", Text, nullable=False),
+    Column("record", LargeBinary, nullable=False),
+    Column("reserved_at", Time, nullable=False, index=True),
+)
+
+# Where each intent stands. Settled rows are in neither partial index, so they cost the sweeper nothing.
+effects = Table(
+    "fivegate_effects",
+    metadata,
+    Column("id", Text, ForeignKey(_INTENT), primary_key=True),
+    Column("system", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("due_at", Time),
+    Column("grant_id", Text),
+    Column("sends", Integer, nullable=False),
+    Column("sent_at", Time),
+    Column("asked", Boolean, nullable=False),
+    Column("reported", Boolean, nullable=False),
+    Column("attention", Text),
+    Column("receipt", _Json),
+    Column("receipt_id", Text, index=True),
+    Column("follow_up", Text),
+    Column("settled_at", Time),
+    Index(
+        "ix_fivegate_effects_due",
+        "system",
+        "state",
+        "due_at",
+        sqlite_where=text("due_at IS NOT NULL"),
+        postgresql_where=text("due_at IS NOT NULL"),
+    ),
+    Index(
+        "ix_fivegate_effects_attention",
+        "attention",
+        sqlite_where=text("attention IS NOT NULL"),
+        postgresql_where=text("attention IS NOT NULL"),
+    ),
+)
+
+# What only one intent may have: an action key, an entity, the right to edit an earlier intent.
+holds = Table(
+    "fivegate_holds",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("holder", Text, ForeignKey(_INTENT), nullable=False, index=True),
+    Column("permanent", Boolean, nullable=False),
+)
+
+history = Table(
+    "fivegate_history",
+    metadata,
+    Column("number", _Serial, primary_key=True),
+    Column("id", Text, ForeignKey(_INTENT), nullable=False, index=True),
+    Column("at", Time, nullable=False),
+    Column("event", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("detail", _Json, nullable=False),
+)
+
+# In these three, an empty tenant or scope stands for none; in `limits`, for any.
+accounts = Table(
+    "fivegate_accounts",
+    metadata,
+    Column("budget", Text, primary_key=True),
+    Column("tenant", Text, primary_key=True),
+    Column("scope", Text, primary_key=True),
+    Column("period", Text, primary_key=True),
+    Column("reserved", BigInteger, nullable=False),
+    Column("spent", BigInteger, nullable=False),
+    Column("contract_limit", BigInteger),
+    Column("ends_at", Time, index=True),
+    CheckConstraint("reserved >= 0 AND spent >= 0", name="fivegate_accounts_not_negative"),
+)
+
+reservations = Table(
+    "fivegate_reservations",
+    metadata,
+    Column("id", Text, ForeignKey(_INTENT), primary_key=True),
+    Column("budget", Text, primary_key=True),
+    Column("tenant", Text, nullable=False),
+    Column("scope", Text, nullable=False),
+    Column("period", Text, nullable=False),
+    Column("estimate", BigInteger, nullable=False),
+    Column("price", _Json),
+)
+
+settlements = Table(
+    "fivegate_settlements",
+    metadata,
+    Column("id", Text, ForeignKey(_INTENT), primary_key=True),
+    Column("budget", Text, primary_key=True),
+    Column("units", BigInteger, nullable=False),
+    Column("basis", Text, nullable=False),
+)
+
+# The newest row for a budget, tenant and scope is the one in force.
+limits = Table(
+    "fivegate_limits",
+    metadata,
+    Column("number", _Serial, primary_key=True),
+    Column("budget", Text, nullable=False),
+    Column("tenant", Text, nullable=False),
+    Column("scope", Text, nullable=False),
+    Column("units", BigInteger, nullable=False),
+    Column("set_by", Text, nullable=False),
+    Column("set_at", Time, nullable=False),
+    Index("ix_fivegate_limits_place", "budget", "tenant", "scope"),
+)
+
+# Finished Kafka writes. Positions have no gaps, and follow the order of commits.
+outbox = Table(
+    "fivegate_outbox",
+    metadata,
+    Column("position", BigInteger, primary_key=True, autoincrement=False),
+    Column("topic", Text, nullable=False),
+    Column("key", LargeBinary),
+    Column("value", LargeBinary, nullable=False),
+    Column("headers", _Json, nullable=False),
+    Column("size", Integer, nullable=False),
+)
+
+requests = Table(
+    "fivegate_requests",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("review_key", Text, nullable=False),
+    Column("command_digest", Text, nullable=False),
+    Column("round", Integer, nullable=False),
+    Column("origin", Text, nullable=False),
+    Column("tenant", Text),
+    Column("contract", Text, nullable=False),
+    Column("intent", Text),
+    Column("actor", Text),
+    Column("person", Text),
+    Column("follows", Text),
+    Column("reasons", _Json, nullable=False),
+    Column("outcome", LargeBinary, nullable=False),
+    Column("requested_at", Time, nullable=False),
+    Column("open", Boolean, nullable=False),
+    UniqueConstraint("review_key", "command_digest", "round", name="fivegate_requests_once"),
+    Index("ix_fivegate_requests_queue", "open", "requested_at"),
+)
+
+# One for each request, so one for each action key, command and round.
+decisions = Table(
+    "fivegate_decisions",
+    metadata,
+    Column("request", Text, ForeignKey("fivegate_requests.id"), primary_key=True),
+    Column("approved", Boolean, nullable=False),
+    Column("reviewer", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("policy", Text, nullable=False),
+    Column("decided_at", Time, nullable=False),
+    Column("expires_at", Time, nullable=False),
+)
