@@ -17,11 +17,13 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, Top
 
 from fivegate.schemas.errors import SetupError, Unavailable
 from fivegate.schemas.record import BATCH_BYTES, BATCH_RECORDS
-from fivegate.streams.cluster import Cluster, fault, kafka_faults
+from fivegate.streams.cluster import Cluster, Partition, fault, kafka_faults
 from fivegate.streams.reader import offset_of, partition_of
 from fivegate.streams.stop import Patience, Stop
 from fivegate.streams.transactions import TRANSACTION_SECONDS, Transactions, Write
 from fivegate.streams.watchdog import Watchdog
+
+_STUCK_SECONDS = TRANSACTION_SECONDS + 5
 
 log = logging.getLogger(__name__)
 
@@ -50,34 +52,38 @@ class Loop:
 
     def run(self) -> None:
         """Returns on a stop, once the batch in hand is committed. Raises only `SetupError`."""
-        patience, watchdog = Patience(self.stop), Watchdog(TRANSACTION_SECONDS + 5)
-        patience.retry(lambda: self._run_session(patience, watchdog))
+        patience = Patience(self.stop)
+        with Watchdog(_STUCK_SECONDS) as watchdog:
+            patience.retry(lambda: self._run_session(patience, watchdog))
 
     def _run_session(self, patience: Patience, watchdog: Watchdog) -> None:
         def close(client: Transactions | _Member) -> None:
-            with watchdog.over(f"closing {type(client).__name__}"):
+            with watchdog.over("closing"):
                 client.close()
 
         # The producer comes first: it ends its predecessor's transaction, which the group would wait for.
         with kafka_faults(), ExitStack() as clients:
-            clients.callback(close, transactions := Transactions(self.cluster, self.transactional_id))
+            with watchdog.over("starting"):
+                clients.callback(close, transactions := Transactions(self.cluster, self.transactional_id))
             clients.callback(close, member := _Member(self))
             while not self.stop.requested:
-                batch = member.next_batch()
-                if not batch:
+                with watchdog.over("polling"):
+                    batch = member.next_batch()
+                if not member.next_offsets:
                     transactions.idle()
                     continue
                 try:
-                    writes = self.stage.process(batch)
+                    writes = self.stage.process(batch) if batch else []
                 except Unavailable as cause:
                     member.rewind(batch)
                     patience.wait(cause)
                     continue
-                next_offsets = {partition_of(message): offset_of(message) + 1 for message in batch}
                 with watchdog.over("committing"):
-                    transactions.commit(writes, next_offsets, member.membership)
-                self.stage.committed()
-                patience.succeeded()
+                    transactions.commit(writes, member.next_offsets, member.membership)
+                member.next_offsets.clear()
+                if batch:
+                    self.stage.committed()
+                    patience.succeeded()
 
 
 class _Member:
@@ -86,10 +92,14 @@ class _Member:
     def __init__(self, loop: Loop) -> None:
         self._loop, self._topic = loop, loop.cluster.name(loop.topic)
         self._batch: list[Message] = []
+        self._reached: dict[Partition, int] = {}
         self.membership: object = None
+        # What has been reached, and is not yet committed.
+        self.next_offsets: dict[Partition, int] = {}
         self._consumer = loop.cluster.consumer(
             loop.group,
             auto_offset_reset="error",
+            enable_partition_eof=True,
             # Eager, so that the generation never changes between an assignment and its revocation.
             group_protocol="classic",
             partition_assignment_strategy="roundrobin",
@@ -104,19 +114,31 @@ class _Member:
             message = self._consumer.poll(wait)
             if message is None:
                 break
-            if (error := message.error()) is not None:
+            if (error := message.error()) is None:
+                self._batch.append(message)
+                self._reach(partition_of(message), offset_of(message) + 1)
+                size, wait = size + len(message) + len(message.key() or b""), 0
+            elif error.code() == KafkaError._PARTITION_EOF:
+                # Past the last transaction marker. Once retention had removed that from a quiet
+                # partition, an offset before it would look like lost records.
+                self._reach(partition_of(message), offset_of(message))
+            else:
                 raise self._lost_offsets(error.str()) if _is_lost_offset(error) else fault(error)
-            self._batch.append(message)
-            size, wait = size + len(message) + len(message.key() or b""), 0
         return self._batch
 
     def rewind(self, batch: Sequence[Message]) -> None:
         starts = {partition_of(message): offset_of(message) for message in reversed(batch)}
         for partition, offset in starts.items():
             self._consumer.seek(TopicPartition(*partition, offset))
+            self._reached[partition] = offset
+            del self.next_offsets[partition]
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _reach(self, partition: Partition, offset: int) -> None:
+        if self._reached.get(partition) != offset:
+            self._reached[partition] = self.next_offsets[partition] = offset
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self.membership = consumer.consumer_group_metadata()
@@ -125,12 +147,14 @@ class _Member:
             raise Unavailable("this worker was put out of its group")
         numbers = sorted(each.partition for each in partitions)
         starts = self._starts(numbers)
+        self._reached = {Partition(self._topic, number): starts[number] for number in numbers}
         self._loop.stage.assigned(numbers)
         consumer.assign([TopicPartition(self._topic, number, starts[number]) for number in numbers])
         log.info("Reading %s, partitions %s", self._topic, numbers)
 
     def _on_revoke(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
         self._batch.clear()
+        self.next_offsets.clear()
 
     def _on_error(self, error: KafkaError) -> None:
         if error.code() in (KafkaError._ALL_BROKERS_DOWN, KafkaError._AUTHENTICATION):

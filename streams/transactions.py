@@ -35,6 +35,7 @@ class Transactions:
     def __init__(self, cluster: Cluster, transactional_id: str) -> None:
         self._cluster, self._id = cluster, transactional_id
         self._producer = self._start()
+        self._doubted = False
 
     def commit(
         self, writes: Sequence[Write], next_offsets: Mapping[Partition, int], membership: object
@@ -47,6 +48,8 @@ class Transactions:
         if self._doubted:
             doubted, self._producer = self._producer, self._start()
             _discard(doubted)
+            # Only now, since the old producer reports its last troubles as it closes.
+            self._doubted = False
         producer, began = self._producer, time.monotonic()
         producer.begin_transaction()
         for topic, key, value, headers, partition, on_delivery in writes:
@@ -73,8 +76,12 @@ class Transactions:
             stats_cb=self._on_statistics,
             error_cb=self._on_error,
         )
-        producer.init_transactions(TRANSACTION_SECONDS / 3)
-        self._doubted = False
+        try:
+            producer.init_transactions(TRANSACTION_SECONDS / 3)
+        except KafkaException:
+            # It would go on trying for as long as a traceback held it, and then fence its own successor.
+            del producer
+            raise
         return producer
 
     def _on_error(self, _: KafkaError) -> None:

@@ -12,7 +12,7 @@ import psutil
 
 from fivegate.streams.local import LocalBroker
 
-from support.deployment import Deployment, eventually, plain_submissions
+from support.deployment import PATIENCE_SECONDS, Deployment, eventually, plain_submissions
 
 
 def with_retries(intents, seed):
@@ -100,6 +100,41 @@ def test_a_frozen_worker_that_wakes_after_its_successor_is_fenced(deployment):
     assert_exactly_once(deployment, submissions + late)
 
 
+# A worker whose client never returns, with its writes and offsets sent in a transaction that is still open.
+STICKS = """
+import sys, threading
+from confluent_kafka import Producer
+from fivegate.cli import worker
+from fivegate.streams import cluster, loop
+
+class StuckProducer(Producer):
+    def commit_transaction(self, timeout):
+        self.flush()
+        print("The transaction is open", file=sys.stderr, flush=True)
+        threading.Event().wait()
+
+cluster.Producer, loop._STUCK_SECONDS = StuckProducer, 4
+sys.exit(worker.main("effect", ".", "20"))
+"""
+
+
+def test_a_worker_stuck_in_its_client_ends_itself_and_its_successor_loses_nothing(deployment):
+    submissions = with_retries(50, seed=26)
+    deployment.start("structure", "semantics", "evidence", "policy")
+    deployment.send(submissions)
+    # On a busy machine, so short a limit can also end a worker that is only slow.
+    eventually(
+        lambda: (
+            deployment.spawn(sys.executable, "-c", STICKS).wait(PATIENCE_SECONDS) == 1
+            and "The transaction is open" in deployment.log
+        )
+    )
+    assert "has been stuck for 4 s while committing" in deployment.log
+    assert deployment.poll() == []
+    deployment.start("effect")
+    assert_exactly_once(deployment, submissions)
+
+
 def test_keys_come_back_from_the_topic_when_the_local_copy_is_lost_or_ruined(deployment):
     submissions = plain_submissions(200, seed=23)
     deployment.start("structure", "semantics", "evidence", "policy")
@@ -140,12 +175,16 @@ def test_the_broker_killed_under_load_and_started_again(tmp_path):
     with LocalBroker(tmp_path / "kafka") as first:
         with closing(Deployment(tmp_path / "project", first.address)) as deployment:
             run = deployment.start()
-            deployment.send(submissions)
+            deployment.send(submissions[:-100])
             deployment.wait_for(1)
             os.kill(first.pid, signal.SIGKILL)
-            eventually(lambda: "Waiting: " in deployment.log and not first.running)
+            eventually(lambda: not first.running)
             with LocalBroker(tmp_path / "kafka") as second:
                 assert second.address == deployment.servers
+                # So that every gate has work to do afterwards, however far it had got.
+                deployment.send(submissions[-100:])
                 assert_exactly_once(deployment, submissions)
                 deployment.stop(run)
-    assert "ended with status" not in deployment.log
+    # The client can hang when its broker dies. That is the only reason for a worker to end.
+    assert deployment.log.count("ended with status") <= deployment.log.count("has been stuck")
+    assert "Internal error" not in deployment.log
