@@ -1,0 +1,57 @@
+"""Receipts, from whatever a system returns."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from fivegate.reconcile.adapters.interface import Receipt
+from fivegate.schemas.submission import MAX_IDENTIFIER
+from fivegate.schemas.values import MAX_SAFE_INTEGER, Json, Model
+
+ABSENT = object()
+
+
+def _pointer(text: str) -> str:
+    if text[:1] not in ("", "/"):
+        raise ValueError("must be a JSON Pointer, such as /data/id")
+    return text
+
+
+Pointer = Annotated[str, AfterValidator(_pointer)]
+
+
+class ReceiptOptions(Model):
+    """Where in a reply or a row each part is."""
+
+    id: Pointer = "/id"
+    details: dict[str, Pointer] = {}
+    usage: dict[str, Pointer] = {}
+
+    def read(self, document: Json) -> Receipt:
+        details = {
+            name: value
+            for name, place in self.details.items()
+            if (value := find(document, place)) is not ABSENT
+        }
+        usage = {name: find(document, place) for name, place in self.usage.items()}
+        # Part of the usage would be settled as if it were the whole.
+        is_whole = usage and all(type(it) is int and 0 <= it <= MAX_SAFE_INTEGER for it in usage.values())
+        return Receipt(_identifier(find(document, self.id)), details, usage if is_whole else None)
+
+
+def find(document: Json, pointer: str) -> Json:
+    """The value at a JSON Pointer, or `ABSENT`."""
+    for part in pointer.split("/")[1:]:
+        step = part.replace("~1", "/").replace("~0", "~")
+        if isinstance(document, dict) and step in document:
+            document = document[step]
+        elif isinstance(document, list) and step.isdecimal() and int(step) < len(document):
+            document = document[int(step)]
+        else:
+            return ABSENT
+    return document
+
+
+def _identifier(value: Json) -> str | None:
+    text = str(value) if type(value) in (str, int) else ""
+    return text if 0 < len(text) <= MAX_IDENTIFIER and "\0" not in text else None
