@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import shutil
 import statistics
 import subprocess
 import sys

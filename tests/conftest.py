@@ -1,3 +1,4 @@
+import uuid
 from contextlib import closing
 
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import settings
 from fivegate.streams.local import LocalBroker
 
 from support.deployment import Deployment
+from support.postgres import Postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -22,3 +24,25 @@ def deployment(kafka, tmp_path):
     """The maintenance example under a prefix of its own, not yet running."""
     with closing(Deployment(tmp_path / "project", kafka.address)) as deployment:
         yield deployment
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    """An empty schema, which is far quicker to make than a database."""
+    postgres_server.start()
+    name = f"test_{uuid.uuid4().hex}"
+    postgres_server.execute(f"CREATE SCHEMA {name}")
+    return f"{postgres_server.url}?options=-csearch_path%3D{name}"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/ledger.db"
+    return request.getfixturevalue("postgres_url")

@@ -3,7 +3,6 @@
 import logging
 import os
 import sys
-import threading
 from pathlib import Path
 
 from fivegate.cli.garbage import collect_rarely

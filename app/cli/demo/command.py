@@ -46,7 +46,9 @@ def demo(name: Annotated[str, typer.Argument(help="The example to run.")] = "mai
                 migrate(root, settings)
             project.prepare()
             submissions = project.submissions()
-            out.print(f"Sending {len(submissions)} submissions through five consumer groups, at {broker.address}\n")
+            out.print(
+                f"Sending {len(submissions)} submissions through five consumer groups, at {broker.address}\n"
+            )
             with Supervisor(roles, root, broker.address, logging.ERROR) as supervisor:
                 seen = _watch(cluster, supervisor, project, definitions, submissions)
     out.print(funnel.explanations(seen), funnel.receipts(seen), sep="")
@@ -56,7 +58,11 @@ def demo(name: Annotated[str, typer.Argument(help="The example to run.")] = "mai
 
 
 def _watch(
-    cluster: Cluster, supervisor: Supervisor, project: Example, definitions: files.Definitions, submissions: list[bytes]
+    cluster: Cluster,
+    supervisor: Supervisor,
+    project: Example,
+    definitions: files.Definitions,
+    submissions: list[bytes],
 ) -> funnel.Funnel:
     # It loads the ledger, which other commands should not wait for.
     from fivegate.cli.demo.reviewer import Reviewer
@@ -67,7 +73,11 @@ def _watch(
     gates = {cluster.name(topic): gate for gate, topic in INPUT.items()}
     starts = dict.fromkeys(cluster.partitions([*INPUT.values(), *OUTCOMES]), 0)
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    with Reader(cluster) as reader, ThreadPoolExecutor(1) as pool, Live(seen, console=out, refresh_per_second=12):
+    with (
+        Reader(cluster) as reader,
+        ThreadPoolExecutor(1) as pool,
+        Live(seen, console=out, refresh_per_second=12),
+    ):
         sending = pool.submit(sender.send, cluster, _paced(submissions))
         for message in reader.follow(starts):
             supervisor.tend()

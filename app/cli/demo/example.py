@@ -43,7 +43,9 @@ class Example:
         return self._python("cases.py", f"--count={self.script.count}").splitlines()
 
     def _python(self, *arguments: str) -> bytes:
-        return subprocess.run([sys.executable, *arguments], cwd=self.root, stdout=subprocess.PIPE, check=True).stdout
+        return subprocess.run(
+            [sys.executable, *arguments], cwd=self.root, stdout=subprocess.PIPE, check=True
+        ).stdout
 
 
 @contextmanager
@@ -60,7 +62,9 @@ def example(name: str) -> Iterator[Example]:
         root = Path(shutil.copytree(examples[name], folder / name, ignore=shutil.ignore_patterns(".*")))
         if (root / "services.py").exists():
             command = [sys.executable, "-m", "fivegate.cli.demo.tether", "services.py"]
-            services = subprocess.Popen(command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+            services = subprocess.Popen(
+                command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+            )
             stack.enter_context(services)
             for assignment in shlex.split(next(services.stdout or iter(()), ""))[1:]:
                 variable, _, value = assignment.partition("=")

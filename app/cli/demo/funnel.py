@@ -87,13 +87,19 @@ def receipts(funnel: Funnel) -> Group:
         return Group()
     shown: dict[tuple[str, str], list[JsonObject]] = {}
     for outcome in confirmed:
-        shown.setdefault((outcome["receipt"]["system"], _remark(outcome).partition(" by ")[0]), []).append(outcome)
+        shown.setdefault((outcome["receipt"]["system"], _remark(outcome).partition(" by ")[0]), []).append(
+            outcome
+        )
     table = Table(box=None, show_header=False)
     for (system, remark), outcomes in sorted(shown.items()):
         for outcome in outcomes[: 1 if remark else 3]:
             receipt = Text(plain(f"{system} {outcome['receipt']['id']}"), "green")
             table.add_row(Text(plain(outcome["intent"])), "→", receipt, Text(plain(_remark(outcome))))
-    return Group(Text(f"The systems of record confirmed {len(confirmed)} effects, for example:\n", "bold"), table, Text())
+    return Group(
+        Text(f"The systems of record confirmed {len(confirmed)} effects, for example:\n", "bold"),
+        table,
+        Text(),
+    )
 
 
 def _remark(outcome: JsonObject) -> str:

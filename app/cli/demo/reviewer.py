@@ -24,13 +24,22 @@ class Reviewer:
     def work(self) -> int:
         """Look at the requests that are new. Returns how many it approved."""
         before = self._approved.total()
-        with open_ledger(self._root, self._settings) as ledger, closing(files.open_tables(self._root, self._settings)) as tables:
+        with (
+            open_ledger(self._root, self._settings) as ledger,
+            closing(files.open_tables(self._root, self._settings)) as tables,
+        ):
             for request in reviews.waiting(ledger, None, 10_000):
                 if request.id not in self._seen and self._approved[request.contract] < self._script.approve:
                     for name in self._script.reviewers:
                         with suppress(reviews.NotAllowed):
                             reviews.decide(
-                                ledger, self._catalog, tables.fetch, request, approved=True, reviewer=name, reason="demo"
+                                ledger,
+                                self._catalog,
+                                tables.fetch,
+                                request,
+                                approved=True,
+                                reviewer=name,
+                                reason="demo",
                             )
                             self._approved[request.contract] += 1
                             break

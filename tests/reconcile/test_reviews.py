@@ -1,0 +1,130 @@
+"""What a decision is good for. The gates and the ledger are real; only Kafka is left out."""
+
+import json
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from fivegate import Project
+from fivegate.reconcile import reviews
+from fivegate.schemas.record import Arrival, Origin
+from fivegate.store import files
+
+from support.maintenance import EXAMPLE, drafted
+
+POLICY = "policies/maintenance.yaml"
+
+
+def shutdown(draft, first_hour=1):
+    draft.shutdown("technician", first_hour)
+
+
+class Desk:
+    def __init__(self, root, books):
+        self.root, self.books = root, books
+        books.now = datetime.now(UTC)
+
+    def edit(self, name, old, new):
+        text = (self.root / name).read_text()
+        assert old in text
+        (self.root / name).write_text(text.replace(old, new))
+
+    def judge(self, submission, replay_of=None):
+        arrival = Arrival(
+            Origin("raw", 0, 0), self.books.now, json.dumps(submission).encode(), None, None, replay_of
+        )
+        with Project.load(self.root) as project:
+            (outcome,) = project.check_batch([arrival], {}, self.books.now)
+        if outcome.outcome == "review":
+            with self.books.ledger.turn() as book:
+                reviews.enqueue(book, [outcome.to_json(), b"not an outcome"])
+        return "/".join([outcome.outcome, *(reason.code for reason in outcome.reasons[:1])])
+
+    def decide(self, reviewer="super-1", approved=True):
+        settings = files.read_settings(self.root)
+        catalog, tables = (
+            files.read_definitions(self.root, settings).catalog(),
+            files.open_tables(self.root, settings),
+        )
+        (request,) = reviews.waiting(self.books.ledger, None, 9)
+        reviews.decide(
+            self.books.ledger,
+            catalog,
+            tables.fetch,
+            request,
+            approved=approved,
+            reviewer=reviewer,
+            reason="so",
+        )
+
+
+@pytest.fixture
+def desk(books, database_url, tmp_path, monkeypatch):
+    monkeypatch.setenv("FIVEGATE_DATABASE", database_url)
+    return Desk(shutil.copytree(EXAMPLE, tmp_path / "project"), books)
+
+
+REVIEW = "review/needs_supervisor"
+
+
+def test_an_approval_is_for_one_intent_one_command_and_one_requester(desk):
+    proposal = drafted("a", shutdown)
+    assert [desk.judge(proposal), desk.judge(proposal)] == [REVIEW, REVIEW]
+    desk.decide()
+    assert desk.books.published("raw") == [proposal]
+    assert desk.judge(proposal) == "accepted"
+    assert desk.judge(proposal | {"intent": "b"}) == REVIEW
+    assert desk.judge(drafted("a", lambda draft: shutdown(draft, 2))) == REVIEW
+    assert desk.judge(proposal | {"actor": "assistant", "on_behalf_of": "tech-1"}) == REVIEW
+
+
+def test_an_approval_expires_and_can_be_given_again(desk):
+    desk.judge(proposal := drafted("a", shutdown))
+    desk.decide()
+    desk.books.now += timedelta(hours=24)
+    assert desk.judge(proposal) == REVIEW
+    desk.decide()
+    assert desk.judge(proposal) == "accepted"
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "expected"),
+    [
+        ("tables/actors.csv", "super-1,supervisor", "super-1,viewer", REVIEW),
+        ("tables/actors.csv", "tech-1,technician", "tech-1,viewer", "rejected_policy/not_permitted"),
+        (POLICY, "review:\n", "review:\n  new_doubt: {when: true}\n", "review/new_doubt"),
+    ],
+)
+def test_an_approval_yields_to_what_has_changed_since(desk, name, old, new, expected):
+    desk.judge(proposal := drafted("a", shutdown))
+    desk.decide()
+    desk.edit(name, old, new)
+    assert desk.judge(proposal) == expected
+
+
+def test_the_policy_says_who_may_decide_and_nobody_decides_their_own(desk):
+    desk.judge(
+        drafted("a", lambda draft: draft.cost(9_000_000_001), actor="assistant", on_behalf_of="tech-1")
+    )
+    for reviewer in ("super-1", "super-2", "super-3", "stranger"):
+        with pytest.raises(reviews.NotAllowed, match="is not a supervisor of tehran-1 whose limit"):
+            desk.decide(reviewer)
+    desk.edit(POLICY, "approver != null &&", "true || approver != null &&")
+    for reviewer in ("assistant", "tech-1"):
+        with pytest.raises(reviews.NotAllowed, match="their own request"):
+            desk.decide(reviewer)
+    desk.decide("stranger")
+
+
+def test_the_replay_of_a_denial_is_denied_even_if_the_policy_has_relaxed(desk):
+    desk.judge(proposal := drafted("a", shutdown))
+    desk.decide(approved=False)
+    assert desk.judge(proposal) == "rejected_policy/review_denied"
+    assert desk.judge(drafted("a")) == "accepted"
+    desk.edit(POLICY, 'when: staff.role != "supervisor" &&', "when: false &&")
+    assert desk.judge(proposal, replay_of="raw:0:0") == "rejected_policy/review_denied"
+
+
+def test_a_forged_replay_header_approves_nothing(desk):
+    assert desk.judge(drafted("a", shutdown), replay_of="raw:0:0") == REVIEW
