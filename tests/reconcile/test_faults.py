@@ -1,4 +1,4 @@
-"""The promise on real parts: a broker, a database, a faulty system of record, and processes that are killed."""
+"""The promise on real parts: a broker, a database, a faulty system of record, and killed processes."""
 
 import json
 import random
@@ -18,7 +18,8 @@ from support.ledger import Books
 
 def by_attempt(outcomes):
     told = defaultdict(list)
-    for outcome in outcomes:
+    # Two topics can be read in either order.
+    for outcome in sorted(outcomes, key=lambda each: each["ledger"]["settles_indeterminate"]):
         told[outcome["id"]].append(outcome)
     return told
 
