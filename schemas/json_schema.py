@@ -7,8 +7,9 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from fivegate.schemas.keywords import modernised
 from fivegate.schemas.mistakes import Place
-from fivegate.schemas.shape import ANYTHING, Shape
+from fivegate.schemas.shape import ANYTHING, EACH, Shape
 from fivegate.schemas.values import Json, JsonObject
 
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
@@ -25,7 +26,44 @@ class SchemaReader:
         self._places = {id(node): place for place, node in _objects(schema, ())}
         self._shapes: dict[frozenset[int], Shape] = {}
         # Up to draft 7, the keywords beside a $ref and those of later dialects constrain nothing.
-        self._is_early = isinstance(schema, dict) and "/draft-0" in schema.get("$schema", "")
+        self._is_early = "/draft-0" in self.dialect
+
+    @property
+    def dialect(self) -> str:
+        declared = self._schema.get("$schema") if isinstance(self._schema, dict) else None
+        return str(declared or "https://json-schema.org/draft/2020-12/schema").rstrip("#")
+
+    def place(self, node: JsonObject) -> Place:
+        return self._places[id(node)]
+
+    def keywords(self, node: JsonObject) -> JsonObject:
+        """What a subschema says, as 2020-12 would spell it."""
+        return modernised(node, self.dialect)
+
+    def at(self, place: Place) -> list[JsonObject]:
+        """Every subschema that names the value at a place in a payload."""
+        parts = self.parts(self._schema)
+        for step in place:
+            if isinstance(step, int):
+                children = _item_schemas(parts)
+            else:
+                children = [part.get("properties", {}).get(step) for part in parts]
+            parts = [part for child in children for part in self.parts(child)]
+        return parts
+
+    def unfollowable(self) -> list[Place]:
+        """Where a reference leads outside, or depends on more than its text, so `resolve` may be wrong."""
+        nodes = self.subschemas()
+        if not any(node.keys() & _REFERENCES for node in nodes):
+            return []
+        identifier = "id" if "draft-04" in self.dialect else "$id"
+        return [
+            self.place(node)
+            for node in nodes
+            if node.keys() & _REFERENCES[1:]
+            or (not node.get("$ref", "#").startswith("#") and self.resolve(node["$ref"]) is True)
+            or (node is not self._schema and node.keys() & {identifier, "$schema"})
+        ]
 
     def shape(self) -> Shape:
         return self._shape([self._schema])
@@ -54,10 +92,10 @@ class SchemaReader:
             if place in seen:
                 continue
             seen.add(place)
-            parts = self._parts(node)
+            parts = self.parts(node)
             if not self._is_closed(node, frozenset()):
                 yield place, _ANY_KEY
-            elif any("array" in _types(part) for part in parts) and not any(map(self._covers_items, parts)):
+            elif any("array" in types_of(part) for part in parts) and not any(map(self._covers_items, parts)):
                 yield place, _ANY_ITEM
             waiting += self._children(parts)
 
@@ -91,8 +129,8 @@ class SchemaReader:
             return node is not True
         visiting |= {id(node)}
         if self._is_early and "$ref" in node:
-            return self._is_closed(self._resolve(node["$ref"]), visiting)
-        if "enum" in node or "const" in node or ("type" in node and "object" not in _types(node)):
+            return self._is_closed(self.resolve(node["$ref"]), visiting)
+        if "enum" in node or "const" in node or ("type" in node and "object" not in types_of(node)):
             return True
         unevaluated = None if self._is_early else node.get("unevaluatedProperties")
         if node.get("additionalProperties", unevaluated) is False:
@@ -108,7 +146,7 @@ class SchemaReader:
         if identity in self._shapes:
             return self._shapes[identity]
         shape = self._shapes[identity] = Shape()
-        parts = [part for node in nodes for part in self._parts(node)]
+        parts = [part for node in nodes for part in self.parts(node)]
         fields: dict[str, list[Json]] = {}
         for part in parts:
             for name, child in part.get("properties", {}).items():
@@ -120,13 +158,13 @@ class SchemaReader:
             shape.others = shape.items = ANYTHING
         if items := _item_schemas(parts):
             shape.items = self._shape(items)
-        elif any("array" in _types(part) for part in parts):
+        elif any("array" in types_of(part) for part in parts):
             shape.items = ANYTHING
-        shape.fractional = any("number" in _types(part) for part in parts)
+        shape.fractional = any("number" in types_of(part) for part in parts)
         shape.choices = None if shape.others else _choices(parts)
         return shape
 
-    def _parts(self, node: Json) -> list[JsonObject]:
+    def parts(self, node: Json) -> list[JsonObject]:
         """A schema, and every schema that applies to the same value."""
         parts: dict[int, JsonObject] = {}
         waiting = [node]
@@ -141,10 +179,10 @@ class SchemaReader:
         return list(parts.values())
 
     def _conjuncts(self, node: JsonObject) -> list[Json]:
-        targets = [self._resolve(node[keyword]) for keyword in _REFERENCES if keyword in node]
+        targets = [self.resolve(node[keyword]) for keyword in _REFERENCES if keyword in node]
         return [*targets, *node.get("allOf", ())]
 
-    def _resolve(self, reference: str) -> Json:
+    def resolve(self, reference: str) -> Json:
         try:
             return self._resolver.lookup(reference).contents
         except Unresolvable:
@@ -152,7 +190,22 @@ class SchemaReader:
             return True
 
 
-def _types(node: JsonObject) -> list[str]:
+def field_name(place: Place) -> str:
+    """A place in a schema, as people name it: `lines[*].sku`, or `$defs.Address.city`."""
+    names, steps = [], iter(place)
+    for step in steps:
+        if step in ("properties", "patternProperties"):
+            names.append(str(next(steps, "")))
+        elif step in ("$defs", "definitions"):
+            names += [str(step), str(next(steps, ""))]
+        elif step in ("items", "prefixItems", "additionalItems"):
+            names.append(EACH)
+        elif step == "additionalProperties":
+            names.append("*")
+    return ".".join(names).replace("." + EACH, EACH) or "(root)"
+
+
+def types_of(node: JsonObject) -> list[str]:
     types = node.get("type", [])
     return [types] if isinstance(types, str) else list(types)
 
@@ -164,7 +217,7 @@ def _item_schemas(parts: list[JsonObject]) -> list[Json]:
 
 def _choices(parts: list[JsonObject]) -> frozenset[str] | None:
     listed = [part.get("enum", [part.get("const")]) for part in parts if "enum" in part or "const" in part]
-    unlisted = any("string" in _types(part) and not part.keys() & {"enum", "const"} for part in parts)
+    unlisted = any("string" in types_of(part) and not part.keys() & {"enum", "const"} for part in parts)
     if unlisted or not listed:
         return None
     return frozenset(choice for choices in listed for choice in choices if isinstance(choice, str))
