@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fivegate.cli import budget, check, demo, effects, review, run, traffic
+from fivegate.cli import budget, check, contract, demo, effects, init, review, run, traffic
 from fivegate.cli.options import ProjectOption
 from fivegate.cli.supervisor import CANNOT_RUN
 from fivegate.cli.terminal import err, plain
@@ -17,6 +17,7 @@ from fivegate.schemas.errors import FivegateError, describe_bug
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (
     demo.demo,
+    init.init,
     check.check,
     run.run,
     run.publish,
@@ -24,10 +25,11 @@ for command in (
     traffic.tail,
     traffic.status,
     run.broker,
+    init.editor_schemas,
 ):
     app.command()(command)
 app.command("migrate")(run.migrate_database)
-for group in (review.app, effects.app, budget.app):
+for group in (contract.app, review.app, effects.app, budget.app):
     app.add_typer(group)
 
 

@@ -1,0 +1,52 @@
+"""`fivegate init` and `fivegate editor-schemas`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fivegate.cli.contract.layout import show_columns, show_steps
+from fivegate.cli.options import ProjectOption, project_root
+from fivegate.cli.terminal import out, plain
+
+FolderArgument = Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Default: the current folder.")]
+
+_PURPOSES = {
+    "fivegate.yaml": "Kafka, the database and your tables",
+    "contract.yaml": "what the five gates ask of an output",
+    "schema.json": "the form of the output",
+    "cases.jsonl": "the contract's tests",
+    "prompts.jsonl": "sample prompts, for comparing providers",
+    "support.yaml": "who may have what done",
+    "orders.csv": "the data that rules look up",
+    "submissions.jsonl": "four outputs to try",
+}
+
+
+def init(context: typer.Context, folder: FolderArgument = None, project: ProjectOption = None) -> None:
+    """Make a small project that works, to try and then to change."""
+    from fivegate.authoring import scaffold
+
+    root = folder or project_root(context, project)
+    files = scaffold.starter_files()
+    scaffold.write_files(root, files)
+    scaffold.write_files(root, scaffold.editor_files(), replace=True)
+    out.print(f"Made a project in {plain(str(root.resolve()))}\n", style="bold", soft_wrap=True)
+    show_columns([(name, _PURPOSES[Path(name).name]) for name in files])
+    show_steps(
+        *([(f"cd {shlex.quote(str(root))}", "")] if root.resolve() != Path.cwd() else []),
+        ("fivegate check submissions.jsonl", "see the gates judge them"),
+        ("fivegate contract test", "run the cases, and hostile ones"),
+        ("fivegate contract new ID --from models.py:Model", "start your own contract"),
+    )
+
+
+def editor_schemas(context: typer.Context, project: ProjectOption = None) -> None:
+    """Write JSON Schemas of fivegate's YAML files to .schemas/, for your editor."""
+    from fivegate.authoring import scaffold
+
+    root, files = project_root(context, project), scaffold.editor_files()
+    scaffold.write_files(root, files, replace=True)
+    for name in files:
+        out.print(plain(str(root / name)), soft_wrap=True)
