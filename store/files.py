@@ -46,7 +46,7 @@ def read_settings(root: Path) -> Settings:
     if not root.is_dir():
         raise SetupError(f"{root} is not a folder")
     path, parsed = _settings_file(root)
-    with _placed(path, parsed):
+    with placed(path, parsed):
         document = parsed.value or {}
         if isinstance(document, dict):
             # Only the reconciler reaches systems of record, so only it needs their secrets.
@@ -62,15 +62,15 @@ def read_settings(root: Path) -> Settings:
 @contextmanager
 def system_options(root: Path, settings: Settings, name: str) -> Iterator[JsonObject]:
     """An adapter's options with their variables filled in. Its mistakes get their file and line."""
-    with _placed(*_settings_file(root)), at("systems", name):
+    with placed(*_settings_file(root)), at("systems", name):
         yield _with_variables(settings.systems[name].options)
 
 
 def read_definitions(root: Path, settings: Settings) -> Definitions:
     policies: dict[tuple[str, int], tuple[Policy, Path, Parsed]] = {}
     for path in _yaml_files(root / "policies"):
-        parsed = _read_yaml(path)
-        with _placed(path, parsed):
+        parsed = read_yaml(path)
+        with placed(path, parsed):
             document = {"name": path.stem, **parsed.value} if isinstance(parsed.value, dict) else parsed.value
             policy = Policy(document, settings.tables)
             if policy.name == ALLOW_EVERYONE:
@@ -81,21 +81,21 @@ def read_definitions(root: Path, settings: Settings) -> Definitions:
     newest = {name: found for (name, _), found in sorted(policies.items())}
 
     contracts = []
-    for path in _contract_files(root / "contracts"):
-        contract, parsed = _read_contract(path, settings)
+    for path in contract_files(root / "contracts"):
+        contract, parsed = read_contract(path, settings)
         name = contract.terms.policy
         if name in newest:
             policy, policy_path, policy_parsed = newest[name]
-            with _placed(policy_path, policy_parsed, f" (for {contract.terms.name})"):
+            with placed(policy_path, policy_parsed, f" (for {contract.terms.name})"):
                 Policy(policy.document, settings.tables, contract.command.shape)
         elif name != ALLOW_EVERYONE:
-            with _placed(path, parsed):
+            with placed(path, parsed):
                 hint = suggestion(name, [*newest, ALLOW_EVERYONE])
                 raise Mistake(f"there is no policies/{name}.yaml{hint}", "policy")
         contracts.append((contract, path, parsed))
     by_name = {contract.terms.name: contract.terms for contract, _, _ in contracts}
     for contract, path, parsed in contracts:
-        with _placed(path, parsed), at("effect"):
+        with placed(path, parsed), at("effect"):
             _check_effect(contract.terms, by_name, settings)
     return Definitions(
         [contract for contract, _, _ in contracts], [policy for policy, _, _ in policies.values()]
@@ -122,7 +122,7 @@ def open_tables(root: Path, settings: Settings) -> Tables:
 
 
 def read_schema(path: Path) -> Json:
-    text = _read_text(path)
+    text = read_text(path)
     try:
         schema = orjson.loads(text)
         if flaw := strict_json.read(text).flaw:
@@ -146,10 +146,10 @@ def placed_in_schema(path: Path, prefix: tuple[str, ...]) -> Iterator[None]:
         mistake.place = mistake.place[len(prefix) :]
         try:
             # JSON is YAML, apart from tabs, and only the YAML parser knows lines.
-            lines = parse_yaml(_read_text(path).replace("\t", " "))
+            lines = parse_yaml(read_text(path).replace("\t", " "))
         except YamlError:
             lines = Parsed(None, {})
-        with _placed(path, lines):
+        with placed(path, lines):
             raise
 
 
@@ -157,7 +157,7 @@ def _settings_file(root: Path) -> tuple[Path, Parsed]:
     paths = [path for path in _yaml_files(root) if path.stem.lower() == "fivegate"]
     if len(paths) > 1:
         raise SetupError(f"{paths[0]} and {paths[1]} both hold settings; keep one")
-    return (paths[0], _read_yaml(paths[0])) if paths else (root / SETTINGS_FILE, Parsed(None, {}))
+    return (paths[0], read_yaml(paths[0])) if paths else (root / SETTINGS_FILE, Parsed(None, {}))
 
 
 def _check_effect(terms: ContractTerms, contracts: Mapping[str, ContractTerms], settings: Settings) -> None:
@@ -172,11 +172,11 @@ def _check_effect(terms: ContractTerms, contracts: Mapping[str, ContractTerms], 
         raise Mistake(f"{then} must say 'follows: {terms.id}', or any producer could submit to it", "then")
 
 
-def _read_contract(path: Path, settings: Settings) -> tuple[Contract, Parsed]:
-    parsed = _read_yaml(path)
+def read_contract(path: Path, settings: Settings) -> tuple[Contract, Parsed]:
+    parsed = read_yaml(path)
     document = parsed.value
     structure = document.get("structure") if isinstance(document, dict) else None
-    with _placed(path, parsed):
+    with placed(path, parsed):
         if isinstance(structure, dict) and isinstance(structure.get("schema"), str):
             schema_path = path.parent / structure["schema"]
             if not schema_path.is_file():
@@ -192,7 +192,7 @@ def _read_contract(path: Path, settings: Settings) -> tuple[Contract, Parsed]:
     return contract, parsed
 
 
-def _contract_files(folder: Path) -> Iterator[Path]:
+def contract_files(folder: Path) -> Iterator[Path]:
     """A contract in the wrong place is an error, since it would otherwise be ignored in silence."""
     for stray in (*_yaml_files(folder), *(path for id in _folders(folder) for path in _yaml_files(id))):
         raise SetupError(f"{stray}: a contract belongs in contracts/<id>/<version>/contract.yaml")
@@ -215,7 +215,7 @@ def _visible(folder: Path) -> list[Path]:
     return sorted(folder.glob("[!.]*"))
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
@@ -225,15 +225,15 @@ def _read_text(path: Path) -> str:
         raise SetupError(f"{path}: {error.strerror}") from None
 
 
-def _read_yaml(path: Path) -> Parsed:
+def read_yaml(path: Path) -> Parsed:
     try:
-        return parse_yaml(_read_text(path))
+        return parse_yaml(read_text(path))
     except YamlError as error:
         raise SetupError(f"{path}:{error.line}: {error}") from None
 
 
 @contextmanager
-def _placed(path: Path, parsed: Parsed, note: str = "") -> Iterator[None]:
+def placed(path: Path, parsed: Parsed, note: str = "") -> Iterator[None]:
     try:
         yield
     except Mistake as mistake:

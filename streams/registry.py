@@ -9,7 +9,10 @@ from confluent_kafka import KafkaError
 
 from fivegate.gates.catalog import Catalog, Contract
 from fivegate.gates.policy import Policy
+from fivegate.schemas.contract import ContractTerms
+from fivegate.schemas.diff import refuse_breaking
 from fivegate.schemas.errors import SetupError, Unavailable, describe_bug
+from fivegate.schemas.mistakes import validated
 from fivegate.schemas.values import Json, digest_json
 from fivegate.store.files import Definitions
 from fivegate.streams.cluster import CONTRACTS, REQUEST_SECONDS, Cluster, Partition, fault, kafka_faults
@@ -56,6 +59,12 @@ class Registry:
         documents |= {f"contract/{each.terms.name}": each.document for each in definitions.contracts}
         self.catch_up()
         self._refuse_changes(documents)
+        contracts = [
+            each for name, each in (documents | self.entries).items() if name.startswith("contract/")
+        ]
+        for name, document in documents.items():
+            if name.startswith("contract/") and name not in self.entries:
+                refuse_breaking(document, [each for each in contracts if _is_contract(each)])
         new = self.add(documents)
         # Another publisher may have got there first.
         self._refuse_changes(documents)
@@ -101,6 +110,15 @@ class Registry:
 
 def describe(name: str) -> str:
     return name.replace("/", " ", 1).replace("/", " revision ")
+
+
+def _is_contract(document: Json) -> bool:
+    """Anything can be written to a topic, and a broken entry must not stop its own replacement."""
+    try:
+        validated(ContractTerms, document)
+    except SetupError:
+        return False
+    return True
 
 
 def _parsed(data: bytes) -> Json:

@@ -38,7 +38,7 @@ class Folder:
         return self.file.with_name(name)
 
     def load(self) -> Contract:
-        return files._read_contract(self.file, files.read_settings(self.root))[0]
+        return files.read_contract(self.file, files.read_settings(self.root))[0]
 
     def terms(self) -> ContractTerms:
         """As written, even if the contract would not load. The schema may still be its file's name."""
@@ -48,13 +48,13 @@ class Folder:
         schema = self.terms().structure.json_schema
         if isinstance(schema, str):
             return read_valid_schema(self.beside(schema))
-        with files._placed(self.file, files._read_yaml(self.file)), at(*_SCHEMA):
+        with files.placed(self.file, files.read_yaml(self.file)), at(*_SCHEMA):
             Validator(schema)
         return schema
 
     def locate(self, places: list[Place]) -> list[tuple[Path, int]]:
         """The file and line of each place in the contract's document."""
-        own, schema = files._read_yaml(self.file), self.terms().structure.json_schema
+        own, schema = files.read_yaml(self.file), self.terms().structure.json_schema
         if not isinstance(schema, str):
             return [(self.file, own.line(place)) for place in places]
         inner = schema_lines(self.beside(schema), places)
@@ -66,9 +66,7 @@ class Folder:
 
 def find_folders(root: Path, names: list[str] | None = None) -> list[Folder]:
     """The named contracts, or else all. An id alone means its highest version."""
-    known = {
-        (folder := Folder(root, file)).name: folder for file in files._contract_files(root / "contracts")
-    }
+    known = {(folder := Folder(root, file)).name: folder for file in files.contract_files(root / "contracts")}
     if not known:
         raise SetupError(
             f"{root.resolve()} has no contracts; start with `fivegate init` or `fivegate contract new`"
@@ -97,20 +95,20 @@ def read_valid_schema(path: Path) -> Json:
 
 def schema_lines(path: Path, places: list[Place]) -> list[int]:
     with suppress(YamlError):
-        parsed = parse_yaml(files._read_text(path).replace("\t", " "))
+        parsed = parse_yaml(files.read_text(path).replace("\t", " "))
         return [parsed.line(place[len(_SCHEMA) :]) for place in places]
     return [1] * len(places)
 
 
 def read_model(path: Path, model: type[M]) -> M:
-    parsed = files._read_yaml(path)
-    with files._placed(path, parsed):
+    parsed = files.read_yaml(path)
+    with files.placed(path, parsed):
         return validated(model, parsed.value or {})
 
 
 def read_models(path: Path, model: type[M]) -> Iterator[tuple[int, M]]:
     """Each line of a file of JSON Lines, with its number."""
-    for number, line in enumerate(files._read_text(path).split("\n"), 1):
+    for number, line in enumerate(files.read_text(path).split("\n"), 1):
         if text := line.removeprefix("\ufeff").strip():
             try:
                 value, flaw = strict_json.read(text)

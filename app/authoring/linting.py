@@ -35,7 +35,7 @@ def lint_all(root: Path, names: list[str] | None) -> tuple[list[str], list[Probl
     for file in map(Path, files):
         findings = lint_schema(read_valid_schema(file), [])
         lines = schema_lines(file, [finding.place for finding in findings])
-        problems += _placed(findings, [(file, line) for line in lines])
+        problems += placed(findings, [(file, line) for line in lines])
     return [*(folder.name for folder in folders), *files], sorted(set(problems))
 
 
@@ -47,10 +47,10 @@ def _of_contract(folder: Folder) -> list[Problem]:
     if (path := folder.beside(LINT_FILE)).exists():
         terms = read_model(path, LintTerms)
         findings = [each for each in findings if each.code == "open_object" or not terms.ignores(each)]
-    return _placed(findings, folder.locate([finding.place for finding in findings]))
+    return placed(findings, folder.locate([finding.place for finding in findings]))
 
 
-def _placed(findings: list[Finding], lines: list[tuple[Path, int]]) -> list[Problem]:
+def placed(findings: list[Finding], lines: list[tuple[Path, int]]) -> list[Problem]:
     return [
         Problem(str(file), line, finding.code, finding.field, finding.message)
         for finding, (file, line) in zip(findings, lines, strict=True)
