@@ -46,8 +46,8 @@ class Contract:
                 "an effect needs an intent, or a retry could not be told from a new request", "waive"
             )
         if "tenant" in terms.waive:
-            for name in (terms.fragments, *(lookup.table for lookup in terms.lookups.values())):
-                if name is not None and not tables[name].shared:
+            for name in terms.tables:
+                if not tables[name].shared:
                     raise Mistake(f"with no tenant, the table '{name}' must be declared shared", "waive")
 
 

@@ -50,6 +50,9 @@ class Reading:
 
     def _select(self, operand: _Value, field: str) -> _Value:
         shape = operand.shape.child(field, of=operand.name)
+        # A longer path replaces the one that it grew from.
+        if self.paths and self.paths[-1] == operand.path:
+            self.paths.pop()
         return self._note(_Value(shape, operand.path and (*operand.path, field)))
 
     def _call(self, function: str, arguments: list[_Value]) -> _Value:
@@ -74,8 +77,5 @@ class Reading:
 
     def _note(self, value: _Value) -> _Value:
         if value.path:
-            # A longer path replaces the one that it grew from.
-            if self.paths and self.paths[-1] == value.path[:-1]:
-                self.paths.pop()
             self.paths.append(value.path)
         return value

@@ -1,20 +1,15 @@
 """Claims: the fields in which a model says what it found, how sure it is, and where."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import TypeAlias
 
 from fivegate.schemas.contract import ClaimTerms
 from fivegate.schemas.mistakes import Mistake, Place, at
 from fivegate.schemas.shape import EACH, FieldPath, Shape, find, parse_path
 from fivegate.schemas.values import Json
 
-
-@dataclass(slots=True)
-class Claim:
-    place: Place
-    terms: ClaimTerms
-    # As the model wrote it, or None where it wrote nothing.
-    body: Json
+# Its place, its terms, and its body as the model wrote it, or None where it wrote nothing.
+Claim: TypeAlias = tuple[Place, ClaimTerms, Json]
 
 
 class Claims:
@@ -29,18 +24,21 @@ class Claims:
                 fields = shape.at(path)
                 for name in ("status", "evidence_refs"):
                     fields.child(name, of="a claim needs status, value and evidence_refs, but this")
-                self.value_shape = self.value_shape.replacing(path, fields.child("value", of=text))
+                value = fields.child("value", of=text)
+                if claim.amount and value.fractional:
+                    raise Mistake(
+                        "counts minor units, so the schema must make the value an integer", "amount"
+                    )
+                self.value_shape = self.value_shape.replacing(path, value)
             self._terms[path] = claim
         # Most claims are fields of the payload itself, and need no walk.
         self._flat = all(len(path) == 1 and path != (EACH,) for path in self._terms)
 
     def of(self, payload: Json) -> list[Claim]:
         if self._flat and isinstance(payload, dict):
-            return [Claim(path, terms, payload.get(path[0])) for path, terms in self._terms.items()]
+            return [(path, terms, payload.get(path[0])) for path, terms in self._terms.items()]
         return [
-            Claim(place, terms, body)
-            for path, terms in self._terms.items()
-            for place, body in find(payload, path)
+            (place, terms, body) for path, terms in self._terms.items() for place, body in find(payload, path)
         ]
 
     def values(self, payload: Json) -> Json:
@@ -58,6 +56,11 @@ class Claims:
     def enclosing(self, path: FieldPath) -> FieldPath:
         """The claim that a path leads into, or else the path itself."""
         return next((claim for claim in self._terms if path[: len(claim)] == claim), path)
+
+    def in_payload(self, path: FieldPath, place: Place) -> Place:
+        """Where the payload has what `values` has at a place on this path."""
+        depth = len(self.enclosing(path))
+        return place if depth == len(path) else (*place[:depth], "value", *place[depth:])
 
 
 def _unwrapped(value: Json, path: FieldPath) -> Json:

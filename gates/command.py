@@ -18,24 +18,34 @@ class Unbuildable(Exception):
 
 
 class Command:
-    def __init__(self, fields: Mapping[str, str] | None, scope: Scope) -> None:
+    """With no fields, it is the variable `default`."""
+
+    def __init__(
+        self,
+        fields: Mapping[str, str] | None,
+        scope: Scope,
+        *,
+        default: str = "payload",
+        called: str = "command field",
+    ) -> None:
         expressions = {}
         for name, source in (fields or {}).items():
             with at(name):
                 expressions[name] = scope.compile(source)
                 if ("now",) in expressions[name].reads:
                     raise Mistake("cannot use 'now', or a retry would never be the same command")
-        self._names, self._expressions = list(expressions), list(expressions.values())
-        self.shape = Shape.of(expressions) if fields else scope.variables["payload"]
+        self._labels = {name: f"{called} {name}" for name in expressions}
+        self._expressions, self._default = list(expressions.values()), default
+        self.shape = Shape.of(expressions) if fields else scope.variables[default]
 
     def build(self, variables: Variables) -> Json:
         """Numbers keep the types that rules know them by."""
-        if not self._names:
-            return variables["payload"]
+        if not self._labels:
+            return variables[self._default]
         values = evaluate(self._expressions, variables)
         return {
-            name: as_json(f"command field {name}", value)
-            for name, value in zip(self._names, values, strict=True)
+            name: value if type(value) is str else as_json(label, value)
+            for (name, label), value in zip(self._labels.items(), values, strict=True)
         }
 
 

@@ -1,17 +1,22 @@
 """Gate 3: does each claim stand in a source that is real, fresh, fit for it, and the person's to read?"""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from datetime import datetime, timedelta
+from decimal import Decimal
 from functools import partial
 
 from pydantic import ValidationError
 
+from fivegate.gates.amounts import amounts_in
 from fivegate.gates.claims import Claim, Claims
 from fivegate.gates.expressions import show
 from fivegate.gates.lookups import declared_table
 from fivegate.gates.matching import Search, TooMuchToSearch, fold
+from fivegate.gates.trail import listing
 from fivegate.gates.verdict import Inquiry, Verdict
-from fivegate.schemas.mistakes import Mistake, explain
+from fivegate.schemas.contract import AmountTerms, ClaimTerms
+from fivegate.schemas.mistakes import Mistake, Place, explain
 from fivegate.schemas.outcome import MAX_REASONS, Reason
 from fivegate.schemas.record import Record
 from fivegate.schemas.shape import ANYTHING
@@ -40,15 +45,15 @@ class Evidence:
 
     def ask(self, record: Record, now: datetime) -> Inquiry:
         claims = [
-            claim
-            for claim in self._claims.of(record.payload)
-            if claim.body is not None and claim.body["status"] == "supported"
+            (place, terms, body)
+            for place, terms, body in self._claims.of(record.payload)
+            if body is not None and body["status"] == "supported"
         ]
         given = {source.id: source for source in record.envelope.sources or ()}
         elsewhere = {}
         if self._fragments is not None:
             tenant = None if self._shared else record.envelope.tenant
-            references = {reference for claim in claims for reference in _references(claim)} - given.keys()
+            references = {reference for *_, body in claims for reference in _references(body)} - given.keys()
             elsewhere = {reference: RowKey(self._fragments, tenant, (reference,)) for reference in references}
         return Inquiry(list(elsewhere.values()), partial(_judge, record, now, claims, given, elsewhere))
 
@@ -64,21 +69,21 @@ def _judge(
     stored = {reference: _fragment(rows[key]) for reference, key in elsewhere.items() if key in rows}
     examination = _Examination(record.envelope, now, {**stored, **given})
     reasons: list[Reason] = []
-    for claim in claims:
+    for place, terms, body in claims:
         try:
-            objections = examination.objections(claim)
+            objections = examination.objections(place, terms, body)
         except TooMuchToSearch:
-            reasons.append(Reason("limit_exceeded", pointer(claim.place), _TOO_MUCH))
+            reasons.append(Reason("limit_exceeded", pointer(place), _TOO_MUCH))
             break
         if objections:
-            reasons += [Reason(code, pointer(claim.place), text) for code, text in objections]
+            reasons += [replace(objection, path=pointer(place)) for objection in objections]
         if len(reasons) >= MAX_REASONS:
             break
     fragments = [
         {"id": source.id, "version": source.version, "digest": _digest(source)}
         for source in examination.cited.values()
     ]
-    return Verdict({"fragments": fragments}, reasons)
+    return Verdict(listing("fragments", fragments), reasons)
 
 
 class _Examination:
@@ -87,50 +92,63 @@ class _Examination:
     def __init__(self, envelope: Envelope, now: datetime, sources: Mapping[str, Source | BrokenRow]) -> None:
         self._tenant, self._person, self._now, self._sources = envelope.tenant, envelope.person, now, sources
         self._folded: dict[str, str] = {}
+        self._amounts: dict[tuple[object, ...], set[int]] = {}
         self._bars: dict[str, str | None] = {}
         self._search = Search()
         self.cited: dict[str, Source] = {}
 
-    def objections(self, claim: Claim) -> list[tuple[str, str]]:
-        references = _references(claim)
+    def objections(self, place: Place, terms: ClaimTerms, body: Json) -> list[Reason]:
+        references = _references(body)
         if not references:
-            return [("no_evidence", f"{claim.place[-1]} cites no source")]
+            return [Reason("no_evidence", "", f"{place[-1]} cites no source")]
         objections = []
         for reference in references:
-            if unfit := self._unfit(reference, claim):
+            if unfit := self._unfit(reference, terms):
                 objections.append(unfit)
         if objections:
             # Matching now would tell the producer what a forbidden source says.
             return objections
-        quote = claim.body.get("quote")
+        quote = body.get("quote")
         if quote is not None:
             words = fold(quote) if isinstance(quote, str) else ""
-            if not any(self._search.occurs(words, self._text(reference)) for reference in references):
-                objections.append(("quote_not_found", f'"{quote}" is not in {_listed(references)}'))
-        for word in _words(claim.body["value"]) if claim.terms.value_in_source else ():
-            words = fold(word)
-            if not any(self._search.stands(words, self._text(reference)) for reference in references):
-                objections.append(("value_not_in_source", f"{word} is not in {_listed(references)}"))
+            if not self._in_any(references, words, self._search.occurs):
+                objections.append(Reason("quote_not_found", "", f'"{quote}" is not in {_listed(references)}'))
+        for part in _parts(body["value"]) if terms.value_in_source or terms.amount else ():
+            if complaint := self._unmatched(part, terms.amount, references):
+                objections.append(Reason("value_not_in_source", "", complaint))
                 break
         return objections
 
-    def _unfit(self, reference: str, claim: Claim) -> tuple[str, str] | None:
-        source, terms = self._sources.get(reference), claim.terms
+    def _unmatched(self, part: Json, amount: AmountTerms | None, references: list[str]) -> str | None:
+        if amount is None or type(part) not in (int, float):
+            if self._in_any(references, fold(show(part)), self._search.stands):
+                return None
+            return f"{show(part)} is not in {_listed(references)}"
+        for reference in references:
+            if part in self._amounts_in(reference, amount):
+                return None
+        written = Decimal(repr(part)).scaleb(-amount.scale)
+        return f"the amount {written:f} is not in {_listed(references)}, whole and with only one reading"
+
+    def _unfit(self, reference: str, terms: ClaimTerms) -> Reason | None:
+        source = self._sources.get(reference)
         if source is None:
-            return "unknown_source", f"the model was shown no source called '{reference}'"
+            return Reason("unknown_source", "", f"the model was shown no source called '{reference}'")
         if isinstance(source, BrokenRow):
-            return "rule_error", f"fragment '{reference}': {source.message}"
+            return Reason("rule_error", "", f"fragment '{reference}': {source.message}")
         if reference not in self.cited:
             self.cited[reference], self._bars[reference] = source, self._bar(source)
         if bar := self._bars[reference]:
-            return "source_forbidden", bar
+            return Reason("source_forbidden", "", bar)
         if terms.sources is not None and source.kind not in terms.sources:
             wanted = " or ".join(terms.sources)
-            return "source_class", f"'{reference}' is of the class {source.kind}, and this needs {wanted}"
+            return Reason(
+                "source_class", "", f"'{reference}' is of the class {source.kind}, and this needs {wanted}"
+            )
         if terms.max_age is not None and not -_CLOCK_SKEW <= self._now - source.retrieved_at <= terms.max_age:
             when = "in the future" if source.retrieved_at > self._now else "too long ago"
             time = format_time(source.retrieved_at.replace(microsecond=0))
-            return "source_stale", f"'{reference}' was retrieved {when}, at {time}"
+            return Reason("source_stale", "", f"'{reference}' was retrieved {when}, at {time}")
         return None
 
     def _bar(self, source: Source) -> str | None:
@@ -140,14 +158,24 @@ class _Examination:
             return f"{self._person or 'an unnamed person'} may not read '{source.id}'"
         return None
 
-    def _text(self, reference: str) -> str:
-        if reference not in self._folded:
-            self._folded[reference] = fold(self.cited[reference].text or "")
-        return self._folded[reference]
+    def _in_any(self, references: list[str], words: str, search: Callable[[str, str], bool]) -> bool:
+        for reference in references:
+            if reference not in self._folded:
+                self._folded[reference] = fold(self.cited[reference].text or "")
+            if search(words, self._folded[reference]):
+                return True
+        return False
+
+    def _amounts_in(self, reference: str, terms: AmountTerms) -> set[int]:
+        key = (reference, terms.scale, *terms.formats)
+        if key not in self._amounts:
+            # Not folded: one space can join a number's groups, and any other gap parts two columns.
+            self._amounts[key] = amounts_in(self.cited[reference].text or "", terms)
+        return self._amounts[key]
 
 
-def _references(claim: Claim) -> list[str]:
-    references = claim.body.get("evidence_refs")
+def _references(body: Json) -> list[str]:
+    references = body.get("evidence_refs")
     if not isinstance(references, list):
         return []
     if len(references) == 1 and isinstance(references[0], str):
@@ -159,15 +187,15 @@ def _listed(references: list[str]) -> str:
     return "the source " + " or ".join(f"'{reference}'" for reference in references)
 
 
-def _words(value: Json) -> Iterator[str]:
+def _parts(value: Json) -> list[Json]:
     """Every part of a value must stand in a source."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _words(part)
-    elif value is not None:
-        yield show(ANYTHING.typed(value))
+    if isinstance(value, (str, int)):
+        return [value]
+    if isinstance(value, (dict, list)):
+        return [
+            part for each in (value.values() if isinstance(value, dict) else value) for part in _parts(each)
+        ]
+    return [] if value is None else [ANYTHING.typed(value)]
 
 
 def _digest(source: Source) -> str | None:

@@ -1,8 +1,9 @@
 """CEL expressions: compiled and checked once, then evaluated for each record."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, TypeAlias
 
 import orjson
@@ -13,9 +14,11 @@ from fivegate.gates.cel_functions import EXTENSIONS, FUNCTIONS
 from fivegate.gates.cel_shortcut import shortcut
 from fivegate.gates.cel_syntax import parse
 from fivegate.schemas.mistakes import Mistake, suggestion
-from fivegate.schemas.shape import FieldPath, Shape, find
+from fivegate.schemas.shape import EACH, FieldPath, Shape, find
 
 Variables: TypeAlias = dict[str, Any]
+# The fields that are read of a value, and of each of those in turn. None stands for the whole value.
+_Parts: TypeAlias = "dict[str, _Parts] | None"
 
 # The library copies the result at every step of map() and filter(): 9,000 items take over a gigabyte.
 MAX_MAPPED_ITEMS = 2000
@@ -36,12 +39,18 @@ class Failure:
 
 
 class Scope:
-    """The variables that an expression may name, and their fields."""
+    """The variables that an expression may name, and their fields.
 
-    def __init__(self, variables: Mapping[str, Shape]) -> None:
-        self.variables = variables
+    An expression that runs for each item of one of `lists` may not read that list.
+    """
+
+    def __init__(self, variables: Mapping[str, Shape], lists: Sequence[FieldPath] = ()) -> None:
+        self.variables, self._lists = variables, lists
         types = {name: cel.Type.TIMESTAMP if name == "now" else cel.Type.DYN for name in variables}
         self.environment = cel.NewEnv(variables=types, functions=FUNCTIONS, extensions=EXTENSIONS)
+
+    def including(self, more: Mapping[str, Shape]) -> "Scope":
+        return Scope({**self.variables, **more}, self._lists)
 
     def compile(self, source: str) -> "Expression":
         try:
@@ -50,9 +59,14 @@ class Scope:
             raise Mistake(self._complaint(str(error))) from None
         tree = parse(program.serialize())
         reading = Reading(tree, self.variables)
-        return Expression(
-            source, program, shortcut(tree, self.variables), reading.paths, reading.builds_lists
-        )
+        for whole in self._lists:
+            if any(path[: len(whole)] == whole[: len(path)] for path in reading.paths):
+                raise Mistake(
+                    f"reads all of {'.'.join(whole)} for each of its items;"
+                    " use the item here, or check the whole list in the contract's own rules"
+                )
+        quick = shortcut(tree, self.variables)
+        return Expression(source, program, quick, reading.paths, _parts(reading.paths), reading.builds_lists)
 
     def condition(self, source: str) -> "Expression":
         expression = self.compile(source)
@@ -73,16 +87,21 @@ class Expression:
     program: cel.Expression
     shortcut: Callable[[Variables], Any]
     reads: list[FieldPath]
+    parts: _Parts
     builds_lists: bool
 
     def in_library(self, variables: Variables) -> Any:
         if self.builds_lists and any(_has_long_list(variables, path) for path in self.reads):
             return Failure(f"map() and filter() take lists of at most {MAX_MAPPED_ITEMS} items")
         try:
-            result = self.program.eval(data=variables)
+            # The library converts the whole of each variable, at every call.
+            result = self.program.eval(data=_only(self.parts, variables))
             value = result.plain_value()
         except RuntimeError as error:
             return Failure(_STATUS.sub("", str(error)))
+        except SystemError:
+            # How the library fails on a result that Python has no type for.
+            return Failure("the result is not a plain value; end an optional with orValue()")
         if isinstance(value, str) and result.type() == _ERROR:
             return Failure(_STATUS.sub("", value), missing_field=value.startswith("NOT_FOUND"))
         return value
@@ -113,6 +132,19 @@ class Message:
         return _PLACEHOLDER.sub(
             lambda match: match[1][0] if match[1] else show(values[match[2]]), self._template
         )
+
+
+def _parts(paths: list[FieldPath]) -> _Parts:
+    paths = [tuple(takewhile(lambda name: name != EACH, path)) for path in paths]
+    if () in paths:
+        return None
+    return {first: _parts([path[1:] for path in paths if path[0] == first]) for first, *_ in paths}
+
+
+def _only(parts: _Parts, value: Any) -> Any:
+    if parts is None or type(value) is not dict:
+        return value
+    return {name: _only(inner, value[name]) for name, inner in parts.items() if name in value}
 
 
 def _has_long_list(variables: Variables, path: FieldPath) -> bool:

@@ -1,6 +1,6 @@
 """Named lookups in reference tables, always within the submission's tenant."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -19,7 +19,8 @@ _KEY_TYPES = {"string": str, "integer": int}
 class _Lookup:
     name: str
     terms: LookupTerms
-    table: TableSettings
+    table: str
+    shared: bool
     when: Expression | None
     key: list[Expression]
     key_types: list[type]
@@ -36,6 +37,15 @@ def declared_table(name: str, tables: Mapping[str, TableSettings]) -> TableSetti
     return tables[name]
 
 
+def refuse_taken_name(name: str, variables: Collection[str]) -> None:
+    if name in variables or name == "each":
+        raise Mistake("is already the name of a variable")
+
+
+def row_digest(key: RowKey, row: Row | None) -> JsonObject:
+    return {"table": key.table, "key": [*key.key], "digest": row and digest_json(row)}
+
+
 class Lookups:
     """Keys cannot depend on other lookups, which is what keeps a batch to one query a table."""
 
@@ -46,8 +56,7 @@ class Lookups:
         self._lookups: list[_Lookup] = []
         for name, lookup in terms.items():
             with at(name):
-                if name in scope.variables:
-                    raise Mistake("is already the name of a variable")
+                refuse_taken_name(name, scope.variables)
                 with at("table"):
                     table = declared_table(lookup.table, tables)
                 with at("when"):
@@ -57,7 +66,7 @@ class Lookups:
                         raise Mistake(f"needs one expression for each of: {', '.join(table.key)}")
                     key = [scope.compile(part) for part in lookup.key]
             types = [_KEY_TYPES[table.columns[column]] for column in table.key]
-            self._lookups.append(_Lookup(name, lookup, table, when, key, types))
+            self._lookups.append(_Lookup(name, lookup, lookup.table, table.shared, when, key, types))
             self.shapes[name] = Shape.of(table.columns)
             self.reads[name] = [path for part in key for path in part.reads]
             self.reads_clock |= ("now",) in (*self.reads[name], *(when.reads if when else ()))
@@ -79,9 +88,7 @@ class Lookups:
                 elif row is None and lookup.terms.missing:
                     failures[lookup.name] = _missing(lookup, key.key)
                 if digests is not None:
-                    digests.append(
-                        {"table": key.table, "key": [*key.key], "digest": row and digest_json(row)}
-                    )
+                    digests.append(row_digest(key, row))
             elif key is not None:
                 failures[lookup.name] = key
             variables[lookup.name] = row
@@ -96,11 +103,10 @@ def _ask(lookup: _Lookup, variables: Variables) -> Asked:
     parts = evaluate(lookup.key, variables)
     if [*map(type, parts)] != lookup.key_types:
         return _unusable(lookup, parts)
-    if lookup.table.shared:
-        return RowKey(lookup.terms.table, None, tuple(parts))
-    if variables["tenant"] is None:
+    tenant = None if lookup.shared else variables["tenant"]
+    if tenant is None and not lookup.shared:
         return _fault(lookup, "the table is divided by tenant, and the submission has none")
-    return RowKey(lookup.terms.table, variables["tenant"], tuple(parts))
+    return RowKey(lookup.table, tenant, tuple(parts))
 
 
 def _unusable(lookup: _Lookup, parts: list[Any]) -> Reason | None:

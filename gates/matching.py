@@ -6,7 +6,7 @@ import unicodedata
 _LETTER_VARIANTS = {"ي": "ی", "ى": "ی", "ك": "ک", "ـ": ""}
 # Arabic presentation forms. Compatibility folding stops there, since elsewhere it turns 10² into 102.
 _SHAPED_LETTERS = re.compile(r"[\ufb50-\ufdff\ufe70-\ufefc]+")
-_VARIANTS = re.compile(rf"[{''.join(_LETTER_VARIANTS)}]|[^\D0-9]")
+_OTHER_DIGITS = re.compile(r"[^\D0-9]")
 # Normalising a run of combining marks takes quadratic time, so one that no language has is cut up.
 _LONG_RUN = re.compile(r"([^\w\x00-\x7f]{64})")
 _HYPHENS = "-‐‑"
@@ -27,38 +27,56 @@ def fold(text: str) -> str:
     if not text.isascii():
         text = _SHAPED_LETTERS.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
         composed = [unicodedata.normalize("NFC", piece) for piece in _LONG_RUN.split(text)]
-        text = _VARIANTS.sub(_plain, "".join(composed))
+        text = _OTHER_DIGITS.sub(lambda match: str(int(match[0])), "".join(composed))
+        for variant, letter in _LETTER_VARIANTS.items():
+            text = text.replace(variant, letter)
     return " ".join(text.split())
 
 
 class Search:
-    """One record's searches in folded text. Their cost is claims times sources, so it is capped."""
+    """One record's searches in folded text. At worst their cost is claims times sources, so it is capped.
+
+    Each search starts at the last match in its text, so claims in the text's own order take one pass.
+    """
 
     def __init__(self) -> None:
         self._effort = 0
+        self._last: dict[str, int] = {}
 
     def occurs(self, words: str, text: str) -> bool:
-        self._spend(len(text))
-        return bool(words) and words in text
+        return self._find(words, text, whole=False)
 
     def stands(self, words: str, text: str) -> bool:
         """Whether `words` occur, and not as part of a longer word, tag or number."""
-        self._spend(len(text))
-        start = text.find(words) if words else -1
-        while start >= 0:
-            end = start + len(words)
-            before, after = text[max(start - 2, 0) : start][::-1], text[end : end + 2]
-            negated = words[0].isdigit() and before[:1] in ("-", "−")
-            if not (negated or _continues(words[0], before) or _continues(words[-1], after)):
-                return True
-            self._spend(len(words))
-            start = text.find(words, start + 1)
+        return self._find(words, text, whole=True)
+
+    def _find(self, words: str, text: str, *, whole: bool) -> bool:
+        if not words:
+            return False
+        last = self._last.get(text, 0)
+        for position, end in ((last, len(text)), (0, min(last + len(words) - 1, len(text)))):
+            while (start := text.find(words, position, end)) >= 0:
+                self._spend(start - position + len(words))
+                if not whole or _is_whole(words, text, start):
+                    self._last[text] = start
+                    return True
+                position = start + 1
+            self._spend(end - position)
         return False
 
     def _spend(self, characters: int) -> None:
         self._effort += characters + _STEP
         if self._effort > _MAX_EFFORT:
             raise TooMuchToSearch
+
+
+def _is_whole(words: str, text: str, start: int) -> bool:
+    end = start + len(words)
+    if text[start - 1 : start] == " " == text[end : end + 1]:
+        return True
+    before, after = text[max(start - 2, 0) : start][::-1], text[end : end + 2]
+    negated = words[0].isdigit() and before[:1] in ("-", "−")
+    return not (negated or _continues(words[0], before) or _continues(words[-1], after))
 
 
 def _continues(edge: str, beyond: str) -> bool:
@@ -73,8 +91,3 @@ def _continues(edge: str, beyond: str) -> bool:
     if near == _HALF_SPACE:
         return edge.isalpha() and far.isalpha()
     return near in _HYPHENS and far.isalnum()
-
-
-def _plain(match: re.Match[str]) -> str:
-    character = match[0]
-    return _LETTER_VARIANTS[character] if character in _LETTER_VARIANTS else str(int(character))

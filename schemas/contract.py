@@ -1,12 +1,20 @@
 """A contract, as its owner writes it. `docs/contracts.md` explains each key."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from fivegate.schemas.effect import EffectTerms
 from fivegate.schemas.values import Duration, Json, Model, Time
 from fivegate.schemas.words import Cel, CelList, Name, Positive, Version, Word
+
+NumberFormat: TypeAlias = Literal[
+    "1,250.00", "1.250,00", "1 250,00", "1 250.00", "1'250.00", "1,250/00", "1,25,000.00"
+]
+
+
+def _or_empty(given: object) -> object:
+    return {} if given is None else given
 
 
 class RetiredValues(Model):
@@ -34,11 +42,24 @@ class StructureTerms(Model):
     limits: Limits = Limits()
 
 
+class AmountTerms(Model):
+    scale: Annotated[int, Field(ge=0, le=15)]
+    formats: Annotated[list[NumberFormat], Field(min_length=1)] = ["1,250.00", "1.250,00", "1 250,00"]
+
+
 class ClaimTerms(Model):
     sources: Annotated[list[str], Field(min_length=1)] | None = None
     max_age: Duration | None = None
     value_in_source: bool = False
+    # An empty `amount:` must not pass for no amount, which would check nothing.
+    amount: Annotated[AmountTerms | None, BeforeValidator(_or_empty)] = None
     optional: bool = False
+
+    @model_validator(mode="after")
+    def _matches_its_amount(self) -> Self:
+        if self.amount and "value_in_source" in self.model_fields_set and not self.value_in_source:
+            raise ValueError("has 'amount', which is always matched, so 'value_in_source' cannot be false")
+        return self
 
 
 class LookupTerms(Model):
@@ -62,6 +83,13 @@ class RuleTerms(Model):
         return self
 
 
+class EachTerms(Model):
+    path: str = Field(alias="in")
+    lookups: dict[Word, LookupTerms] = {}
+    rules: dict[Word, RuleTerms] = {}
+    yields: Annotated[dict[str, Cel], Field(min_length=1)] | None = None
+
+
 class ContractTerms(Model):
     id: Name
     version: Version
@@ -71,12 +99,11 @@ class ContractTerms(Model):
     effective_at: Time | None = None
     waive: list[Literal["tenant", "actor", "intent"]] = []
     structure: StructureTerms
-    claims: dict[
-        str, Annotated[ClaimTerms, BeforeValidator(lambda given: {} if given is None else given)]
-    ] = {}
+    claims: dict[str, Annotated[ClaimTerms, BeforeValidator(_or_empty)]] = {}
     fragments: str | None = None
     lookups: dict[Word, LookupTerms] = {}
     rules: dict[Word, RuleTerms] = {}
+    each: dict[Word, EachTerms] = {}
     follows: Name | None = None
     policy: Name
     effect: EffectTerms = EffectTerms()
@@ -84,3 +111,10 @@ class ContractTerms(Model):
     @property
     def name(self) -> str:
         return f"{self.id}@{self.version}"
+
+    @property
+    def tables(self) -> list[str]:
+        """Every table that the contract reads."""
+        groups = [self.lookups, *(each.lookups for each in self.each.values())]
+        names = [lookup.table for lookups in groups for lookup in lookups.values()]
+        return names if self.fragments is None else [self.fragments, *names]

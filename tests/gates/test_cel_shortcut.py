@@ -1,10 +1,12 @@
 """Wherever the shortcut answers, the CEL library must give the very same answer."""
 
+from dataclasses import replace
+
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from fivegate.gates.expressions import Scope
+from fivegate.gates.expressions import Scope, show
 from fivegate.schemas.mistakes import Mistake
 from fivegate.schemas.shape import ANYTHING
 
@@ -50,7 +52,7 @@ def agree(expression, variables):
         quick = expression.shortcut(variables)
     except Exception:
         return False
-    slow = expression.in_library(variables)
+    slow = replace(expression, parts=None).in_library(variables)
     assert quick == slow, expression.source
     assert sorted(repr(quick)) == sorted(repr(slow)), expression.source
     return True
@@ -65,6 +67,25 @@ def test_any_expression(source, bindings):
         return
     for variables in bindings:
         agree(expression, variables)
+
+
+@given(
+    st.lists(
+        ATOMS | st.sampled_from(["a.?x.?y.orValue(0)", "a[b]", "b.x[0]", "a.all(k, k in b)"]),
+        min_size=3,
+        max_size=3,
+    ),
+    st.sampled_from(["[{0}, {1}]", "cel.bind(c, {0}, [{1}, c, {2}])", "cel.bind(c, {0}, [c.x, {1}, c])"]),
+    st.fixed_dictionaries(dict.fromkeys("abc", st.fixed_dictionaries(dict.fromkeys("xy", VALUES)))),
+)
+@example(["a.x", "a", "null"], "cel.bind(c, {0}, [{1}, c, {2}])", {"a": {"x": 1, "y": 2}})
+def test_the_library_is_given_all_that_an_expression_reads(atoms, form, variables):
+    try:
+        expression = SCOPE.compile(form.format(*atoms))
+    except Mistake:
+        return
+    given, whole = (each.in_library(variables) for each in (expression, replace(expression, parts=None)))
+    assert show(given) == show(whole)
 
 
 @pytest.mark.parametrize("operator", OPERATORS)

@@ -59,14 +59,31 @@ def test_a_source_that_is_not_cited_neither_helps_nor_harms(project):
 @pytest.mark.parametrize(
     ("tags", "text"),
     [
-        ([supported("a", "note")] * 600, "a " + "b" * 10**6),
+        ([supported(tag, "note") for tag in "cba"] * 300, f"a b c {'d' * 10**6}"),
         ([supported("a" * 100_000, "note")], "a" * 200_000),
     ],
-    ids=["many claims", "many near misses"],
+    ids=["many claims out of order", "many near misses"],
 )
 def test_the_effort_of_matching_is_capped(project, tags, text):
     outcome = judge(project, {"tags": tags}, sources=[source(text)])
     assert (outcome.outcome, codes(outcome)) == ("rejected_evidence", ["limit_exceeded"])
+
+
+def test_claims_in_the_texts_own_order_take_one_pass(project):
+    tags = [f"A{number}" for number in range(1500)]
+    text = f" {'-' * 1000} ".join(tags)
+    assert codes(judge(project, {"tags": [supported(t, "note") for t in tags]}, sources=[source(text)])) == []
+
+
+def test_the_trail_names_fifty_fragments_and_has_one_digest_for_the_rest(project):
+    def trail(last):
+        sources = [source("A1" if number < 59 else last, f"s{number}") for number in range(60)]
+        tags = [supported("A1", each["id"]) for each in sources]
+        return judge(project, {"tags": tags}, sources=sources).trail[2]
+
+    one, other = trail("A1"), trail("A1, edited")
+    assert (len(one["fragments"]), one["more_fragments"]["count"]) == (50, 10)
+    assert one["more_fragments"]["digest"] != other["more_fragments"]["digest"]
 
 
 def with_fragments(root, **columns):

@@ -24,6 +24,14 @@ def test_words_stand_between_spaces(before, words, after):
     assert Search().stands(fold(words), fold(f"{before} {words} {after}"))
 
 
+@given(st.text("ab -", max_size=12), st.lists(st.text("ab ", max_size=3), max_size=8))
+def test_earlier_searches_never_change_an_answer(text, searches):
+    search = Search()
+    for words in searches:
+        assert search.occurs(words, text) == (bool(words) and words in text)
+        assert search.stands(words, text) == Search().stands(words, text)
+
+
 @pytest.mark.parametrize(
     ("one", "other"), [("a", "A"), ("10²", "102"), ("é", "e"), ("آب", "اب"), ("a b", "ab")]
 )

@@ -88,6 +88,7 @@ def test_cel_and_its_additions(tmp_path, rule, payload):
         "1 / value.count == 1",
         "value.title == 'a'",
         "value.count",
+        "dyn([value.?count])",
         "minorUnits(0.001, 2) == 0",
         "sum(['a']) == 0",
         "sum([9223372036854775807, 1]) > 0",
