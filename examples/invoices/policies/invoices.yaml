@@ -1,0 +1,8 @@
+revision: 1
+
+lookups:
+  clerk: {table: clerks, key: person}
+
+allow:
+  clerks:
+    when: clerk != null
