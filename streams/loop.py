@@ -140,6 +140,8 @@ class _Member:
         if self._reached.get(partition) != offset:
             self._reached[partition] = self.next_offsets[partition] = offset
 
+    # Left alone, a KafkaException from a callback comes out of `poll` as something that no `except` catches.
+    @kafka_faults()
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self.membership = consumer.consumer_group_metadata()
         # Kafka checks nothing for a commit with no member id, which is what an evicted client holds.

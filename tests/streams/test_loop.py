@@ -2,7 +2,7 @@
 
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 from confluent_kafka import TopicPartition
@@ -94,3 +94,19 @@ def test_the_end_of_a_partition_is_not_committed_over_records_that_must_wait(clu
         stage.available = True
         eventually(lambda: committed(cluster) == 3, "an offset past the marker")
     assert stage.done == [b"a", b"b"]
+
+
+def test_an_earlier_owners_open_transaction_is_waited_out_however_long_it_takes(cluster, caplog):
+    stage = Notes()
+    write(cluster, b"a", b"b")
+    earlier = cluster.producer(transactional_id=cluster.name("earlier"))
+    earlier.init_transactions()
+    earlier.begin_transaction()
+    with closing(cluster.consumer("group")) as outsider:
+        offsets = [TopicPartition(cluster.name("in"), 0, 1)]
+        earlier.send_offsets_to_transaction(offsets, outsider.consumer_group_metadata())
+    with running(cluster, stage) as ended:
+        eventually(lambda: "Failed to get committed offsets" in caplog.text or ended.done())
+        earlier.commit_transaction()
+        eventually(lambda: stage.done or ended.done())
+    assert stage.done == [b"b"]
