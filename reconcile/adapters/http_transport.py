@@ -11,6 +11,7 @@ from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from queue import Empty, LifoQueue
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpcore
 import orjson
@@ -72,10 +73,13 @@ class Transport:
         line.deadline, line.has_written = deadline, False
         fields = {"accept": "application/json", "accept-encoding": "gzip", "user-agent": "fivegate"}
         fields.update((name.lower(), value) for name, value in headers.items())
-        # The library's own Host header drops the brackets of an IPv6 address.
-        fields.setdefault("host", url.split("/", 3)[2].partition("?")[0])
+        # Left to itself, the library drops a path's ;parameters and the brackets of an IPv6 host.
+        parts = urlsplit(url)
+        target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+        address = httpcore.URL(scheme=parts.scheme, host=parts.hostname or "", port=parts.port, target=target)
+        fields.setdefault("host", parts.netloc)
         try:
-            with line.pool.stream(method, url, headers=list(fields.items()), content=body) as response:
+            with line.pool.stream(method, address, headers=list(fields.items()), content=body) as response:
                 return _read(response, self._max_reply_bytes)
         except _FAULTS as fault:
             if not line.has_written:

@@ -106,14 +106,14 @@ def test_a_success_with_no_id_needs_asking(server, adapter, body):
 @given(st.lists(st.text('a/?#&=%+ \r\n"\\{};,.é😀', min_size=1).map("x{}x".format), max_size=8))
 def test_a_value_stays_in_its_place(server, adapter, texts):
     system = adapter(
-        "/a/{command.v}/b?q={command.v}&z=1",
+        "/a/{command.v}/b;v=1?q={command.v}&z=1",
         headers={"If-Match": '"{command.v}"'},
         body={"n": "{command.n}", "in": ["<{command.v}>"]},
     )
     for text in (text for text in texts if "/." not in text and "\\." not in text):
         assert system.send(call({"v": text, "n": 5})) == DONE
         _, path, headers, body = server.seen[-1]
-        assert [unquote(part) for part in urlsplit(path).path.split("/")] == ["", "a", text, "b"]
+        assert [unquote(part) for part in urlsplit(path).path.split("/")] == ["", "a", text, "b;v=1"]
         assert parse_qs(urlsplit(path).query) == {"q": [text], "z": ["1"]}
         assert [unquote(part) for part in headers["if-match"].split('"')] == ["", text, ""]
         assert json.loads(body) == {"n": 5, "in": [f"<{text}>"]}
