@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from fivegate.reconcile.adapters.http_client import ClientOptions, Url
-from fivegate.reconcile.adapters.receipts import Pointer, ReceiptOptions
-from fivegate.schemas.values import Duration, Json, JsonObject, Model
+from fivegate.reconcile.adapters.receipts import Idempotency, Pointer, ReceiptOptions
+from fivegate.schemas.values import Json, JsonObject, Model
 
 _NEVER_REJECT = (401, 403, 429)
 
@@ -33,8 +33,7 @@ class Statuses(Model):
         return self
 
 
-class Idempotency(Model):
-    honoured_for: Duration
+class KeyHeader(Idempotency):
     # None, where the key goes in the URL or the body.
     header: str | None = "Idempotency-Key"
 
@@ -67,7 +66,7 @@ class HttpOptions(ClientOptions):
     add: JsonObject = {}
     receipt: ReceiptOptions = ReceiptOptions()
     statuses: Statuses = Statuses()
-    idempotency: Idempotency | None = None
+    idempotency: KeyHeader | None = None
     ask: Question | None = None
 
     @model_validator(mode="after")

@@ -1,4 +1,4 @@
-"""Receipts, from whatever a system returns."""
+"""Options that our adapters share: where a receipt is, and whether a repeat is safe."""
 
 from typing import Annotated
 
@@ -6,7 +6,7 @@ from pydantic import AfterValidator
 
 from fivegate.reconcile.adapters.interface import Receipt
 from fivegate.schemas.submission import MAX_IDENTIFIER
-from fivegate.schemas.values import MAX_SAFE_INTEGER, Json, Model
+from fivegate.schemas.values import MAX_SAFE_INTEGER, Duration, Json, Model
 
 ABSENT = object()
 
@@ -18,6 +18,10 @@ def _pointer(text: str) -> str:
 
 
 Pointer = Annotated[str, AfterValidator(_pointer)]
+
+
+class Idempotency(Model):
+    honoured_for: Duration
 
 
 class ReceiptOptions(Model):
