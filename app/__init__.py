@@ -1,5 +1,6 @@
 """Five gates between a model's raw output and everything that acts on it."""
 
+from fivegate.calls import each_call
 from fivegate.project import Project
 from fivegate.schemas.errors import FivegateError, SetupError, Unavailable
 from fivegate.schemas.outcome import Outcome, Reason
@@ -15,4 +16,5 @@ __all__ = [
     "Standing",
     "Unavailable",
     "action_key",
+    "each_call",
 ]

@@ -63,7 +63,7 @@ class Project:
         if now is not None and now.tzinfo is None:
             raise ValueError("now must have a time zone")
         now = now or datetime.now(UTC)
-        return self.check_batch([Arrival(_DIRECT, now, _as_bytes(submission))], {}, now)[0]
+        return self.check_batch([Arrival(_DIRECT, now, as_bytes(submission))], {}, now)[0]
 
     def check_batch(
         self, arrivals: Sequence[Arrival], keys: dict[str, KeyEntry], now: datetime
@@ -103,7 +103,7 @@ class Project:
         self.close()
 
 
-def _as_bytes(submission: Mapping[str, Any] | str | bytes) -> bytes:
+def as_bytes(submission: Mapping[str, Any] | str | bytes) -> bytes:
     """The bytes that a producer would send. NaN, huge integers and half surrogates stay, to be judged."""
     if isinstance(submission, bytes):
         return submission

@@ -12,7 +12,7 @@ import typer
 
 from fivegate.cli import terminal
 from fivegate.cli.garbage import collect_rarely
-from fivegate.cli.lines import STANDARD_INPUT, read_lines
+from fivegate.cli.lines import STANDARD_INPUT, EachCallOption, read_submissions
 from fivegate.cli.options import FileArgument, JsonOption, ProjectOption, project_root
 from fivegate.project import Project
 from fivegate.schemas.record import BATCH_BYTES, BATCH_RECORDS, Arrival, KeyEntry, Origin
@@ -27,6 +27,7 @@ def check(
     context: typer.Context,
     file: FileArgument,
     schema: SchemaOption = None,
+    each_call: EachCallOption = False,
     as_json: JsonOption = False,
     project: ProjectOption = None,
 ) -> None:
@@ -43,7 +44,7 @@ def check(
     keys: dict[str, KeyEntry] = {}
     counts: Counter[str] = Counter()
     with gates:
-        for batch in _batches(file):
+        for batch in _batches(file, each_call):
             for outcome in gates.check_batch(batch, keys, datetime.now(UTC)):
                 counts[outcome.outcome] += 1
                 if as_json:
@@ -56,13 +57,13 @@ def check(
     raise typer.Exit(0 if counts.total() == counts["accepted"] else 1)
 
 
-def _batches(file: Path) -> Iterator[list[Arrival]]:
+def _batches(file: Path, each_call: bool) -> Iterator[list[Arrival]]:
     # Whoever writes to a pipe may be waiting for each answer.
     most = BATCH_RECORDS if file != STANDARD_INPUT and file.is_file() else 1
     name = "stdin" if file == STANDARD_INPUT else terminal.plain(file.name)
     batch, size = [], 0
-    for number, line in read_lines(file):
-        batch.append(Arrival(Origin(name, 0, number), datetime.now(UTC), line))
+    for number, place, line in read_submissions(file, split=each_call):
+        batch.append(Arrival(Origin(name, place, number), datetime.now(UTC), line))
         size += len(line)
         if len(batch) >= most or size >= BATCH_BYTES:
             yield batch

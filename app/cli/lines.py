@@ -3,13 +3,28 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Annotated
 
+import typer
+
+from fivegate.calls import each_call
 from fivegate.cli.terminal import err
 from fivegate.schemas.errors import SetupError
 
 STANDARD_INPUT = Path("-")
 
+EachCallOption = Annotated[
+    bool, typer.Option("--each-call", help="Make each tool call of a response a submission of its own.")
+]
+
 _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
+
+
+def read_submissions(path: Path, *, split: bool) -> Iterator[tuple[int, int, bytes]]:
+    """Each submission, after its line's number and its place among those of that line."""
+    for number, line in read_lines(path):
+        for place, submission in enumerate(each_call(line) if split else [line]):
+            yield number, place, submission
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, bytes]]:

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from fivegate.cli import terminal
 from fivegate.cli.connect import connect, deploy
-from fivegate.cli.lines import read_lines
+from fivegate.cli.lines import EachCallOption, read_submissions
 from fivegate.cli.options import FileArgument, JsonOption, ProjectOption, SinceOption, project_root, start_of
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import suggestion
@@ -26,10 +26,15 @@ from fivegate.streams.reader import Reader
 OutcomesArgument = Annotated[list[str] | None, typer.Argument(metavar="[OUTCOME]...", help="Default: all.")]
 
 
-def send(context: typer.Context, file: FileArgument, project: ProjectOption = None) -> None:
+def send(
+    context: typer.Context,
+    file: FileArgument,
+    each_call: EachCallOption = False,
+    project: ProjectOption = None,
+) -> None:
     """Publish a file of submissions, each keyed by its intent."""
     root = project_root(context, project)
-    lines = read_lines(file)
+    lines = ((number, value) for number, _, value in read_submissions(file, split=each_call))
     # A file that cannot be read should say so before a broker starts.
     first = list(islice(lines, 1))
     with connect(root, files.read_settings(root)) as (cluster, _):
