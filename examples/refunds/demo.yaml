@@ -1,0 +1,1 @@
+reviewers: [lead-1]
