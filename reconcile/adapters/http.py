@@ -43,6 +43,9 @@ class HttpAdapter:
         self._receipt = given.receipt
         # A 202 promises nothing, so only asking can confirm it.
         self._meanings = _MEANINGS | ({202: "done"} if self.can_be_asked else {})
+        if "{command" in given.url.partition("?")[0]:
+            # The path names a thing that may be gone, and waiting for it would slow every other command.
+            self._meanings |= {404: "refused", 410: "refused"}
         self._meanings |= {status: meaning for meaning, statuses in given.statuses for status in statuses}
         self._client = HttpClient(given, surroundings)
         with at("ask"):

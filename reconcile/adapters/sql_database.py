@@ -99,7 +99,7 @@ class Database:
             raise Mistake(str(error).removeprefix("database: its database URL "), "database") from None
         self._seconds = surroundings.timeout.total_seconds()
         if isinstance(location, Path):
-            self.marker, self._engine = "?", sqlite_engine(location, "rw", busy_seconds=self._seconds)
+            self.marker, self._engine = "?", sqlite_engine(location, "rw")
         else:
             self.marker, self._engine = "%s", postgres_engine(location, connections=surroundings.concurrency)
 

@@ -86,6 +86,12 @@ def test_each_status_has_its_meaning_after_one_request(server, adapter, status, 
     assert len(server.seen) == 1
 
 
+def test_a_404_refuses_a_command_that_names_its_path(server, adapter):
+    answers(server, 404)
+    assert adapter("/assets/{command.asset}").send(ORDER) == Refused()
+    assert adapter("/{tenant}?asset={command.asset}").send(ORDER) == NotSent("misconfigured")
+
+
 def test_retry_after_is_seconds_or_a_date_and_is_bounded(server, adapter):
     system, later = adapter(), format_datetime(datetime.now(UTC) + timedelta(days=2), usegmt=True)
     for text, seconds in {"7": 7, later: 3600, "9" * 400: 3600, "Sun, 06 Nov 1994 08:49:37 GMT": 0}.items():
