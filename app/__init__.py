@@ -6,6 +6,7 @@ from fivegate.schemas.errors import FivegateError, SetupError, Unavailable
 from fivegate.schemas.outcome import Outcome, Reason
 from fivegate.schemas.standing import Standing
 from fivegate.schemas.submission import action_key
+from fivegate.uploads import Upload, UploadRefused, upload
 
 __all__ = [
     "FivegateError",
@@ -15,6 +16,9 @@ __all__ = [
     "SetupError",
     "Standing",
     "Unavailable",
+    "Upload",
+    "UploadRefused",
     "action_key",
     "each_call",
+    "upload",
 ]

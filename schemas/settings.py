@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
+from fivegate.schemas.objects import ObjectSettings
 from fivegate.schemas.systems import SystemSettings
 from fivegate.schemas.tables import TableSettings
 from fivegate.schemas.values import Duration, Model
@@ -53,6 +54,7 @@ class Settings(Model):
     kafka: KafkaSettings = KafkaSettings()
     database: str | None = Field(default=None, repr=False)
     tables: dict[str, TableSettings] = {}
+    objects: ObjectSettings = ObjectSettings()
     systems: dict[Name, SystemSettings] = {}
     max_submission_bytes: Annotated[int, Field(ge=1024, le=16 * MIB)] = 4 * MIB
     key_window: Duration = timedelta(days=7)

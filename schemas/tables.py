@@ -18,6 +18,19 @@ ColumnType = Literal[
     "list", "list?",
 ]  # fmt: skip
 
+OBJECT_COLUMNS: dict[str, ColumnType] = {
+    "reference": "string",
+    "tenant": "string",
+    "intent": "string?",
+    "size": "integer",
+    "digest": "string?",
+    "media_type": "string?",
+    "width": "integer?",
+    "height": "integer?",
+    "problem": "string?",
+    "objection": "string?",
+}
+
 OneOrMore = Annotated[
     list[str],
     BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
@@ -28,16 +41,26 @@ OneOrMore = Annotated[
 class TableSettings(Model):
     csv: str | None = None
     query: str | None = None
+    objects: bool = False
     database: str | None = Field(default=None, repr=False)
     key: OneOrMore
     columns: dict[str, ColumnType]
     tenant_column: str = "tenant"
     shared: bool = False
 
+    @model_validator(mode="before")
+    @classmethod
+    def _describes_objects(cls, given: object) -> object:
+        if not (isinstance(given, dict) and given.get("objects") is True):
+            return given
+        if others := sorted(map(str, given.keys() - {"objects"})):
+            raise ValueError(f"has '{others[0]}', but a table of objects takes no other key")
+        return {"objects": True, "key": "reference", "columns": OBJECT_COLUMNS}
+
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
-        if (self.csv is None) == (self.query is None):
-            raise ValueError("needs either 'csv' or 'query'")
+        if not self.objects and (self.csv is None) == (self.query is None):
+            raise ValueError("needs either 'csv' or 'query', or 'objects: true'")
         if self.csv is not None and self.database is not None:
             raise ValueError("has 'database', which goes with 'query' and not with 'csv'")
         for name in self.key:

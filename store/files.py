@@ -118,7 +118,7 @@ def database_url(settings: Settings) -> str:
 
 
 def open_tables(root: Path, settings: Settings) -> Tables:
-    return Tables(settings.tables, root, database_url(settings))
+    return Tables(settings.tables, root, database_url(settings), settings.objects)
 
 
 def read_schema(path: Path) -> Json:

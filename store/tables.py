@@ -1,4 +1,4 @@
-"""A project's reference tables behind one call, whether they are files or queries."""
+"""A project's reference tables behind one call, whether they are files, queries or stored objects."""
 
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from fivegate.schemas.errors import SetupError
+from fivegate.schemas.objects import ObjectSettings
 from fivegate.schemas.own_tables import DECISIONS, FOLLOW_UPS
 from fivegate.schemas.tables import RowKey, Rows, TableSettings
 from fivegate.store.csv_table import CsvTable
+from fivegate.store.object_table import ObjectTable
 
 if TYPE_CHECKING:
     from fivegate.store.own_rows import OwnRows
@@ -22,7 +24,14 @@ class _Table(Protocol):
 class Tables:
     """Loads the CSV files and checks the database URLs, but connects to nothing. Safe across threads."""
 
-    def __init__(self, declared: Mapping[str, TableSettings], root: Path, default_database: str) -> None:
+    def __init__(
+        self,
+        declared: Mapping[str, TableSettings],
+        root: Path,
+        default_database: str,
+        objects: ObjectSettings | None = None,
+    ) -> None:
+        self._objects = objects or ObjectSettings()
         self._root, self._default_database = root.absolute(), default_database
         self._databases: Databases | None = None
         self._tables = {name: self._open(name, settings) for name, settings in declared.items()}
@@ -55,6 +64,8 @@ class Tables:
         return OwnRows(self._default_database, self._root)
 
     def _open(self, name: str, settings: TableSettings) -> _Table:
+        if settings.objects:
+            return ObjectTable(self._objects, self._root)
         if settings.csv is not None:
             return CsvTable(name, settings, self._root / settings.csv)
         # SQLAlchemy is slow to import, and many projects have only CSV files.

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fivegate.cli import budget, check, contract, demo, effects, init, review, run, traffic
+from fivegate.cli import budget, check, contract, demo, effects, init, review, run, traffic, upload
 from fivegate.cli.options import ProjectOption
 from fivegate.cli.supervisor import CANNOT_RUN
 from fivegate.cli.terminal import err, plain
@@ -24,6 +24,7 @@ for command in (
     traffic.send,
     traffic.tail,
     traffic.status,
+    upload.upload,
     run.broker,
     init.editor_schemas,
 ):
