@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_math, ext_optional, ext_strings
 
-from fivegate.schemas.values import MAX_SAFE_INTEGER
+from fivegate.schemas.values import MAX_SAFE_INTEGER, digest
 
 _Type = cel.Type
 
@@ -66,6 +66,7 @@ FUNCTIONS = [
         _Type.INT,
         *([amount, _Type.INT] for amount in (_Type.STRING, _Type.INT, _Type.DOUBLE)),
     ),
+    _function("sha256", lambda text: digest(text.encode()), _Type.STRING, [_Type.STRING]),
     _function("localDate", _local_date, _Type.STRING, [_Type.TIMESTAMP, _Type.STRING]),
     _function("localHour", _local_hour, _Type.DOUBLE, [_Type.TIMESTAMP, _Type.STRING]),
 ]
