@@ -1,0 +1,5 @@
+before:
+  - budget set images 50000000 --tenant north
+  # Enough for a few cards, so that the rest show an exhausted budget.
+  - budget set images 600000 --tenant south
+reviewers: [manager-1, manager-2, manager-3]
