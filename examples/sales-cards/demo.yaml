@@ -1,3 +1,4 @@
+count: 40
 before:
   - budget set images 50000000 --tenant north
   # Enough for a few cards, so that the rest show an exhausted budget.

@@ -1,4 +1,4 @@
-"""Draws a card from a prompt: the passages that it quotes, in the first colour that it names."""
+"""Draws a card from a prompt: the passages that it quotes, in the last colour that it names."""
 
 import re
 from bisect import bisect_right
@@ -22,8 +22,8 @@ def draw_card(prompt: str, size: tuple[int, int], logo: Image.Image | None) -> b
     """A PNG. The first passage is the headline, and the next few are details."""
     passages = [re.sub(r"\\(.)", r"\1", passage) for passage in _QUOTED.findall(prompt)] or [prompt]
     headline, *details = (" ".join(text.split())[:_MAX_CHARACTERS] for text in passages[: 1 + _MAX_DETAILS])
-    colour = _COLOUR.search(_QUOTED.sub("", prompt))
-    card = _background(size, colour[0] if colour else _DEFAULT_COLOUR)
+    *_, colour = _DEFAULT_COLOUR, *_COLOUR.findall(_QUOTED.sub("", prompt))
+    card = _background(size, colour)
     pen = ImageDraw.Draw(card, "RGBA")
     width, height = size
     room = width - 2 * _MARGIN

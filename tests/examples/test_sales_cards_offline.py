@@ -15,6 +15,7 @@ from fivegate.reconcile.adapters import Call, Done, Refused, Surroundings
 from fivegate.reconcile.adapters.installed import open_adapter
 from fivegate.schemas.objects import Label, reference_to
 from fivegate.schemas.values import digest
+from fivegate.store import files
 from fivegate.store.objects import Objects
 
 from support.images import claiming, encoded, picture, stored_file
@@ -33,7 +34,8 @@ class Example:
         self.adapters = {}
         for name, system in self.project.settings.systems.items():
             surroundings = Surroundings(root, self.project.settings, "", system.timeout, 1)
-            adapter = open_adapter(system.adapter, system.options, surroundings)
+            with files.system_options(root, self.project.settings, name) as options:
+                adapter = open_adapter(system.adapter, options, surroundings)
             self.adapters[name] = resources.enter_context(closing(adapter))
 
     def submission(self, seed, **context):

@@ -241,10 +241,10 @@ def test_options_that_could_only_lose_are_refused(bench, options, complaint):
 
 
 @settings(max_examples=12)
-@given(st.text('"\\ \nWi#f0پ', min_size=1, max_size=300), st.sampled_from([(1, 900), (900, 1), (50, 50)]))
+@given(st.text('"\\ \nWi0پ', min_size=1, max_size=300), st.sampled_from([(1, 900), (900, 1), (50, 50)]))
 def test_any_prompt_is_drawn_within_the_margins(prompt, logo_size):
     card, plain = (
-        Image.open(BytesIO(draw_card(f"#000000 {text}", (1024, 1024), Image.new("LA", logo_size))))
+        Image.open(BytesIO(draw_card(text, (1024, 1024), Image.new("LA", logo_size))))
         for text in (prompt * 5, "")
     )
     margin = (940, 0, 1024, 1024)
