@@ -59,7 +59,9 @@ def posted(environment):
     with httpx.Client(base_url=environment["ERP_URL"], trust_env=False) as erp:
         assert erp.get("/invoices").status_code == 401
         client = ("fivegate", environment["ERP_SECRET"])
-        token = erp.post("/token", data={"grant_type": "client_credentials"}, auth=client).json()["access_token"]
+        token = erp.post("/token", data={"grant_type": "client_credentials"}, auth=client).json()[
+            "access_token"
+        ]
         return erp.get("/invoices", headers={"Authorization": f"Bearer {token}"}).json()["items"]
 
 

@@ -71,7 +71,9 @@ def codes_passed():
         known, found = dict(makers), []
         for file, call, function in every_call:
             for code in code_arguments(call, known):
-                parameters = [each.arg for each in function.args.args if each.arg != "self"] if function else []
+                parameters = (
+                    [each.arg for each in function.args.args if each.arg != "self"] if function else []
+                )
                 if isinstance(code, ast.Name) and code.id in parameters:
                     makers[function.name] = parameters.index(code.id), code.id
                 else:

@@ -21,7 +21,8 @@ PASSWORD = "throw-away-secret"
 class Postgres:
     """After `stop`, `start` brings back the same data at the same URL. Leaving `with` deletes the data."""
 
-    def __init__(self):
+    def __init__(self, *, durable=False):
+        self._settings = [] if durable else ["-c", "fsync=off", "-c", "shared_buffers=16MB"]
         self._programs = _find_programs()
         self._folder = Path(tempfile.mkdtemp(prefix="fivegate-postgres-"))
         self._delete_folder = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
@@ -44,7 +45,7 @@ class Postgres:
         if not (self._folder / "data").exists():
             self._create_data()
         command = [self._programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self._port)]
-        command += ["-c", "unix_socket_directories=", "-c", "fsync=off", "-c", "shared_buffers=16MB"]
+        command += ["-c", "unix_socket_directories=", *self._settings]
         with (self._folder / "log").open("a") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, **self._as_owner)
         self._shut_down = weakref.finalize(self, _shut_down, self.process)
