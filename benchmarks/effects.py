@@ -86,9 +86,7 @@ def main() -> None:
             before = sum(reconciler.cpu_times()[:2])
             rate = line.records_a_second(options.records)
             spent = (sum(reconciler.cpu_times()[:2]) - before) / options.records
-            print(
-                f"{rate:.0f} effects confirmed a second, from raw to accepted, with {CONCURRENCY} calls at once"
-            )
+            print(f"{rate:.0f} effects a second, from raw to accepted, with {CONCURRENCY} calls at once")
             print(
                 f"the reconciler: {spent * 1000:.1f} ms of CPU an effect, {peak_megabytes(reconciler):.0f} MB"
             )
@@ -99,7 +97,7 @@ def main() -> None:
         postgres.execute(SETTLED.format(count=options.settled))
         long = sweep_ms(database)
         print(
-            f"the sweeper: {short:.2f} ms, and {long:.2f} ms with {options.settled} more settled: {long / short:.2f}×"
+            f"the sweeper: {short:.2f} ms; with {options.settled} more settled, {long / short:.2f} times that"
         )
 
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from fivegate.reconcile.adapters import Answer, Call, Held, NotSent, Unknown
+from fivegate.reconcile.adapters import Answer, Call, Done, Held, NotSent, Unknown
 from fivegate.reconcile.ledger import sending
 from fivegate.reconcile.ledger.entries import Effect
 from fivegate.reconcile.ledger.ledger import Ledger
@@ -27,7 +27,7 @@ JudgeAgain: TypeAlias = Callable[[list[Record]], list[Record | Outcome]]
 
 _IDLE_SECONDS = 0.1
 # Answers that come this close together share a turn at the ledger.
-_ROUND_SECONDS = 0.02
+_ROUND_SECONDS = 0.03
 
 log = logging.getLogger(__name__)
 
@@ -74,19 +74,22 @@ class Dispatcher:
         finally:
             self._pool.shutdown()
         try:
-            self._record_and_take([])
+            self._record_and_take(list(self._results), [])
         except Unavailable as cause:
             log.warning(
                 "%d answers of %s are lost, and count as unknown: %s", self._busy, self._system.name, cause
             )
 
     def _round(self) -> None:
-        free = self._system.settings.concurrency - self._busy + len(self._results)
+        results = list(self._results.copy())
+        # A command that is done keeps its place in the pool, to be asked about at once.
+        done = [each.id for each in results if isinstance(each, _Heard) and isinstance(each.answer, Done)]
+        free = self._system.settings.concurrency - self._busy + len(results) - len(done)
         new = self._throttle.allowance(free)
         with self._ledger.reading() as (connection, _):
             ids = sending.due(connection, self._system.name, self._ledger.clock(), free, new) if free else []
         to_send = []
-        for effect in self._record_and_take(ids):
+        for effect in self._record_and_take(results, done + ids):
             record = self._ledger.decode(effect.intent.record)
             if self._system.wants_call(effect, self._ledger.clock()):
                 to_send.append((effect, record))
@@ -95,8 +98,7 @@ class Dispatcher:
         if to_send:
             self._send_all(to_send)
 
-    def _record_and_take(self, ids: list[str]) -> list[Effect]:
-        results = list(self._results.copy())
+    def _record_and_take(self, results: list[_Heard | _Learnt], ids: list[str]) -> list[Effect]:
         if not (results or ids):
             return []
         with self._ledger.turn() as book:

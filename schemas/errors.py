@@ -20,6 +20,6 @@ class Unavailable(FivegateError):
 
 def describe_bug(error: BaseException) -> str:
     """An unexpected error's type and place. Its message is left out, since it may quote a payload."""
-    frames = traceback.extract_tb(error.__traceback__)[-4:]
+    frames = traceback.extract_tb(error.__traceback__)[-8:]
     places = " < ".join(f"{frame.filename.rpartition('/')[2]}:{frame.lineno}" for frame in reversed(frames))
     return f"{type(error).__name__} at {places}"

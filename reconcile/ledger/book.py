@@ -48,7 +48,8 @@ class Book:
     def where(self, *conditions: ColumnElement[bool]) -> list[Effect]:
         """Finds only what was stored before this turn, or at its last `flush`."""
         found = []
-        for row in self.connection.execute(ENTRIES.where(*conditions).order_by(schema.intents.c.reserved_at)):
+        query = ENTRIES.where(*conditions).order_by(schema.intents.c.reserved_at)
+        for row in self.connection.execute(query).all():
             if row.id not in self._effects:
                 self._effects[row.id] = effect = Effect.from_row(row)
                 self._stored[row.id] = _columns(effect)

@@ -1,7 +1,7 @@
 """The steps from a reservation to its settlement: what is due, who may call, and what each answer means."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import chain, zip_longest
 
@@ -181,7 +181,8 @@ def _contradict(book: Book, effect: Effect, code: str, message: str, **evidence:
 
 def _keep(effect: Effect, receipt: Receipt) -> None:
     """A lookup may say less than the reply did."""
-    heard, before = asdict(receipt), effect.receipt or {}
+    usage = None if receipt.usage is None else dict(receipt.usage)
+    heard, before = {"id": receipt.id, "details": receipt.details, "usage": usage}, effect.receipt or {}
     effect.receipt = {name: before.get(name) or part for name, part in heard.items()}
     effect.receipt_id = effect.receipt["id"]
 
