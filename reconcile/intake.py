@@ -54,13 +54,15 @@ class CommandStage(GateStage):
 @dataclass
 class ReviewStage:
     ledger: Ledger
+    cluster: Cluster
 
     def assigned(self, partitions: Sequence[int]) -> None:
         pass
 
     def process(self, batch: Sequence[Message]) -> list[Write]:
+        outcomes = [self.cluster.outcomes.to_json(message) for message in batch]
         with self.ledger.turn() as book:
-            reviews.enqueue(book, [message.value() or b"" for message in batch])
+            reviews.enqueue(book, outcomes)
         return []
 
     def committed(self) -> None:

@@ -6,7 +6,6 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
-import orjson
 from confluent_kafka import Message
 from confluent_kafka.admin import OffsetSpec
 from sqlalchemy import delete, select
@@ -84,11 +83,11 @@ def _read_outcomes(
     starts = {partition: first for partition, first in firsts.items() if first >= 0}
     published: dict[str, JsonObject] = {}
     for chunk in _chunks(reader.read(starts, cluster.offsets(partitions))):
-        for outcome in (orjson.loads(each.value() or b"") for each in chunk):
+        for outcome in map(cluster.outcomes.read, chunk):
             id = (outcome.get("ledger") or {}).get("id")
             if id and (id not in published or outcome["outcome"] != "indeterminate_effect"):
                 published[id] = {"outcome": outcome["outcome"], "receipt": outcome["receipt"]}
-        if asked := [each.value() or b"" for each in chunk if each.topic() == cluster.name("review")]:
+        if asked := [cluster.outcomes.to_json(each) for each in chunk if each.topic() == cluster.name("review")]:
             with ledger.turn(recovering=True) as book:
                 reviews.enqueue(book, asked)
     return published

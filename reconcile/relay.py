@@ -8,6 +8,7 @@ from confluent_kafka.admin import OffsetSpec
 from sqlalchemy import delete, select
 
 from fivegate.reconcile.ledger.ledger import Ledger, Restored
+from fivegate.schemas.outcome import OUTCOMES
 from fivegate.schemas.record import BATCH_BYTES, BATCH_RECORDS
 from fivegate.store.schema import outbox
 from fivegate.streams.cluster import CURSOR, Cluster, Partition, kafka_faults
@@ -69,9 +70,11 @@ class Relay:
             sizes = connection.scalars(waiting.with_only_columns(outbox.c.size).limit(BATCH_RECORDS))
             count = 1 + sum(total < BATCH_BYTES for total in accumulate(sizes))
             rows = connection.execute(waiting.limit(count)).all()
-        writes = [
-            Write(self._cluster.name(row.topic), row.key, row.value, [*row.headers.items()]) for row in rows
-        ]
+        writes = []
+        for row in rows:
+            topic = self._cluster.name(row.topic)
+            value = self._cluster.outcomes.encode(topic, row.value) if row.topic in OUTCOMES else row.value
+            writes.append(Write(topic, row.key, value, [*row.headers.items()]))
         return rows[-1].position if rows else cursor, writes
 
 

@@ -54,7 +54,7 @@ def run_reconciler(root: Path, cluster: Cluster, stop: Stop) -> None:
         )
         stages: dict[str, Stage] = {
             "reconcile": CommandStage("effect", cluster, registry, ledger, relay, topic_id),
-            "reviews": ReviewStage(ledger),
+            "reviews": ReviewStage(ledger, cluster),
         }
         # Reading either topic twice changes nothing, so a group with no offsets starts at the beginning.
         loops = [

@@ -20,6 +20,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec
 from fivegate.schemas.errors import FivegateError, SetupError, Unavailable
 from fivegate.schemas.record import GATES, GateName
 from fivegate.schemas.settings import Settings
+from fivegate.streams.codec import OutcomeCodec
 
 REQUEST_SECONDS = 10
 
@@ -84,6 +85,10 @@ class Cluster:
     @cached_property
     def admin(self) -> AdminClient:
         return AdminClient(self._config({}, {}))
+
+    @cached_property
+    def outcomes(self) -> OutcomeCodec:
+        return OutcomeCodec()
 
     def producer(self, **required: Any) -> Producer:
         """Options are librdkafka's, with underscores for dots."""

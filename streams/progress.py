@@ -4,7 +4,6 @@ from collections import Counter
 from datetime import datetime
 from typing import NamedTuple
 
-import orjson
 from confluent_kafka.admin import OffsetSpec
 
 from fivegate.schemas.outcome import OUTCOMES
@@ -39,6 +38,6 @@ def count_outcomes(cluster: Cluster, reader: Reader, since: datetime) -> dict[st
     firsts = cluster.offsets(partitions, OffsetSpec.for_timestamp(wire.to_milliseconds(since)))
     counts: dict[str, Counter[str]] = {outcome: Counter() for outcome in OUTCOMES}
     for message in reader.read({partition: first for partition, first in firsts.items() if first >= 0}, ends):
-        outcome = orjson.loads(message.value() or b"")
+        outcome = cluster.outcomes.read(message)
         counts[outcome["outcome"]][outcome["reasons"][0]["code"] if outcome["reasons"] else ""] += 1
     return counts

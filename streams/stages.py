@@ -76,7 +76,7 @@ class GateStage:
         if isinstance(result, Outcome):
             value = result.to_json()
             if len(value) + key_bytes <= room:
-                return Write(self.cluster.name(result.outcome), arrival.key, value, headers)
+                return self._outcome(result.outcome, arrival.key, value, headers)
         else:
             value = wire.encode(result)
             # With room to spare, so that `accepted` always fits once a key has been taken.
@@ -102,7 +102,11 @@ class GateStage:
             "limit_exceeded", "", f"with its key and rows it takes {size} bytes, too many to pass on"
         )
         outcome = Outcome.of(record, self.gate, REJECTION[self.gate], [reason], cut=True)
-        return Write(self.cluster.name(outcome.outcome), key, outcome.to_json())
+        return self._outcome(outcome.outcome, key, outcome.to_json(), None)
+
+    def _outcome(self, name: str, key: bytes | None, value: bytes, headers: Headers) -> Write:
+        topic = self.cluster.name(name)
+        return Write(topic, key, self.cluster.outcomes.encode(topic, value), headers)
 
 
 class StructureStage(GateStage):

@@ -70,9 +70,9 @@ def tail(
             if message is None:
                 sys.stdout.flush()
             elif as_json:
-                sys.stdout.buffer.write((message.value() or b"") + b"\n")
+                sys.stdout.buffer.write(cluster.outcomes.to_json(message) + b"\n")
             else:
-                terminal.show_outcome(orjson.loads(message.value() or b""))
+                terminal.show_outcome(cluster.outcomes.read(message))
 
 
 def status(

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated
 
-import orjson
 import typer
 from rich.live import Live
 from rich.text import Text
@@ -86,7 +85,7 @@ def _watch(
             elif gate := gates.get(partition_of(message).topic):
                 seen.reached[gate] += not decode_release(message.value() or b"")
             else:
-                seen.outcomes.append(outcome := orjson.loads(message.value() or b""))
+                seen.outcomes.append(outcome := cluster.outcomes.read(message))
                 seen.total += outcome["outcome"] == "accepted" and outcome["contract"] in chained
                 if outcome["outcome"] == "review":
                     requests.add(outcome["trail"][-1]["request"]["id"])
