@@ -87,7 +87,9 @@ def _read_outcomes(
             id = (outcome.get("ledger") or {}).get("id")
             if id and (id not in published or outcome["outcome"] != "indeterminate_effect"):
                 published[id] = {"outcome": outcome["outcome"], "receipt": outcome["receipt"]}
-        if asked := [cluster.outcomes.to_json(each) for each in chunk if each.topic() == cluster.name("review")]:
+        if asked := [
+            cluster.outcomes.to_json(each) for each in chunk if each.topic() == cluster.name("review")
+        ]:
             with ledger.turn(recovering=True) as book:
                 reviews.enqueue(book, asked)
     return published

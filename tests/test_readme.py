@@ -1,0 +1,32 @@
+import re
+import subprocess
+
+from support import ROOT
+from support.deployment import FIVEGATE
+
+README = (ROOT / "README.md").read_text()
+
+
+def test_the_contract_of_ten_lines_gives_the_output_that_is_shown(tmp_path):
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", README, re.DOTALL))
+    assert len(blocks["yaml"].splitlines()) <= 10
+    (tmp_path / "contracts/ticket/1.0.0").mkdir(parents=True)
+    (tmp_path / "contracts/ticket/1.0.0/contract.yaml").write_text(blocks["yaml"])
+    (tmp_path / "tickets.jsonl").write_text(blocks["json"])
+    command, shown = blocks["console"].split("\n", 1)
+    done = subprocess.run([FIVEGATE, *command.split()[2:]], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == shown
+
+
+def test_every_link_in_the_docs_leads_somewhere_and_every_page_is_linked():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
+    broken = []
+    for page in pages:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor and target.exists() else []
+            anchors = {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+            if not target.exists() or (anchor and anchor not in anchors):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name}" not in README] == []
