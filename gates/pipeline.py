@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias, TypeVar, cast
 from fivegate.gates import chain, effect
 from fivegate.gates.catalog import Catalog, Contract, Unusable
 from fivegate.gates.command import Unbuildable, canonical
-from fivegate.gates.envelope import open_envelope
+from fivegate.gates.inputs import Unpacked
 from fivegate.gates.structure import Structure
 from fivegate.gates.verdict import Findings, Inquiry, Verdict, rejected
 from fivegate.schemas.errors import describe_bug
@@ -37,13 +37,22 @@ class Sitting:
     def __init__(self, catalog: Catalog, now: datetime) -> None:
         self.catalog, self.now, self._time = catalog, now, format_time(now)
 
-    def structure(self, arrival: Arrival, max_bytes: int, alone: Structure | None = None) -> Record | Outcome:
+    def structure(
+        self,
+        arrival: Arrival,
+        max_bytes: int,
+        alone: Structure | None = None,
+        unpacked: Unpacked | None = None,
+    ) -> Record | Outcome:
         """With `alone`, that judges every record, whatever contract it names."""
         record = Record(arrival, _NO_ENVELOPE)
         if len(arrival.value) > max_bytes:
+            if unpacked is not None:
+                record.envelope = unpacked.open().envelope
             message = f"the submission has {len(arrival.value)} bytes, and the limit is {max_bytes}"
             return self.conclude("structure", record, rejected("limit_exceeded", message), cut=True)
-        return self.conclude("structure", record, _guarded(record, self._judge_structure, record, alone))
+        verdict = _guarded(record, self._judge_structure, record, unpacked or Unpacked(arrival.value), alone)
+        return self.conclude("structure", record, verdict)
 
     def judge(self, gate: RowGate, records: Sequence[Record], fetch: Fetch) -> list[Record | Outcome]:
         """`fetch` is called once for each round of the batch's inquiries, and may raise `Unavailable`."""
@@ -93,8 +102,8 @@ class Sitting:
             return record
         return Outcome.of(record, gate, verdict.outcome or REJECTION[gate], verdict.reasons, cut=cut)
 
-    def _judge_structure(self, record: Record, alone: Structure | None) -> Verdict:
-        record.envelope, output, reasons = open_envelope(record.arrival.value)
+    def _judge_structure(self, record: Record, unpacked: Unpacked, alone: Structure | None) -> Verdict:
+        record.envelope, output, reasons = unpacked.open()
         # A broken envelope may have lost its tenant, and a key without it would be another's.
         if not reasons or record.envelope.tenant is not None:
             record.action_key = record.envelope.action_key

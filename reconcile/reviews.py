@@ -16,11 +16,11 @@ from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.schemas.errors import FivegateError, describe_bug
 from fivegate.schemas.outcome import Original
 from fivegate.schemas.record import Arrival, Origin, Record
-from fivegate.schemas.submission import MAX_IDENTIFIER, Envelope
+from fivegate.schemas.submission import MAX_IDENTIFIER
 from fivegate.schemas.values import JsonObject, digest_json, parse_time
 from fivegate.store.schema import decisions, requests
-from fivegate.streams.cluster import RAW
-from fivegate.streams.stages import REPLAY_HEADER
+from fivegate.streams.arrivals import replay_headers
+from fivegate.streams.cluster import RESUBMISSIONS
 
 MAX_REASON = 2000
 
@@ -149,7 +149,7 @@ def decide(
             expires_at=book.now + policy.approval.expires,
         )
         book.connection.execute(update(requests).where(requests.c.id == request.id).values(open=False))
-        book.publish(RAW, record.arrival.key, record.arrival.value, {REPLAY_HEADER: request.origin})
+        book.publish(RESUBMISSIONS, record.arrival.key, record.arrival.value, replay_headers(record.arrival))
 
 
 def require_signature(name: str, reason: str) -> None:
@@ -160,10 +160,17 @@ def require_signature(name: str, reason: str) -> None:
 
 
 def _record(outcome: JsonObject) -> Record:
-    submission = Original(**outcome["submission"]).to_bytes()
+    original = Original(**outcome["submission"])
     key = None
     if outcome["key"] is not None or outcome["key_base64"] is not None:
         key = Original("", 0, outcome["key"], outcome["key_base64"]).to_bytes()
-    arrival = Arrival(Origin(**outcome["origin"]), parse_time(outcome["trail"][0]["at"]), submission, key)
-    envelope = Envelope.model_validate_json(submission, extra="ignore")
+    arrival = Arrival(
+        Origin(**outcome["origin"]),
+        parse_time(outcome["trail"][0]["at"]),
+        original.to_bytes(),
+        key,
+        envelope=original.envelope.encode() if original.envelope else None,
+        bare=original.bare,
+    )
+    envelope = arrival.read_envelope()
     return Record(arrival, envelope, outcome["action_key"], outcome["payload"], command=outcome["command"])

@@ -1,8 +1,6 @@
 """The `reconcile` role: one process, with a thread for each of its loops and for each system."""
 
 import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -27,6 +25,7 @@ from fivegate.streams.loop import Loop, Stage
 from fivegate.streams.reader import Reader
 from fivegate.streams.registry import Registry
 from fivegate.streams.stop import Patience, Stop
+from fivegate.streams.together import run_together
 from fivegate.streams.worker import take_slot, transactional_id
 
 
@@ -58,11 +57,11 @@ def run_reconciler(root: Path, cluster: Cluster, stop: Stop) -> None:
         }
         # Reading either topic twice changes nothing, so a group with no offsets starts at the beginning.
         loops = [
-            Loop(cluster, group, LEDGER_INPUT[group], 0, f"{name}.{group}", stages[group], stop)
+            Loop(cluster, group, cluster.name(LEDGER_INPUT[group]), 0, f"{name}.{group}", stages[group], stop)
             for group in stages
         ]
         dispatchers = [Dispatcher(ledger, system, judge.again, stop) for system in systems]
-        _run_together([relay.run, *(loop.run for loop in loops), *(each.run for each in dispatchers)], stop)
+        run_together([relay.run, *(loop.run for loop in loops), *(each.run for each in dispatchers)], stop)
 
 
 def _open(database: Database, cluster: Cluster) -> tuple[Ledger, str]:
@@ -95,14 +94,3 @@ class _Judge:
         return Sitting(catalog, datetime.now(UTC)).judge_in_turn(
             ("semantics", "policy"), [*records], self._tables.fetch
         )
-
-
-def _run_together(tasks: list[Callable[[], None]], stop: Stop) -> None:
-    """If one fails, the others are stopped, and its error is raised."""
-    with ThreadPoolExecutor(len(tasks)) as pool:
-        running = [pool.submit(task) for task in tasks]
-        while not (stop.requested or any(future.done() for future in running)):
-            stop.sleep(0.2)
-        stop.requested = True
-    for future in running:
-        future.result()

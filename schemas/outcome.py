@@ -8,7 +8,7 @@ from typing import Literal, Self, get_args
 
 import orjson
 
-from fivegate.schemas.record import GateName, Origin, Record
+from fivegate.schemas.record import Arrival, GateName, Origin, Record
 from fivegate.schemas.values import Json, JsonObject, digest
 
 OutcomeName = Literal[
@@ -57,12 +57,16 @@ class Original:
     text: str | None = None
     base64: str | None = None
     whole: bool = False
+    # As in `Arrival`. The envelope is kept only with the whole of the bytes.
+    envelope: str | None = None
+    bare: bool = False
 
     @classmethod
-    def of(cls, data: bytes, keep: int | None = None) -> Self:
-        kept = data[:keep]
+    def of(cls, arrival: Arrival, keep: int | None = None) -> Self:
+        data, kept = arrival.value, arrival.value[:keep]
         text, base64 = _spell(kept) if keep != 0 else (None, None)
-        return cls(digest(data), len(data), text, base64, whole=len(kept) == len(data))
+        envelope = arrival.envelope.decode(errors="replace") if arrival.envelope and keep is None else None
+        return cls(digest(data), len(data), text, base64, len(kept) == len(data), envelope, arrival.bare)
 
     def to_bytes(self) -> bytes:
         return self.text.encode() if self.text is not None else b64decode(self.base64 or "")
@@ -134,7 +138,7 @@ class Outcome:
             trail=list(record.trail),
             action_key=record.action_key,
             command=record.command,
-            submission=Original.of(arrival.value, keep),
+            submission=Original.of(arrival, keep),
         )
 
     def to_json(self) -> bytes:

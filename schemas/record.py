@@ -43,6 +43,14 @@ class Arrival(NamedTuple):
     traceparent: str | None = None
     # The origin of the record that this one repeats after a review. A label, which grants nothing.
     replay_of: str | None = None
+    # The envelope in JSON, where `value` is not a JSON submission.
+    envelope: bytes | None = None
+    # Whether `value` is a response alone, from one of the settings' inputs.
+    bare: bool = False
+
+    def read_envelope(self) -> Envelope:
+        """For a record that has passed the structure gate, so unknown fields are a newer release's."""
+        return Envelope.model_validate_json(self.envelope or self.value, extra="ignore")
 
 
 @dataclass(slots=True)
@@ -71,7 +79,7 @@ class Record:
     @property
     def review_key(self) -> str:
         """What a reviewer's decision is filed under. With no intent, it holds for these very bytes."""
-        return self.action_key or digest(self.arrival.value)
+        return self.action_key or digest((self.arrival.envelope or b"") + self.arrival.value)
 
 
 class KeyEntry(NamedTuple):

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
+from fivegate.schemas.inputs import Inputs, RawSettings
 from fivegate.schemas.objects import ObjectSettings
 from fivegate.schemas.systems import SystemSettings
 from fivegate.schemas.tables import TableSettings
@@ -52,6 +53,8 @@ class KafkaSettings(Model):
 
 class Settings(Model):
     kafka: KafkaSettings = KafkaSettings()
+    inputs: Inputs = {}
+    raw: RawSettings = RawSettings()
     database: str | None = Field(default=None, repr=False)
     tables: dict[str, TableSettings] = {}
     objects: ObjectSettings = ObjectSettings()

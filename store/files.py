@@ -11,6 +11,7 @@ import orjson
 
 from fivegate.gates import strict_json
 from fivegate.gates.catalog import Catalog, Contract
+from fivegate.gates.inputs import check_input
 from fivegate.gates.policy import Policy
 from fivegate.schemas.contract import ContractTerms
 from fivegate.schemas.errors import SetupError
@@ -97,6 +98,9 @@ def read_definitions(root: Path, settings: Settings) -> Definitions:
     for contract, path, parsed in contracts:
         with placed(path, parsed), at("effect"):
             _check_effect(contract.terms, by_name, settings)
+    for topic, terms in settings.inputs.items():
+        with placed(*_settings_file(root)), at("inputs", topic):
+            check_input(terms, {contract.terms.name: contract for contract, _, _ in contracts})
     return Definitions(
         [contract for contract, _, _ in contracts], [policy for policy, _, _ in policies.values()]
     )

@@ -1,7 +1,7 @@
 """One deployment on one Kafka cluster: its names, and clients with the settings that it depends on."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from fivegate.schemas.errors import FivegateError, SetupError, Unavailable
+from fivegate.schemas.mistakes import suggestion
 from fivegate.schemas.record import GATES, GateName
 from fivegate.schemas.settings import Settings
 from fivegate.streams.codec import OutcomeCodec
@@ -25,6 +26,8 @@ from fivegate.streams.codec import OutcomeCodec
 REQUEST_SECONDS = 10
 
 RAW, KEYS, CONTRACTS, COMMANDS, CURSOR = "raw", "keys", "contracts", "commands", "cursor"
+# What fivegate itself submits: replays after a review, and the next links of chains.
+RESUBMISSIONS = "resubmissions"
 PASSED: dict[GateName, str] = {gate: f"passed.{gate}" for gate in GATES[:-1]}
 INPUT: dict[GateName, str] = dict(zip(GATES, (RAW, *PASSED.values()), strict=True))
 # The reconciler's two groups, and what each reads.
@@ -41,6 +44,7 @@ _REMEDIES = {
     KafkaError.GROUP_AUTHORIZATION_FAILED: _NOT_ALLOWED,
     KafkaError.TOPIC_AUTHORIZATION_FAILED: _NOT_ALLOWED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: _NOT_ALLOWED,
+    KafkaError.TOPIC_DELETION_DISABLED: "an old observation cannot be deleted; remove .fivegate/observation",
     KafkaError.INVALID_REPLICATION_FACTOR: "lower kafka.replication in fivegate.yaml",
     KafkaError.INVALID_CONFIG: "the cluster refuses a topic setting that fivegate needs",
     KafkaError.POLICY_VIOLATION: "the cluster refuses a topic setting that fivegate needs",
@@ -75,8 +79,8 @@ def kafka_faults() -> Iterator[None]:
 
 
 class Cluster:
-    def __init__(self, servers: str, settings: Settings) -> None:
-        self.servers, self.settings = servers, settings
+    def __init__(self, servers: str, settings: Settings, *, observing: bool = False) -> None:
+        self.servers, self.settings, self.observing = servers, settings, observing
 
     def name(self, short: str) -> str:
         """The full name of a topic or group."""
@@ -112,6 +116,10 @@ class Cluster:
             "queued.min.messages": 20_000,
             "fetch.queue.backoff.ms": 10,
             "fetch.wait.max.ms": 100,
+            # An input's records may be of any size that its broker takes, and each needs its outcome.
+            "receive.message.max.bytes": 2**30,
+            # How soon a new partition is noticed.
+            "topic.metadata.refresh.interval.ms": 30_000,
             "session.timeout.ms": 10_000,
             "heartbeat.interval.ms": 500,
         }
@@ -131,8 +139,16 @@ class Cluster:
         return {name: len(topic.partitions) for name, topic in topics.items()}
 
     def partitions(self, topics: Iterable[str]) -> list[Partition]:
-        counts, names = self.partition_counts(), [self.name(topic) for topic in topics]
+        return self.partitions_named([self.name(topic) for topic in topics])
+
+    def partitions_named(self, names: Sequence[str]) -> list[Partition]:
+        counts = self.partition_counts()
         for name in names:
+            if name not in counts and name in self.settings.inputs:
+                raise SetupError(
+                    f"there is no topic {name}{suggestion(name, counts)}, or this client may not see it; "
+                    "fivegate never creates an input"
+                )
             if name not in counts:
                 raise SetupError(f"there is no topic {name}; `fivegate run` creates it")
         return [Partition(name, number) for name in names for number in range(counts[name])]

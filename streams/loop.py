@@ -43,6 +43,7 @@ class Stage(Protocol):
 class Loop:
     cluster: Cluster
     group: str
+    # In full, since it may be another's.
     topic: str
     # These were given offsets when the group began. One added later starts at its beginning.
     original_partitions: int
@@ -90,7 +91,7 @@ class _Member:
     """The loop's place in its consumer group."""
 
     def __init__(self, loop: Loop) -> None:
-        self._loop, self._topic = loop, loop.cluster.name(loop.topic)
+        self._loop, self._topic = loop, loop.topic
         self._batch: list[Message] = []
         self._reached: dict[Partition, int] = {}
         self.membership: object = None

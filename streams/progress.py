@@ -1,18 +1,21 @@
 """How far a deployment has got: what waits at each gate, and what has come out."""
 
-from collections import Counter
 from datetime import datetime
 from typing import NamedTuple
 
 from confluent_kafka.admin import OffsetSpec
 
 from fivegate.schemas.outcome import OUTCOMES
+from fivegate.schemas.record import GATES
+from fivegate.schemas.values import JsonObject
 from fivegate.streams import wire
-from fivegate.streams.cluster import Cluster
+from fivegate.streams.cluster import INPUT, LEDGER_INPUT, Cluster
+from fivegate.streams.feeds import feeds
 from fivegate.streams.reader import Reader
 from fivegate.streams.topics import committed_offsets
 
 _COUNT_EXACTLY_BELOW = 1000
+_BEFORE_CONTRACT = ("bad_envelope", "unknown_contract", "tenant_not_allowed")
 
 
 class GateProgress(NamedTuple):
@@ -20,8 +23,21 @@ class GateProgress(NamedTuple):
     lag: int
 
 
+def of_groups(cluster: Cluster, reader: Reader) -> tuple[dict[str, GateProgress], dict[str, GateProgress]]:
+    """Of each gate, and of each input. The structure gate's covers every topic that it reads."""
+    fed = {feed.topic: gate_progress(cluster, reader, feed.group, feed.topic) for feed in feeds(cluster)}
+    workers = next((each.workers for each in fed.values()), 0)
+    gates = {"structure": GateProgress(workers, sum(each.lag for each in fed.values()))}
+    later = {str(gate): INPUT[gate] for gate in GATES[1:]}
+    if cluster.settings.systems:
+        later["reconcile"] = LEDGER_INPUT["reconcile"]
+    for group, topic in later.items():
+        gates[group] = gate_progress(cluster, reader, group, cluster.name(topic))
+    return gates, {topic: fed[topic] for topic in cluster.settings.inputs}
+
+
 def gate_progress(cluster: Cluster, reader: Reader, group: str, topic: str) -> GateProgress:
-    partitions = cluster.partitions([topic])
+    partitions = cluster.partitions_named([topic])
     starts = cluster.offsets(partitions, OffsetSpec.earliest()) | committed_offsets(cluster, group)
     ends = cluster.offsets(partitions)
     lag = sum(end - starts[partition] for partition, end in ends.items())
@@ -31,13 +47,23 @@ def gate_progress(cluster: Cluster, reader: Reader, group: str, topic: str) -> G
     return GateProgress(cluster.members(group), lag)
 
 
-def count_outcomes(cluster: Cluster, reader: Reader, since: datetime) -> dict[str, Counter[str]]:
-    """For each outcome, how many records had each first reason. An accepted one counts under ""."""
+def count_outcomes(
+    cluster: Cluster, reader: Reader, since: datetime
+) -> tuple[dict[str, int], list[JsonObject]]:
+    """The number of each outcome; and of each first reason, the commonest first, with an example."""
     partitions = cluster.partitions(OUTCOMES)
     ends = cluster.offsets(partitions)
     firsts = cluster.offsets(partitions, OffsetSpec.for_timestamp(wire.to_milliseconds(since)))
-    counts: dict[str, Counter[str]] = {outcome: Counter() for outcome in OUTCOMES}
+    totals: dict[str, int] = dict.fromkeys(OUTCOMES, 0)
+    causes: dict[tuple[object, ...], JsonObject] = {}
     for message in reader.read({partition: first for partition, first in firsts.items() if first >= 0}, ends):
         outcome = cluster.outcomes.read(message)
-        counts[outcome["outcome"]][outcome["reasons"][0]["code"] if outcome["reasons"] else ""] += 1
-    return counts
+        totals[outcome["outcome"]] += 1
+        for reason in outcome["reasons"][:1]:
+            # Until a contract has judged the record, its name is whatever the producer wrote.
+            contract = outcome["contract"] if reason["code"] not in _BEFORE_CONTRACT else None
+            kind = {"outcome": outcome["outcome"], "contract": contract, "code": reason["code"]}
+            example = {"id": outcome["id"], "path": reason["path"], "message": reason["message"]}
+            cause = causes.setdefault(tuple(kind.values()), kind | {"count": 0, "example": example})
+            cause["count"] += 1
+    return totals, sorted(causes.values(), key=lambda cause: -cause["count"])

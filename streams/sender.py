@@ -8,12 +8,18 @@ from confluent_kafka import KafkaError, KafkaException, Message
 
 from fivegate.schemas.submission import MAX_IDENTIFIER
 from fivegate.streams.cluster import RAW, Cluster, kafka_faults
+from fivegate.streams.transactions import Write
 
 _DELIVERY_SECONDS = 60
 
 
 def send(cluster: Cluster, submissions: Iterable[tuple[int, bytes]]) -> tuple[int, dict[int, str]]:
     """Takes numbered submissions. Returns how many Kafka took, and by number why it did not take the rest."""
+    topic = cluster.name(RAW)
+    return publish(cluster, ((number, Write(topic, _intent(value), value)) for number, value in submissions))
+
+
+def publish(cluster: Cluster, writes: Iterable[tuple[int, Write]]) -> tuple[int, dict[int, str]]:
     sent, failures = 0, {}
 
     def on_delivery(number: int, error: KafkaError | None, _: Message) -> None:
@@ -27,11 +33,15 @@ def send(cluster: Cluster, submissions: Iterable[tuple[int, bytes]]) -> tuple[in
         producer = cluster.producer(
             message_timeout_ms=_DELIVERY_SECONDS * 1000, queue_buffering_max_kbytes=131_072
         )
-    for number, value in submissions:
+    for number, write in writes:
         while True:
             try:
                 producer.produce(
-                    cluster.name(RAW), value, _intent(value), on_delivery=partial(on_delivery, number)
+                    write.topic,
+                    write.value,
+                    write.key,
+                    headers=write.headers,
+                    on_delivery=partial(on_delivery, number),
                 )
             except BufferError:
                 producer.poll(0.1)

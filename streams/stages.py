@@ -1,6 +1,6 @@
 """Each gate as a stage of the loop: from Kafka's messages to records, and from verdicts to writes."""
 
-import re
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,27 +11,21 @@ from fivegate.gates.catalog import Catalog
 from fivegate.gates.pipeline import Fetch, RowGate, Sitting
 from fivegate.gates.verdict import rejected
 from fivegate.schemas.outcome import REJECTION, Outcome, Reason
-from fivegate.schemas.record import Arrival, GateName, KeyEntry, Origin, Record
+from fivegate.schemas.record import Arrival, GateName, KeyEntry, Record
 from fivegate.schemas.submission import Envelope
 from fivegate.streams import wire
+from fivegate.streams.arrivals import arrival_of, headers_of, unpack
 from fivegate.streams.cluster import COMMANDS, PASSED, Cluster
+from fivegate.streams.feeds import Feed
 from fivegate.streams.keys import Keys, owner
-from fivegate.streams.reader import offset_of, partition_of
 from fivegate.streams.registry import Registry
 from fivegate.streams.topics import LAYOUT, check_layout
 from fivegate.streams.transactions import Headers, Write
 
-REPLAY_HEADER = "fivegate-replay-of"
-
-_LABELS = {
-    "traceparent": re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}"),
-    REPLAY_HEADER: re.compile(rb"[\w.-]{1,249}:\d{1,10}:\d{1,19}"),
-}
 # For Kafka's framing, and for the labels and last trail entry of an outcome.
 SLACK_BYTES = 65_536
 # An outcome spells the key in JSON, at up to two bytes for one, and has it as its own key too.
 _KEY_COPIES = 3
-_LAST_MILLISECOND = wire.to_milliseconds(datetime(9999, 1, 1, tzinfo=UTC))
 
 
 @dataclass
@@ -61,7 +55,7 @@ class GateStage:
                 records.append(record)
             else:
                 verdict = rejected("internal_error", f"fivegate did not write this to {message.topic()}")
-                stranger = Record(_arrival(message, sitting.now), Envelope())
+                stranger = Record(arrival_of(message, headers_of(message), sitting.now), Envelope())
                 writes.append(self._write(stranger, sitting.conclude(self.gate, stranger, verdict)))
         return records, writes
 
@@ -71,7 +65,8 @@ class GateStage:
         headers: Headers = [("traceparent", arrival.traceparent)] if arrival.traceparent else None
         key_bytes = len(arrival.key or b"")
         room = self.cluster.settings.max_message_bytes - SLACK_BYTES
-        if isinstance(result, Record) and self.gate == "effect" and result.plan is None:
+        ends_here = isinstance(result, Record) and (result.plan is None or self.cluster.observing)
+        if isinstance(result, Record) and self.gate == "effect" and ends_here:
             result = Outcome.of(result, "effect", "accepted")
         if isinstance(result, Outcome):
             value = result.to_json()
@@ -109,12 +104,21 @@ class GateStage:
         return Write(topic, key, self.cluster.outcomes.encode(topic, value), headers)
 
 
+@dataclass
 class StructureStage(GateStage):
+    feed: Feed
+    # The stages of a worker's feeds share one registry, and take turns with it.
+    turn: threading.Lock
+
     def process(self, batch: Sequence[Message]) -> list[Write]:
-        sitting = Sitting(self.registry.catalog(), datetime.now(UTC))
-        limit = self.cluster.settings.max_submission_bytes
-        arrivals = (_arrival(message, sitting.now) for message in batch)
-        return [self._write(arrival, sitting.structure(arrival, limit)) for arrival in arrivals]
+        limit, now = self.cluster.settings.max_submission_bytes, datetime.now(UTC)
+        arrivals = [unpack(self.cluster, self.feed, message, now) for message in batch]
+        with self.turn:
+            sitting = Sitting(self.registry.catalog(), datetime.now(UTC))
+            return [
+                self._write(arrival, sitting.structure(arrival, limit, unpacked=unpacked))
+                for arrival, unpacked in arrivals
+            ]
 
 
 @dataclass
@@ -159,26 +163,3 @@ class EffectStage(GateStage):
 
     def committed(self) -> None:
         self.keys.committed()
-
-
-def _arrival(message: Message, now: datetime) -> Arrival:
-    milliseconds = message.timestamp()[1]
-    return Arrival(
-        Origin(*partition_of(message), offset_of(message)),
-        wire.from_milliseconds(milliseconds) if 0 <= milliseconds < _LAST_MILLISECOND else now,
-        message.value() or b"",
-        message.key(),
-        *_labels(message),
-    )
-
-
-def _labels(message: Message) -> list[str | None]:
-    try:
-        headers = dict(message.headers() or ())
-    except (UnicodeDecodeError, SystemError):
-        # The library cannot list headers if any one's name is not UTF-8.
-        headers = {}
-    return [
-        value.decode() if isinstance(value := headers.get(name), bytes) and form.fullmatch(value) else None
-        for name, form in _LABELS.items()
-    ]

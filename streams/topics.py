@@ -1,15 +1,17 @@
 """Creates a deployment's topics and groups, and keeps the settings that its promise rests on."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, TypeAlias
 
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, OffsetSpec
 
 from fivegate.schemas.errors import SetupError, Unavailable
+from fivegate.schemas.inputs import Start
 from fivegate.schemas.outcome import OUTCOMES
-from fivegate.schemas.record import GATES, GateName
+from fivegate.schemas.record import GATES
+from fivegate.schemas.values import Json
 from fivegate.streams import wire
 from fivegate.streams.cluster import (
     COMMANDS,
@@ -19,10 +21,12 @@ from fivegate.streams.cluster import (
     KEYS,
     RAW,
     REQUEST_SECONDS,
+    RESUBMISSIONS,
     Cluster,
     Partition,
     kafka_faults,
 )
+from fivegate.streams.feeds import Feed, feeds
 from fivegate.streams.registry import Registry
 
 # The partition count of each gate's input, as it was when the deployment began.
@@ -38,6 +42,10 @@ _Needs: TypeAlias = dict[str, str | int]
 def provision(cluster: Cluster, registry: Registry) -> None:
     """Safe to run at any time, and from several processes at once."""
     needs = _needs(cluster)
+    if ours := cluster.settings.inputs.keys() & set(map(cluster.name, needs)):
+        raise SetupError(f"{min(ours)} is one of this deployment's own topics, so it cannot be an input")
+    # A misspelt input should leave nothing behind.
+    cluster.partitions_named(list(cluster.settings.inputs))
     counts = cluster.partition_counts()
     if cluster.name(CONTRACTS) in counts:
         registry.catch_up()
@@ -48,9 +56,24 @@ def provision(cluster: Cluster, registry: Registry) -> None:
     _create(cluster, {topic: needs[topic] for topic in needs if topic not in existing}, existing)
     _configure(cluster, {topic: needs[topic] for topic in existing})
     if layout is None:
-        layout = {gate: _start_group(cluster, gate) for gate in GATES}
-    registry.add({LAYOUT: layout, wire.SCHEMA_ENTRY: wire.SCHEMA})
+        layout = {gate: _start_group(cluster, gate, cluster.name(INPUT[gate])) for gate in GATES}
+    started = {
+        feed.entry: _start_group(cluster, feed.group, feed.topic, feed.terms.start)
+        for feed in feeds(cluster)
+        if original_partitions(registry.entries | {LAYOUT: layout}, feed) is None
+    }
+    registry.add({**started, LAYOUT: layout, wire.SCHEMA_ENTRY: wire.SCHEMA})
     check_layout(cluster, registry.entries[LAYOUT])
+
+
+def original_partitions(entries: Mapping[str, Json], feed: Feed) -> int | None:
+    """How many partitions a feed had when its group began. None if it has not."""
+    count: int | None = entries[LAYOUT].get(feed.group) or entries.get(feed.entry)
+    return count
+
+
+def own_topics(cluster: Cluster) -> list[str]:
+    return list(_needs(cluster))
 
 
 def check_layout(cluster: Cluster, layout: dict[str, int]) -> None:
@@ -84,6 +107,7 @@ def _needs(cluster: Cluster) -> dict[str, _Needs]:
     return dict.fromkeys((*INPUT.values(), COMMANDS, *OUTCOMES), common) | {
         # A producer's own timestamps could expire its records at once.
         RAW: common | {"message.timestamp.type": "LogAppendTime"},
+        RESUBMISSIONS: common | {"message.timestamp.type": "LogAppendTime"},
         CONTRACTS: common | {"retention.ms": -1, "retention.bytes": -1},
         CURSOR: {"cleanup.policy": "compact"},
         KEYS: {
@@ -100,7 +124,7 @@ def _create(cluster: Cluster, needs: dict[str, _Needs], existing: dict[str, int]
         return
     kafka = cluster.settings.kafka
     keyed = next((existing[topic] for topic in _KEYED if topic in existing), kafka.partitions)
-    counts = {CONTRACTS: 1, CURSOR: 1} | dict.fromkeys(_KEYED, keyed)
+    counts = {CONTRACTS: 1, CURSOR: 1, RESUBMISSIONS: 1} | dict.fromkeys(_KEYED, keyed)
     # Only closed segments are compacted or deleted.
     extras = {topic: {"segment.ms": _DAY_MS} for topic in (KEYS, CURSOR)}
     topics = [
@@ -113,16 +137,16 @@ def _create(cluster: Cluster, needs: dict[str, _Needs], existing: dict[str, int]
         for topic, config in needs.items()
     ]
     futures = cluster.admin.create_topics(topics, request_timeout=3 * REQUEST_SECONDS)
-    _await(futures.values(), harmless={KafkaError.TOPIC_ALREADY_EXISTS})
-    _await_leaders(cluster, needs)
+    await_all(futures.values(), harmless={KafkaError.TOPIC_ALREADY_EXISTS})
+    await_leaders(cluster, list(map(cluster.name, needs)))
 
 
-def _await_leaders(cluster: Cluster, topics: Collection[str]) -> None:
+def await_leaders(cluster: Cluster, names: list[str]) -> None:
     """Brokers learn of a new topic a moment after the controller has made it."""
     deadline = time.monotonic() + 3 * REQUEST_SECONDS
     while True:
         try:
-            cluster.offsets(cluster.partitions(topics))
+            cluster.offsets(cluster.partitions_named(names))
         except (SetupError, Unavailable):
             if time.monotonic() > deadline:
                 raise
@@ -149,7 +173,7 @@ def _configure(cluster: Cluster, needs: dict[str, _Needs]) -> None:
         if entries:
             changes.append(ConfigResource("topic", resource.name, incremental_configs=entries))
     if changes:
-        _await(cluster.admin.incremental_alter_configs(changes, request_timeout=REQUEST_SECONDS).values())
+        await_all(cluster.admin.incremental_alter_configs(changes, request_timeout=REQUEST_SECONDS).values())
 
 
 def _meets(current: str, needed: str | int) -> bool:
@@ -158,22 +182,33 @@ def _meets(current: str, needed: str | int) -> bool:
     return int(current) == -1 or int(current) >= needed >= 0
 
 
-def _start_group(cluster: Cluster, gate: GateName) -> int:
+def _start_group(cluster: Cluster, group: str, topic: str, start: Start = "earliest") -> int:
     """Give a new group its offsets now, so that a missing one can only mean a loss. Returns their number."""
-    partitions = cluster.partitions([INPUT[gate]])
-    unset = set(partitions) - committed_offsets(cluster, gate).keys()
-    if starts := cluster.offsets(unset, OffsetSpec.earliest()):
+    partitions = cluster.partitions_named([topic])
+    unset = set(partitions) - committed_offsets(cluster, group).keys()
+    if starts := _offsets_at(cluster, unset, start):
         offsets = [TopicPartition(*partition, offset) for partition, offset in starts.items()]
-        request = [ConsumerGroupTopicPartitions(cluster.name(gate), offsets)]
+        request = [ConsumerGroupTopicPartitions(cluster.name(group), offsets)]
         # A group with members refuses this, and then another process has done it already.
         futures = cluster.admin.alter_consumer_group_offsets(request, request_timeout=REQUEST_SECONDS)
-        _await(futures.values(), harmless={KafkaError.UNKNOWN_MEMBER_ID})
-        if unset - committed_offsets(cluster, gate).keys():
-            raise Unavailable(f"Kafka did not take the first offsets of {cluster.name(gate)}")
+        await_all(futures.values(), harmless={KafkaError.UNKNOWN_MEMBER_ID})
+        if unset - committed_offsets(cluster, group).keys():
+            raise Unavailable(f"Kafka did not take the first offsets of {cluster.name(group)}")
     return len(partitions)
 
 
-def _await(futures: Collection[Any], harmless: Collection[int] = ()) -> None:
+def _offsets_at(cluster: Cluster, partitions: Collection[Partition], start: Start) -> dict[Partition, int]:
+    if start == "earliest":
+        return cluster.offsets(partitions, OffsetSpec.earliest())
+    # The ends come first, so that a record written between the two calls is not skipped.
+    ends = cluster.offsets(partitions)
+    if start == "latest":
+        return ends
+    firsts = cluster.offsets(partitions, OffsetSpec.for_timestamp(max(0, wire.to_milliseconds(start))))
+    return ends | {partition: first for partition, first in firsts.items() if first >= 0}
+
+
+def await_all(futures: Collection[Any], harmless: Collection[int] = ()) -> None:
     with kafka_faults():
         for future in futures:
             try:

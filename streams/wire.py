@@ -12,7 +12,6 @@ import orjson
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from fivegate.schemas.record import Arrival, KeyEntry, Origin, Record
-from fivegate.schemas.submission import Envelope
 from fivegate.schemas.tables import RowKey
 from fivegate.schemas.values import Json, format_time, parse_time
 
@@ -56,6 +55,8 @@ def encode(record: Record) -> bytes:
         "trail": orjson.dumps(record.trail),
         "plan": orjson.dumps(record.plan),
         "replay_of": arrival.replay_of,
+        "envelope": arrival.envelope,
+        "bare": arrival.bare,
     }
     buffer = BytesIO()
     buffer.write(_HEADER)
@@ -72,18 +73,20 @@ def decode(data: bytes, published: Callable[[str], Json]) -> Record:
     writer = _PARSED if header == _HEADER else published(f"schema/{header[len(_MARKER) :].hex()}")
     fields: Any = fastavro.schemaless_reader(buffer, writer, None if writer is _PARSED else _PARSED)
     origin = Origin(fields["topic"], fields["partition"], fields["offset"])
-    submission, rows = fields["submission"], orjson.loads(fields["rows"])
+    arrival = Arrival(
+        origin,
+        from_milliseconds(fields["received_at"]),
+        fields["submission"],
+        fields["key"],
+        fields["traceparent"],
+        fields["replay_of"],
+        fields["envelope"],
+        fields["bare"],
+    )
+    rows = orjson.loads(fields["rows"])
     return Record(
-        Arrival(
-            origin,
-            from_milliseconds(fields["received_at"]),
-            submission,
-            fields["key"],
-            fields["traceparent"],
-            fields["replay_of"],
-        ),
-        # The structure gate has refused unknown fields, so any here are a newer release's.
-        Envelope.model_validate_json(submission, extra="ignore"),
+        arrival,
+        arrival.read_envelope(),
         fields["action_key"],
         orjson.loads(fields["payload"]),
         orjson.loads(fields["repairs"]),

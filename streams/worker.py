@@ -3,17 +3,22 @@
 import fcntl
 import socket
 import sqlite3
+import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from itertools import count
 from pathlib import Path
 
+from fivegate.gates.pipeline import Fetch
 from fivegate.schemas.errors import SetupError
+from fivegate.schemas.own_tables import DECISIONS, FOLLOW_UPS
 from fivegate.schemas.record import GateName
 from fivegate.schemas.values import digest_json
 from fivegate.store import files
+from fivegate.streams import observation
 from fivegate.streams.cluster import INPUT, Cluster
+from fivegate.streams.feeds import Feed, feeds
 from fivegate.streams.key_file import KeyFile
 from fivegate.streams.keys import Keys
 from fivegate.streams.loop import Loop, Stage
@@ -21,13 +26,14 @@ from fivegate.streams.reader import Reader
 from fivegate.streams.registry import Registry
 from fivegate.streams.stages import EffectStage, RowStage, StructureStage
 from fivegate.streams.stop import Patience, Stop
-from fivegate.streams.topics import LAYOUT
+from fivegate.streams.together import run_together
+from fivegate.streams.topics import LAYOUT, original_partitions
 
 
 def run_worker(gate: GateName, root: Path, cluster: Cluster, stop: Stop) -> None:
     """Work until `stop`. The deployment must have been provisioned."""
     with ExitStack() as resources:
-        slot = resources.enter_context(take_slot(root, gate))
+        slot = resources.enter_context(take_slot(root, gate, observing=cluster.observing))
         reader = resources.enter_context(Reader(cluster))
         registry = Registry(cluster, reader)
         Patience(stop).retry(registry.catch_up)
@@ -36,24 +42,47 @@ def run_worker(gate: GateName, root: Path, cluster: Cluster, stop: Stop) -> None
         if LAYOUT not in registry.entries:
             raise SetupError("this deployment has not been set up; run `fivegate publish`")
         partitions = registry.entries[LAYOUT][gate]
+        name = transactional_id(cluster, slot)
 
-        stage: Stage
         if gate == "structure":
-            stage = StructureStage(gate, cluster, registry)
-        elif gate == "effect":
+            turn = threading.Lock()
+            run_together(
+                [_feed_loop(cluster, registry, feed, turn, name, stop).run for feed in feeds(cluster)], stop
+            )
+            return
+        stage: Stage
+        if gate == "effect":
             file = resources.enter_context(_key_file(slot / "keys.db"))
             stage = EffectStage(gate, cluster, registry, Keys(cluster, reader, file, partitions))
         else:
             tables = resources.enter_context(closing(files.open_tables(root, cluster.settings)))
-            stage = RowStage(gate, cluster, registry, tables.fetch)
-        Loop(cluster, gate, INPUT[gate], partitions, transactional_id(cluster, slot), stage, stop).run()
+            stage = RowStage(
+                gate, cluster, registry, _without_ledger(tables.fetch) if cluster.observing else tables.fetch
+            )
+        Loop(cluster, gate, cluster.name(INPUT[gate]), partitions, name, stage, stop).run()
+
+
+def _feed_loop(
+    cluster: Cluster, registry: Registry, feed: Feed, turn: threading.Lock, name: str, stop: Stop
+) -> Loop:
+    partitions = original_partitions(registry.entries, feed)
+    if partitions is None:
+        raise SetupError(f"the input {feed.topic} has not been set up; run `fivegate publish`")
+    stage = StructureStage("structure", cluster, registry, feed, turn)
+    return Loop(cluster, feed.group, feed.topic, partitions, f"{name}.{feed.group}", stage, stop)
+
+
+def _without_ledger(fetch: Fetch) -> Fetch:
+    return lambda keys: fetch([key for key in keys if key.table not in (DECISIONS, FOLLOW_UPS)])
 
 
 @contextmanager
-def take_slot(root: Path, role: str) -> Iterator[Path]:
+def take_slot(root: Path, role: str, *, observing: bool = False) -> Iterator[Path]:
     """The first folder that no live worker holds. A restart so takes over its predecessor's id and keys."""
     for number in count():
-        slot = files.state_folder(root) / "workers" / f"{role}-{number}"
+        slot = (
+            files.state_folder(root) / (observation.FOLDER if observing else "workers") / f"{role}-{number}"
+        )
         slot.mkdir(parents=True, exist_ok=True)
         with (slot / "lock").open("a") as lock:
             try:

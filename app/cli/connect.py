@@ -7,9 +7,11 @@ from pathlib import Path
 from rich.progress import BarColumn, DownloadColumn, Progress
 
 from fivegate.cli.terminal import err
+from fivegate.schemas.errors import SetupError
 from fivegate.schemas.settings import Settings
 from fivegate.store import files
-from fivegate.streams.cluster import Cluster
+from fivegate.streams import observation
+from fivegate.streams.cluster import RAW, Cluster
 from fivegate.streams.local import LocalBroker
 from fivegate.streams.reader import Reader
 from fivegate.streams.registry import Registry, describe
@@ -44,6 +46,17 @@ def connect(root: Path, settings: Settings) -> Iterator[tuple[Cluster, LocalBrok
         return
     with local_broker(root) as broker:
         yield Cluster(broker.address, settings), broker
+
+
+def observed(root: Path, real: Cluster, *, asked: bool) -> Cluster | None:
+    """The folder's last observation, if it was asked for or there is no deployment beside it."""
+    last = observation.last(root, real)
+    topics = real.partition_counts() if last else {}
+    if last is not None and last.name(RAW) in topics:
+        return last if asked or real.name(RAW) not in topics else None
+    if asked:
+        raise SetupError("nothing has been observed from this folder; `fivegate run --observe` does that")
+    return None
 
 
 def deploy(cluster: Cluster, definitions: files.Definitions) -> list[str]:

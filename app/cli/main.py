@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fivegate.cli import budget, check, contract, demo, effects, init, review, run, traffic, upload
+from fivegate.cli import budget, check, contract, demo, effects, init, review, run, status, traffic, upload
 from fivegate.cli.options import ProjectOption
 from fivegate.cli.supervisor import CANNOT_RUN
 from fivegate.cli.terminal import err, plain
@@ -23,8 +23,9 @@ for command in (
     run.publish,
     traffic.send,
     traffic.tail,
-    traffic.status,
     upload.upload,
+    status.status,
+    run.clear_observation,
     run.broker,
     init.editor_schemas,
 ):

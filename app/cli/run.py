@@ -1,6 +1,8 @@
 """`fivegate run`, `fivegate publish` and `fivegate broker`."""
 
 import logging
+import os
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -8,13 +10,15 @@ import typer
 
 from fivegate.cli import terminal
 from fivegate.cli.connect import connect, deploy, local_broker
-from fivegate.cli.options import ProjectOption, project_root
+from fivegate.cli.options import ProjectOption, project_root, start_of
 from fivegate.cli.roles import RECONCILE, ROLES, check_systems, default_roles, migrate
 from fivegate.cli.supervisor import Supervisor
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import suggestion
+from fivegate.schemas.record import GATES
 from fivegate.schemas.settings import Settings
 from fivegate.store import files
+from fivegate.streams import observation
 from fivegate.streams.local import LocalBroker
 from fivegate.streams.stop import Patience, Stop
 
@@ -23,20 +27,44 @@ log = logging.getLogger(__name__)
 RolesArgument = Annotated[
     list[str] | None, typer.Argument(metavar="[ROLE]...", help=f"Any of: {', '.join(ROLES)}. Default: all.")
 ]
+ObserveOption = Annotated[
+    bool, typer.Option("--observe", help="Judge live traffic under a prefix of its own, with no effects.")
+]
+RewindOption = Annotated[
+    str | None, typer.Option("--since", metavar="DURATION", help="With --observe: start this far back.")
+]
 
 
-def run(context: typer.Context, roles: RolesArgument = None, project: ProjectOption = None) -> None:
+def run(
+    context: typer.Context,
+    roles: RolesArgument = None,
+    observe: ObserveOption = False,
+    since: RewindOption = None,
+    project: ProjectOption = None,
+) -> None:
     """Create the topics, publish the project's contracts, and run the workers until stopped."""
     for role in roles or ():
         if role not in ROLES:
             raise SetupError(f"there is no role '{role}'{suggestion(role, ROLES)}")
+    if observe and roles:
+        raise SetupError("--observe runs the five gates and nothing else, so it takes no roles")
+    if since and not observe:
+        raise SetupError("--since goes with --observe; an input's 'start' says where a deployment begins")
+    start = start_of(since) if since else None
     root = project_root(context, project)
     settings, definitions = _load(root)
-    roles = roles or default_roles(settings, definitions)
+    roles = [*GATES] if observe else roles or default_roles(settings, definitions)
     terminal.log_to_stderr("run")
     if RECONCILE in roles:
         check_systems(root, settings)
-    with connect(root, settings) as (cluster, broker):
+    with (
+        observation.exclusively(root) if observe else nullcontext(),
+        connect(root, settings) as (cluster, broker),
+    ):
+        if observe:
+            cluster = observation.begin(root, cluster, start)
+            os.environ[observation.VARIABLE] = "1"
+            log.info("Observing %s, under %s", ", ".join(cluster.settings.inputs), cluster.name(""))
         stop = Stop().on_signals()
         for name in Patience(stop).retry(lambda: deploy(cluster, definitions)) or ():
             log.info("Published %s", name)
@@ -60,6 +88,14 @@ def publish(context: typer.Context, project: ProjectOption = None) -> None:
     with connect(root, settings) as (cluster, _):
         published = deploy(cluster, definitions)
     terminal.out.print("\n".join(f"Published {name}" for name in published) or "Nothing new to publish")
+
+
+def clear_observation(context: typer.Context, project: ProjectOption = None) -> None:
+    """Delete the topics and groups of this folder's last `run --observe`."""
+    root = project_root(context, project)
+    with observation.exclusively(root), connect(root, files.read_settings(root)) as (cluster, _):
+        cleared = observation.clear(root, cluster)
+    terminal.out.print("Deleted the observation" if cleared else "There is no observation to delete")
 
 
 def migrate_database(context: typer.Context, project: ProjectOption = None) -> None:

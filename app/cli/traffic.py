@@ -1,29 +1,26 @@
-"""`fivegate send`, `fivegate tail` and `fivegate status`."""
+"""`fivegate send` and `fivegate tail`."""
 
 import sys
 from itertools import chain, islice
 from typing import Annotated
 
-import orjson
 import typer
 from confluent_kafka.admin import OffsetSpec
-from rich.table import Column, Table
-from rich.text import Text
 
 from fivegate.cli import terminal
-from fivegate.cli.connect import connect, deploy
+from fivegate.cli.connect import connect, deploy, observed
 from fivegate.cli.lines import EachCallOption, read_submissions
-from fivegate.cli.options import FileArgument, JsonOption, ProjectOption, SinceOption, project_root, start_of
+from fivegate.cli.options import FileArgument, JsonOption, ProjectOption, project_root
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import suggestion
 from fivegate.schemas.outcome import OUTCOMES
-from fivegate.schemas.record import GATES
 from fivegate.store import files
-from fivegate.streams import progress, sender
-from fivegate.streams.cluster import INPUT, LEDGER_INPUT, RAW, Cluster
+from fivegate.streams import sender
+from fivegate.streams.cluster import RAW, Cluster
 from fivegate.streams.reader import Reader
 
 OutcomesArgument = Annotated[list[str] | None, typer.Argument(metavar="[OUTCOME]...", help="Default: all.")]
+ObservedOption = Annotated[bool, typer.Option("--observe", help="Of this folder's last observation.")]
 
 
 def send(
@@ -53,6 +50,7 @@ def tail(
         bool, typer.Option("--new", help="Leave out the outcomes that are already there.")
     ] = False,
     follow: Annotated[bool, typer.Option(help="Wait for more outcomes, until stopped.")] = True,
+    observe: ObservedOption = False,
     as_json: JsonOption = False,
     project: ProjectOption = None,
 ) -> None:
@@ -61,7 +59,8 @@ def tail(
         if outcome not in OUTCOMES:
             raise SetupError(f"there is no outcome '{outcome}'{suggestion(outcome, OUTCOMES)}")
     root = project_root(context, project)
-    with connect(root, files.read_settings(root)) as (cluster, _), Reader(cluster) as reader:
+    with connect(root, files.read_settings(root)) as (real, _), Reader(real) as reader:
+        cluster = observed(root, real, asked=observe) or real
         _create_topics_if_new(cluster)
         partitions = cluster.partitions(outcomes or OUTCOMES)
         ends = cluster.offsets(partitions)
@@ -75,42 +74,9 @@ def tail(
                 terminal.show_outcome(cluster.outcomes.read(message))
 
 
-def status(
-    context: typer.Context,
-    since: SinceOption = "24h",
-    as_json: JsonOption = False,
-    project: ProjectOption = None,
-) -> None:
-    """Show each gate's workers and lag, and count recent outcomes."""
-    start = start_of(since)
-    root = project_root(context, project)
-    with connect(root, files.read_settings(root)) as (cluster, _), Reader(cluster) as reader:
-        inputs = {str(gate): INPUT[gate] for gate in GATES}
-        if cluster.settings.systems:
-            inputs["reconcile"] = LEDGER_INPUT["reconcile"]
-        gates = {
-            group: progress.gate_progress(cluster, reader, group, topic) for group, topic in inputs.items()
-        }
-        counts = progress.count_outcomes(cluster, reader, start)
-    if as_json:
-        totals = {outcome: reasons.total() for outcome, reasons in counts.items()}
-        print(
-            orjson.dumps(
-                {"gates": {gate: each._asdict() for gate, each in gates.items()}, "outcomes": totals}
-            ).decode()
-        )
-        return
-    lags = Table("gate", Column("workers", justify="right"), Column("lag", justify="right"), box=None)
-    for gate, each in gates.items():
-        lags.add_row(gate, Text(str(each.workers), "" if each.workers else "red"), str(each.lag))
-    recent = Table("outcome", Column(f"last {since}", justify="right"), "main reasons", box=None)
-    for outcome, reasons in counts.items():
-        main = ", ".join(f"{code} {count}" for code, count in reasons.most_common(3) if code)
-        recent.add_row(Text(outcome, terminal.colour(outcome)), str(reasons.total()), Text(main))
-    terminal.out.print(lags, "", recent)
-
-
 def _create_topics_if_new(cluster: Cluster) -> None:
     """Only if new, since those who send and read may have no right to change topics."""
     if cluster.name(RAW) not in cluster.partition_counts():
-        deploy(cluster, files.Definitions([], []))
+        # An input's place is fixed when its group begins, which is for `run` or `publish` to decide.
+        settings = cluster.settings.model_copy(update={"inputs": {}})
+        deploy(Cluster(cluster.servers, settings), files.Definitions([], []))

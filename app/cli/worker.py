@@ -12,6 +12,7 @@ from fivegate.cli.terminal import log_to_stderr
 from fivegate.schemas.errors import SetupError, describe_bug
 from fivegate.schemas.record import GATES
 from fivegate.store import files
+from fivegate.streams import observation
 from fivegate.streams.cluster import Cluster
 from fivegate.streams.stop import Stop
 from fivegate.streams.worker import run_worker
@@ -26,6 +27,8 @@ def main(role: str, folder: str, level: str) -> int:
     die_with_parent()
     try:
         cluster = Cluster(os.environ["FIVEGATE_KAFKA"], files.read_settings(Path(folder)))
+        if observation.VARIABLE in os.environ:
+            cluster = observation.resume(Path(folder), cluster)
         if role in GATES:
             run_worker(role, Path(folder), cluster, stop)
         else:

@@ -29,9 +29,9 @@ from fivegate.reconcile.adapters.interface import (
 from fivegate.reconcile.adapters.receipts import Idempotency
 from fivegate.reconcile.adapters.sql import SqlAsker
 from fivegate.schemas.mistakes import Mistake, at, validated
-from fivegate.schemas.outcome import OUTCOMES
 from fivegate.schemas.values import JsonObject, Model
-from fivegate.streams.cluster import COMMANDS, CONTRACTS, INPUT, KEYS, Cluster
+from fivegate.streams.cluster import Cluster
+from fivegate.streams.topics import own_topics
 
 _FRESH_SECONDS = 1.0
 _CAUSES: dict[int, Cause] = {
@@ -68,7 +68,7 @@ class TopicAdapter:
         given = validated(TopicOptions, options)
         self.honours_key_for = given.idempotency.honoured_for if given.idempotency else None
         self._cluster, self._topic = Cluster(surroundings.servers, surroundings.settings), given.topic
-        if self._topic in map(self._cluster.name, (*INPUT.values(), COMMANDS, CONTRACTS, KEYS, *OUTCOMES)):
+        if self._topic in map(self._cluster.name, own_topics(self._cluster)):
             raise Mistake("is one of fivegate's own topics; name one of yours", "topic")
         with at("ask"):
             kind = HttpAsker if given.ask.adapter == "http" else SqlAsker

@@ -15,7 +15,7 @@ from fivegate.schemas.record import Record
 from fivegate.schemas.values import Json, JsonObject, digest, format_time
 from fivegate.store import schema
 from fivegate.streams import wire
-from fivegate.streams.cluster import INPUT, RAW
+from fivegate.streams.cluster import INPUT, RESUBMISSIONS
 from fivegate.streams.stages import SLACK_BYTES
 
 _CARRIED_ON = {
@@ -84,7 +84,10 @@ def confirm(
         _publish(book, effect, outcome)
     if publish and follow_up:
         book.publish(
-            RAW, effect.intent.intent.encode(), follow_up, {"traceparent": record.arrival.traceparent}
+            RESUBMISSIONS,
+            effect.intent.intent.encode(),
+            follow_up,
+            {"traceparent": record.arrival.traceparent},
         )
 
 
@@ -113,7 +116,7 @@ def _publish(book: Book, effect: Effect, outcome: Outcome) -> None:
     # The gates left room for `accepted`. Any other also holds the bytes, and may have been judged twice.
     if len(value) + len(arrival.key or b"") > book.settings.max_message_bytes - SLACK_BYTES:
         trail = [{"gate": entry["gate"], "at": entry["at"]} for entry in outcome.trail]
-        beginning = Original.of(arrival.value, 0 if outcome.outcome == "accepted" else BEGINNING_BYTES)
+        beginning = Original.of(arrival, 0 if outcome.outcome == "accepted" else BEGINNING_BYTES)
         value = replace(outcome, submission=beginning, trail=trail).to_json()
     book.publish(outcome.outcome, arrival.key, value, {"traceparent": arrival.traceparent})
 

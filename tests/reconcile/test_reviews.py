@@ -72,7 +72,7 @@ def test_an_approval_is_for_one_intent_one_command_and_one_requester(desk):
     proposal = drafted("a", shutdown)
     assert [desk.judge(proposal), desk.judge(proposal)] == [REVIEW, REVIEW]
     desk.decide()
-    assert desk.books.published("raw") == [proposal]
+    assert desk.books.published("resubmissions") == [proposal]
     assert desk.judge(proposal) == "accepted"
     assert desk.judge(proposal | {"intent": "b"}) == REVIEW
     assert desk.judge(drafted("a", lambda draft: shutdown(draft, 2))) == REVIEW

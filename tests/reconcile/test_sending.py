@@ -173,7 +173,7 @@ def test_a_chain_submits_the_receipt_without_the_sources(books):
     }
     books.reserve(first := command("a", then="next@1.0.0", sources=[source | {"text": "secret"}]))
     books.send(first, Done(Receipt("R-1", {"size": 3})), to=system(asked=False))
-    assert books.published("raw") == [
+    assert books.published("resubmissions") == [
         {
             "contract": "next@1.0.0",
             "tenant": "north",

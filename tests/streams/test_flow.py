@@ -90,6 +90,8 @@ def test_awkward_records_each_get_an_outcome_and_stop_nothing(running):
         "text": oversize[:1024].decode(),
         "base64": None,
         "whole": False,
+        "envelope": None,
+        "bare": False,
     }
 
 

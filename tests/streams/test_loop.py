@@ -59,7 +59,7 @@ def committed(cluster):
 
 @contextmanager
 def running(cluster, stage):
-    loop = Loop(cluster, "group", "in", 0, cluster.name("loop"), stage, Stop())
+    loop = Loop(cluster, "group", cluster.name("in"), 0, cluster.name("loop"), stage, Stop())
     with ThreadPoolExecutor() as threads:
         ended = threads.submit(loop.run)
         try:

@@ -14,10 +14,13 @@ from pathlib import Path
 
 import yaml
 from confluent_kafka import Consumer, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, NewTopic
 
 from fivegate.schemas.outcome import OUTCOMES
 from fivegate.schemas.record import GATES
+from fivegate.schemas.settings import Settings
+from fivegate.streams.cluster import Cluster
+from fivegate.streams.reader import Reader
 
 from support.maintenance import EXAMPLE, cases
 
@@ -149,6 +152,22 @@ class Deployment:
                 f"{len(self.outcomes)} of {count} outcomes\n{self.log[-3000:]}"
             )
         return self.outcomes
+
+    def create_topic(self, name, config=None):
+        self.admin.create_topics([NewTopic(name, 2, config=config or {})])[name].result()
+        eventually(lambda: name in self.admin.list_topics(timeout=PATIENCE_SECONDS).topics)
+        return name
+
+    def topics(self):
+        known = self.admin.list_topics(timeout=PATIENCE_SECONDS).topics
+        return [name for name in known if name.startswith(self.prefix)]
+
+    def records(self, topic):
+        """Every committed record that is on one of its topics now."""
+        cluster = Cluster(self.servers, Settings())
+        partitions = cluster.partitions_named([self.prefix + topic])
+        with Reader(cluster) as reader:
+            return list(reader.read(dict.fromkeys(partitions, 0), cluster.offsets(partitions)))
 
     def status(self):
         return json.loads(self.command("status", "--json").stdout)

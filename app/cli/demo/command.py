@@ -11,16 +11,17 @@ from rich.live import Live
 from rich.text import Text
 
 from fivegate.cli.connect import deploy, local_broker
-from fivegate.cli.demo import funnel
+from fivegate.cli.demo import feed, funnel
 from fivegate.cli.demo.example import Example, example
 from fivegate.cli.roles import RECONCILE, default_roles, migrate
 from fivegate.cli.supervisor import Supervisor
 from fivegate.cli.terminal import out
 from fivegate.schemas.errors import SetupError, Unavailable
 from fivegate.schemas.outcome import OUTCOMES
+from fivegate.schemas.record import GATES
 from fivegate.store import files
-from fivegate.streams import sender
 from fivegate.streams.cluster import INPUT, Cluster
+from fivegate.streams.feeds import feeds
 from fivegate.streams.reader import Reader, partition_of
 from fivegate.streams.wire import decode_release
 
@@ -40,13 +41,15 @@ def demo(name: Annotated[str, typer.Argument(help="The example to run.")] = "mai
         out.print("Starting Apache Kafka …")
         with local_broker(root) as broker:
             cluster = Cluster(broker.address, settings)
+            feed.create_inputs(cluster)
             deploy(cluster, definitions)
             if RECONCILE in roles:
                 migrate(root, settings)
             project.prepare()
             submissions = project.submissions()
+            what = "".join(f"bare responses from {topic}" for topic in settings.inputs) or "submissions"
             out.print(
-                f"Sending {len(submissions)} submissions through five consumer groups, at {broker.address}\n"
+                f"Sending {len(submissions)} {what} through five consumer groups, at {broker.address}\n"
             )
             with Supervisor(roles, root, broker.address, logging.ERROR) as supervisor:
                 seen = _watch(cluster, supervisor, project, definitions, submissions)
@@ -70,14 +73,15 @@ def _watch(
     chained = {contract.terms.name for contract in definitions.contracts if contract.terms.effect.then}
     seen, requests = funnel.Funnel(len(submissions)), set[str]()
     gates = {cluster.name(topic): gate for gate, topic in INPUT.items()}
-    starts = dict.fromkeys(cluster.partitions([*INPUT.values(), *OUTCOMES]), 0)
+    gates |= {each.topic: GATES[0] for each in feeds(cluster)}
+    starts = dict.fromkeys(cluster.partitions_named([*gates, *map(cluster.name, OUTCOMES)]), 0)
     deadline = time.monotonic() + _PATIENCE_SECONDS
     with (
         Reader(cluster) as reader,
         ThreadPoolExecutor(1) as pool,
         Live(seen, console=out, refresh_per_second=12),
     ):
-        sending = pool.submit(sender.send, cluster, _paced(submissions))
+        sending = pool.submit(feed.send, cluster, _paced(submissions))
         for message in reader.follow(starts):
             supervisor.tend()
             if message is None:
