@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
+from fivegate.schemas.encodings import SchemaRegistrySettings
 from fivegate.schemas.inputs import Inputs, RawSettings
 from fivegate.schemas.objects import ObjectSettings
 from fivegate.schemas.systems import SystemSettings
@@ -55,6 +56,7 @@ class Settings(Model):
     kafka: KafkaSettings = KafkaSettings()
     inputs: Inputs = {}
     raw: RawSettings = RawSettings()
+    schema_registry: SchemaRegistrySettings | None = None
     database: str | None = Field(default=None, repr=False)
     tables: dict[str, TableSettings] = {}
     objects: ObjectSettings = ObjectSettings()

@@ -7,9 +7,12 @@ from typing import cast
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message
 
 from fivegate.gates.inputs import RecordHeaders, Unpacked, fill, wrap
+from fivegate.schemas.outcome import Reason
 from fivegate.schemas.record import Arrival, Origin
 from fivegate.streams import wire
 from fivegate.streams.cluster import RESUBMISSIONS, Cluster
+from fivegate.streams.encodings import submissions
+from fivegate.streams.encodings.frames import MAGIC, Unreadable
 from fivegate.streams.feeds import Feed
 from fivegate.streams.reader import offset_of, partition_of
 
@@ -68,6 +71,15 @@ def unpack(cluster: Cluster, feed: Feed, message: Message, now: datetime) -> tup
         # An envelope that lacks a field must not be replayed as if it were whole.
         arrival = arrival._replace(envelope=None if reasons else envelope, bare=True)
         unpacked = wrap(envelope, message.value(), reasons) if fits else Unpacked(envelope)
+    elif fits and cluster.frames and arrival.value.startswith(MAGIC):
+        try:
+            submission, envelope = submissions.decode(cluster.frames, arrival.value)
+            arrival, unpacked = arrival._replace(envelope=envelope), Unpacked(submission)
+        except Unreadable as error:
+            unpacked = Unpacked(b"", [Reason("bad_envelope", "", str(error))])
+    elif fits and arrival.value.startswith(MAGIC):
+        hint = "the record begins with a zero byte; if that is Confluent's frame, set schema_registry"
+        unpacked = Unpacked(b"", [Reason("bad_envelope", "", hint)])
     else:
         unpacked = Unpacked(arrival.value if fits else b"")
     return arrival, unpacked if terms.tenants is None else unpacked._replace(tenants=terms.tenants)

@@ -21,7 +21,8 @@ from fivegate.schemas.errors import FivegateError, SetupError, Unavailable
 from fivegate.schemas.mistakes import suggestion
 from fivegate.schemas.record import GATES, GateName
 from fivegate.schemas.settings import Settings
-from fivegate.streams.codec import OutcomeCodec
+from fivegate.streams.encodings.frames import Frames
+from fivegate.streams.encodings.outcomes import OutcomeCodec
 
 REQUEST_SECONDS = 10
 
@@ -91,8 +92,12 @@ class Cluster:
         return AdminClient(self._config({}, {}))
 
     @cached_property
+    def frames(self) -> Frames | None:
+        return Frames(self.settings.schema_registry) if self.settings.schema_registry else None
+
+    @cached_property
     def outcomes(self) -> OutcomeCodec:
-        return OutcomeCodec()
+        return OutcomeCodec(self.frames)
 
     def producer(self, **required: Any) -> Producer:
         """Options are librdkafka's, with underscores for dots."""

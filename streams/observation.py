@@ -97,7 +97,9 @@ def _view(real: Cluster, note: _Note, since: datetime | None) -> Cluster:
     if since is not None:
         inputs = {topic: terms.model_copy(update={"start": since}) for topic, terms in inputs.items()}
     kafka = settings.kafka.model_copy(update={"prefix": note.prefix, "partitions": 1})
-    changes = {"kafka": kafka, "inputs": inputs, "systems": {}}
+    changes: dict[str, object] = {"kafka": kafka, "inputs": inputs, "systems": {}}
+    if registry := settings.schema_registry:
+        changes["schema_registry"] = registry.model_copy(update={"submissions": None, "outcomes": None})
     return Cluster(real.servers, settings.model_copy(update=changes), observing=True)
 
 

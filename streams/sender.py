@@ -1,6 +1,6 @@
 """Publishes submissions to `raw`, and accounts for every one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import orjson
@@ -8,6 +8,8 @@ from confluent_kafka import KafkaError, KafkaException, Message
 
 from fivegate.schemas.submission import MAX_IDENTIFIER
 from fivegate.streams.cluster import RAW, Cluster, kafka_faults
+from fivegate.streams.encodings.frames import Unreadable
+from fivegate.streams.encodings.submissions import encode
 from fivegate.streams.transactions import Write
 
 _DELIVERY_SECONDS = 60
@@ -16,7 +18,17 @@ _DELIVERY_SECONDS = 60
 def send(cluster: Cluster, submissions: Iterable[tuple[int, bytes]]) -> tuple[int, dict[int, str]]:
     """Takes numbered submissions. Returns how many Kafka took, and by number why it did not take the rest."""
     topic = cluster.name(RAW)
-    return publish(cluster, ((number, Write(topic, _intent(value), value)) for number, value in submissions))
+    unfit: dict[int, str] = {}
+
+    def writes() -> Iterator[tuple[int, Write]]:
+        for number, value in submissions:
+            try:
+                yield number, Write(topic, _intent(value), encode(cluster.frames, topic, value))
+            except Unreadable as error:
+                unfit[number] = str(error)
+
+    sent, failures = publish(cluster, writes())
+    return sent, failures | unfit
 
 
 def publish(cluster: Cluster, writes: Iterable[tuple[int, Write]]) -> tuple[int, dict[int, str]]:

@@ -66,6 +66,17 @@ def provision(cluster: Cluster, registry: Registry) -> None:
     check_layout(cluster, registry.entries[LAYOUT])
 
 
+def register_schemas(cluster: Cluster) -> None:
+    """Now, so that producers and consumers find them, and a refusal comes before any record does."""
+    if (frames := cluster.frames) is None:
+        return
+    if encoding := frames.settings.submissions:
+        frames.frame(cluster.name(RAW), "submission", encoding)
+    if encoding := frames.settings.outcomes:
+        for outcome in OUTCOMES:
+            frames.frame(cluster.name(outcome), "outcome", encoding)
+
+
 def original_partitions(entries: Mapping[str, Json], feed: Feed) -> int | None:
     """How many partitions a feed had when its group began. None if it has not."""
     count: int | None = entries[LAYOUT].get(feed.group) or entries.get(feed.entry)

@@ -15,7 +15,7 @@ from fivegate.streams.cluster import RAW, Cluster
 from fivegate.streams.local import LocalBroker
 from fivegate.streams.reader import Reader
 from fivegate.streams.registry import Registry, describe
-from fivegate.streams.topics import provision
+from fivegate.streams.topics import provision, register_schemas
 
 
 @contextmanager
@@ -64,4 +64,5 @@ def deploy(cluster: Cluster, definitions: files.Definitions) -> list[str]:
     with Reader(cluster) as reader:
         registry = Registry(cluster, reader)
         provision(cluster, registry)
+        register_schemas(cluster)
         return [describe(name) for name in registry.publish(definitions)]

@@ -11,6 +11,7 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import ConfigResource, NewPartitions
 
 from support.deployment import Deployment, eventually
+from support.protocol import produce_with_header
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "tickets"
 CONTRACT = "contracts/ticket/1.0.0/contract.yaml"
@@ -112,7 +113,6 @@ def test_every_record_of_the_topic_gets_its_outcome_and_the_topic_is_left_alone(
         b"\x00\xff": ({}, "bad_envelope"),
         b"null header": ({"headers": [("prompt-version", None)]}, None),
         b"two headers": ({"headers": [("prompt-version", "a"), ("prompt-version", "b")]}, "bad_envelope"),
-        b"binary name": ({"headers": [(b"\xff", "a")]}, "bad_envelope"),
         b"forged envelope": ({"headers": {"fivegate-envelope": '{"tenant": "north"}'}}, None),
         b"new partition": ({"partition": 2}, None),
     }
@@ -120,6 +120,8 @@ def test_every_record_of_the_topic_gets_its_outcome_and_the_topic_is_left_alone(
     for key, (record, _) in odd.items():
         producer.produce(topic, key=key, **{"value": GOOD} | record)
     producer.commit_transaction()
+    produce_with_header(deployment.servers, topic, b"binary name", GOOD, name=b"\xff")
+    odd[b"binary name"] = {}, "bad_envelope"
     later = deployment.wait_for(len(CASES) + len(odd))[len(CASES) :]
     assert {each["message"].key(): verdict(each)[1] for each in later} == {
         key: code for key, (_, code) in odd.items()

@@ -58,6 +58,7 @@ class Deployment:
         self.admin = AdminClient({"bootstrap.servers": servers, "log_level": 0})
         self.producer = Producer({"bootstrap.servers": servers, "message.max.bytes": 2**25, "log_level": 0})
         self.outcomes = []
+        self.decode = lambda message: json.loads(message.value())
         self._runs, self._reader = [], None
 
     def configure(self, **changes):
@@ -133,7 +134,7 @@ class Deployment:
             self._reader = self._assigned(OUTCOMES)
         for message in self._reader.consume(5000, 0.1):
             if message.error() is None:
-                outcome = json.loads(message.value())
+                outcome = self.decode(message)
                 assert message.topic() == self.prefix + outcome["outcome"]
                 self.outcomes.append(outcome | {"message": message})
         return self.outcomes
