@@ -78,12 +78,14 @@ def check_input(terms: InputSettings, contracts: Mapping[str, Contract]) -> None
     """Refuse settings under which every record would be rejected."""
     if terms.contract is None:
         return
-    if terms.contract not in contracts:
+    # A folder with no contracts runs those that were published from another.
+    if contracts and terms.contract not in contracts:
         hint = suggestion(terms.contract, contracts)
         raise Mistake(f"there is no contract {terms.contract}{hint}", "contract")
     if terms.format not in FORMATS:
         raise Mistake(f"is not known{suggestion(terms.format or '', FORMATS)}", "format")
-    if missing := [name for name in contracts[terms.contract].needs if name not in terms.fields]:
+    needs = contracts[terms.contract].needs if contracts else []
+    if missing := [name for name in needs if name not in terms.fields]:
         raise Mistake(f"{terms.contract} needs {', '.join(missing)}: add to 'fields', or to its 'waive'")
     tenant = terms.fields.get("tenant")
     if terms.tenants and (tenant is None or tenant.value not in (None, *terms.tenants)):

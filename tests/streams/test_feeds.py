@@ -108,12 +108,16 @@ def test_an_outage_of_the_registry_is_waited_out_and_an_unknown_id_is_an_outcome
 
 def test_an_input_joins_and_its_bare_response_is_replayed_after_a_review(running):
     topic = running.create_topic(running.prefix.replace(".", "-") + "theirs")
-    running.producer.produce(topic, "from before the start")
+    running.producer.produce(topic, "from before the start", partition=0, timestamp=1)
     running.producer.flush()
     fields = {"tenant": {"header": "tenant"}, "actor": "bot-1", "intent": {"from": "key"}}
-    terms = {"contract": "ticket@1.0.0", "format": "text", "start": "latest", "fields": fields}
+    terms = {"contract": "ticket@1.0.0", "format": "text", "start": "2020-01-01T00:00:00Z", "fields": fields}
     running.configure(inputs={topic: terms | {"tenants": ["south"]}})
+    before = len(running.poll())
+    running.producer.produce(topic, "with no key", partition=0)
+    running.producer.flush()
     running.start("structure")
+    assert running.wait_for(before + 1)[before]["submission"]["text"] == "with no key"
 
     def bare(value, key, tenant="south", **options):
         return outcome_of(running, value, topic, key=key, headers={"tenant": tenant}, **options)
