@@ -42,7 +42,7 @@ class Filling(Model):
         return self
 
 
-_Filling = Annotated[Filling, BeforeValidator(lambda it: it if isinstance(it, dict) else {"value": it})]
+_Filling = Annotated[Filling, BeforeValidator(lambda it: it if isinstance(it, dict) else {"value": it}, json_schema_input_type=str | Filling)]
 _Field = Literal[
     "id",
     "tenant",
@@ -65,7 +65,7 @@ class RawSettings(Model):
 class InputSettings(RawSettings):
     """With a contract, the topic holds bare responses. With none, it holds whole submissions."""
 
-    start: Annotated[Start, PlainValidator(_start)]
+    start: Annotated[Start, PlainValidator(_start, json_schema_input_type=str)]
     contract: ContractName | None = None
     format: Identifier | None = None
     fields: dict[_Field, _Filling] = {}

@@ -18,7 +18,6 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from fivegate.schemas.errors import FivegateError, SetupError, Unavailable
-from fivegate.schemas.mistakes import suggestion
 from fivegate.schemas.record import GATES, GateName
 from fivegate.schemas.settings import Settings
 from fivegate.streams.encodings.frames import Frames
@@ -151,7 +150,7 @@ class Cluster:
         for name in names:
             if name not in counts and name in self.settings.inputs:
                 raise SetupError(
-                    f"there is no topic {name}{suggestion(name, counts)}, or this client may not see it; "
+                    f"there is no topic {name}, or this client may not see it; "
                     "fivegate never creates an input"
                 )
             if name not in counts:
