@@ -12,6 +12,8 @@ from fivegate.schemas.words import ContractName
 
 Start: TypeAlias = Literal["earliest", "latest"] | datetime
 
+_FORMS = "must be some text, {from: key} or {header: NAME}"
+
 
 def _start(given: object) -> object:
     try:
@@ -38,11 +40,17 @@ class Filling(Model):
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         if [self.value, self.source, self.header].count(None) != 2:
-            raise ValueError("must be some text, {from: key} or {header: NAME}")
+            raise ValueError(_FORMS)
         return self
 
 
-_Filling = Annotated[Filling, BeforeValidator(lambda it: it if isinstance(it, dict) else {"value": it}, json_schema_input_type=str | Filling)]
+def _or_constant(given: object) -> object:
+    if not isinstance(given, str | dict):
+        raise ValueError(_FORMS)
+    return {"value": given} if isinstance(given, str) else given
+
+
+_Filling = Annotated[Filling, BeforeValidator(_or_constant, json_schema_input_type=str | Filling)]
 _Field = Literal[
     "id",
     "tenant",
@@ -65,7 +73,7 @@ class RawSettings(Model):
 class InputSettings(RawSettings):
     """With a contract, the topic holds bare responses. With none, it holds whole submissions."""
 
-    start: Annotated[Start, PlainValidator(_start, json_schema_input_type=str)]
+    start: Annotated[Start, PlainValidator(_start)]
     contract: ContractName | None = None
     format: Identifier | None = None
     fields: dict[_Field, _Filling] = {}
