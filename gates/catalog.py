@@ -17,7 +17,7 @@ from fivegate.schemas.policy import ALLOW_EVERYONE
 from fivegate.schemas.tables import TableSettings
 from fivegate.schemas.values import JsonObject, digest_json
 
-_ALLOW_EVERYONE = {"name": ALLOW_EVERYONE, "revision": 1, "allow": {"everyone": {"when": "true"}}}
+_ALLOW_EVERYONE = Policy({"name": ALLOW_EVERYONE, "revision": 1, "allow": {"everyone": {"when": "true"}}}, {})
 
 
 class Contract:
@@ -61,7 +61,7 @@ class Catalog:
     def __init__(self) -> None:
         self.contracts: dict[str, Contract | str] = {}
         self._policies: dict[str, tuple[int, Policy | str]] = {}
-        self.add_policy(ALLOW_EVERYONE, 1, Policy(_ALLOW_EVERYONE, {}))
+        self.add_policy(ALLOW_EVERYONE, 1, _ALLOW_EVERYONE)
 
     def add_policy(self, name: str, revision: int, policy: Policy | str) -> None:
         """The highest revision rules, even a broken one: an older one may allow what it revokes."""

@@ -38,25 +38,27 @@ def to_milliseconds(time: datetime) -> int:
 
 
 def encode(record: Record) -> bytes:
+    """Most of it has the contract's shape, and one JSON field costs far less than many of Avro's."""
     arrival, origin = record.arrival, record.arrival.origin
-    fields = {
-        "topic": origin.topic,
-        "partition": origin.partition,
-        "offset": origin.offset,
-        "received_at": to_milliseconds(arrival.received_at),
-        "key": arrival.key,
+    state = {
+        "origin": (origin.topic, origin.partition, origin.offset),
+        "received_at": arrival.received_at,
         "traceparent": arrival.traceparent,
-        "submission": arrival.value,
-        "action_key": record.action_key,
-        "payload": orjson.dumps(record.payload),
-        "repairs": orjson.dumps(record.repairs),
-        "rows": orjson.dumps([(*key, row) for key, row in record.rows.items()]),
-        "command": orjson.dumps(record.command),
-        "trail": orjson.dumps(record.trail),
-        "plan": orjson.dumps(record.plan),
         "replay_of": arrival.replay_of,
-        "envelope": arrival.envelope,
         "bare": arrival.bare,
+        "action_key": record.action_key,
+        "payload": record.payload,
+        "repairs": record.repairs,
+        "rows": [(*key, row) for key, row in record.rows.items()],
+        "command": record.command,
+        "trail": record.trail,
+        "plan": record.plan,
+    }
+    fields = {
+        "submission": arrival.value,
+        "key": arrival.key,
+        "envelope": arrival.envelope,
+        "state": orjson.dumps(state),
     }
     buffer = BytesIO()
     buffer.write(_HEADER)
@@ -72,28 +74,27 @@ def decode(data: bytes, published: Callable[[str], Json]) -> Record:
         raise ValueError("not an Avro single object")
     writer = _PARSED if header == _HEADER else published(f"schema/{header[len(_MARKER) :].hex()}")
     fields: Any = fastavro.schemaless_reader(buffer, writer, None if writer is _PARSED else _PARSED)
-    origin = Origin(fields["topic"], fields["partition"], fields["offset"])
+    state = orjson.loads(fields["state"])
     arrival = Arrival(
-        origin,
-        from_milliseconds(fields["received_at"]),
+        Origin(*state["origin"]),
+        datetime.fromisoformat(state["received_at"]),
         fields["submission"],
         fields["key"],
-        fields["traceparent"],
-        fields["replay_of"],
+        state["traceparent"],
+        state["replay_of"],
         fields["envelope"],
-        fields["bare"],
+        state["bare"],
     )
-    rows = orjson.loads(fields["rows"])
     return Record(
         arrival,
         arrival.read_envelope(),
-        fields["action_key"],
-        orjson.loads(fields["payload"]),
-        orjson.loads(fields["repairs"]),
-        {RowKey(table, tenant, tuple(key)): row for table, tenant, key, row in rows},
-        orjson.loads(fields["command"]),
-        orjson.loads(fields["trail"]),
-        orjson.loads(fields["plan"]),
+        state["action_key"],
+        state["payload"],
+        state["repairs"],
+        {RowKey(table, tenant, tuple(key)): row for table, tenant, key, row in state["rows"]},
+        state["command"],
+        state["trail"],
+        state["plan"],
     )
 
 
