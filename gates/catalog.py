@@ -11,7 +11,9 @@ from fivegate.gates.policy import Policy
 from fivegate.gates.semantics import Semantics
 from fivegate.gates.structure import Structure
 from fivegate.gates.variables import View
+from fivegate.gates.versions import check_adapters
 from fivegate.schemas.contract import ContractTerms
+from fivegate.schemas.evolution import RetirementTerms
 from fivegate.schemas.mistakes import Mistake, at, validated
 from fivegate.schemas.policy import ALLOW_EVERYONE
 from fivegate.schemas.tables import TableSettings
@@ -30,7 +32,7 @@ class Contract:
         with at("structure"):
             self.structure = Structure(terms.structure)
         with at("claims"):
-            claims = Claims(terms.claims, self.structure.shape)
+            self.claims = claims = Claims(terms.claims, self.structure.shape)
         self.view = View(terms, self.structure.shape, claims)
         self.semantics = Semantics(terms, claims, self.view, tables)
         with at("fragments"):
@@ -41,6 +43,7 @@ class Contract:
             self.planner = Planner(
                 terms, Scope({**self.semantics.scope.variables, "command": self.command.shape})
             )
+        check_adapters(terms, self.structure.shape)
         if "intent" in terms.waive and (terms.effect.system or terms.follows):
             raise Mistake(
                 "an effect needs an intent, or a retry could not be told from a new request", "waive"
@@ -60,6 +63,7 @@ class Catalog:
 
     def __init__(self) -> None:
         self.contracts: dict[str, Contract | str] = {}
+        self.retirements: dict[str, RetirementTerms] = {}
         self._policies: dict[str, tuple[int, Policy | str]] = {}
         self.add_policy(ALLOW_EVERYONE, 1, _ALLOW_EVERYONE)
 
@@ -67,6 +71,23 @@ class Catalog:
         """The highest revision rules, even a broken one: an older one may allow what it revokes."""
         if name not in self._policies or (name != ALLOW_EVERYONE and revision > self._policies[name][0]):
             self._policies[name] = revision, policy
+
+    def has_policy(self, name: str) -> bool:
+        return name in self._policies
+
+    def replace_policy(self, policy: Policy) -> None:
+        """Whatever its revision: for a backtest, which may try an older one."""
+        self._policies[policy.name] = policy.revision, policy
+
+    def copy(self) -> "Catalog":
+        twin = Catalog()
+        twin.contracts, twin.retirements = self.contracts.copy(), self.retirements.copy()
+        twin._policies = self._policies.copy()
+        return twin
+
+    def retire(self, name: str, terms: RetirementTerms) -> None:
+        if terms.revision >= self.retirements.get(name, terms).revision:
+            self.retirements[name] = terms
 
     def contract(self, name: str | None) -> Contract:
         contract = self.contracts.get(name or "", "it is not published")

@@ -53,6 +53,9 @@ class Claims:
             payload = _unwrapped(payload, path)
         return payload
 
+    def is_claim(self, path: FieldPath) -> bool:
+        return path in self._terms
+
     def enclosing(self, path: FieldPath) -> FieldPath:
         """The claim that a path leads into, or else the path itself."""
         return next((claim for claim in self._terms if path[: len(claim)] == claim), path)

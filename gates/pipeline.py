@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from importlib.metadata import version
 from typing import Literal, TypeAlias, TypeVar, cast
 
-from fivegate.gates import chain, effect
+from fivegate.gates import admission, chain, effect
 from fivegate.gates.catalog import Catalog, Contract, Unusable
 from fivegate.gates.command import Unbuildable, canonical
 from fivegate.gates.inputs import Unpacked
@@ -137,6 +137,11 @@ class Sitting:
         if contract.terms.effective_at and self.now < contract.terms.effective_at:
             message = f"{envelope.contract} takes effect at {format_time(contract.terms.effective_at)}"
             return rejected("contract_not_in_effect", message, "/contract")
+        retirement, releases = self.catalog.retirements.get(envelope.contract), contract.terms.releases
+        if retirement and (refusal := admission.if_retired(record, retirement)):
+            return refusal
+        if releases and (refusal := admission.if_other_release(record, releases)):
+            return refusal
         return contract
 
     def _ask(self, gate: RowGate, record: Record) -> Inquiry | Verdict:

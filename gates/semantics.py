@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
+from fivegate.gates.allow_lists import AllowLists
 from fivegate.gates.checks import Checks, Subject
 from fivegate.gates.claims import Claims
 from fivegate.gates.expressions import Scope, Variables
@@ -41,6 +42,7 @@ class Semantics:
         self.scope = Scope({**view.shapes, **self._lookups.shapes, **yields})
         subject = Subject(("payload", "value"), (), claims)
         self._checks = Checks(subject, self._lookups, terms.rules, self.scope)
+        self._allow_lists = AllowLists(terms, claims) if terms.urls or terms.paths else None
         self._reads_clock = self._lookups.reads_clock or any(each.reads_clock for each in self._lists)
 
     def ask(self, record: Record, now: datetime) -> Inquiry | Verdict:
@@ -49,6 +51,8 @@ class Semantics:
             doubts.sort(key=lambda doubt: doubt.code != "claim_inconsistent")
             return Verdict({}, doubts, None if doubts[0].code == "claim_inconsistent" else "abstained")
         variables = self._view.of(record, now)
+        if self._allow_lists and (breaches := list(self._allow_lists.breaches(variables["value"]))):
+            return Verdict({}, breaches)
         asked = self._lookups.ask(variables)
         needs = [key for key in asked if isinstance(key, RowKey)]
         lists = {}

@@ -5,12 +5,14 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import BeforeValidator, Field, model_validator
 
 from fivegate.schemas.effect import EffectTerms
+from fivegate.schemas.evolution import AdapterTerms
 from fivegate.schemas.values import Duration, Json, Model, Time
 from fivegate.schemas.words import Cel, CelList, Name, Positive, Version, Word
 
 NumberFormat: TypeAlias = Literal[
     "1,250.00", "1.250,00", "1 250,00", "1 250.00", "1'250.00", "1,250/00", "1,25,000.00"
 ]
+Choices: TypeAlias = Annotated[list[str], Field(min_length=1)]
 
 
 def _or_empty(given: object) -> object:
@@ -48,7 +50,7 @@ class AmountTerms(Model):
 
 
 class ClaimTerms(Model):
-    sources: Annotated[list[str], Field(min_length=1)] | None = None
+    sources: Choices | None = None
     max_age: Duration | None = None
     value_in_source: bool = False
     # An empty `amount:` must not pass for no amount, which would check nothing.
@@ -98,15 +100,19 @@ class ContractTerms(Model):
     risk: Literal["low", "medium", "high", "critical"] = "medium"
     effective_at: Time | None = None
     waive: list[Literal["tenant", "actor", "intent"]] = []
+    releases: Choices | None = None
     structure: StructureTerms
     claims: dict[str, Annotated[ClaimTerms, BeforeValidator(_or_empty)]] = {}
     fragments: str | None = None
     lookups: dict[Word, LookupTerms] = {}
     rules: dict[Word, RuleTerms] = {}
     each: dict[Word, EachTerms] = {}
+    urls: dict[str, Choices] = {}
+    paths: dict[str, Choices] = {}
     follows: Name | None = None
     policy: Name
     effect: EffectTerms = EffectTerms()
+    adapters: dict[Version, AdapterTerms] = {}
 
     @property
     def name(self) -> str:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import orjson
@@ -15,6 +15,7 @@ from fivegate.gates.inputs import check_input
 from fivegate.gates.policy import Policy
 from fivegate.schemas.contract import ContractTerms
 from fivegate.schemas.errors import SetupError
+from fivegate.schemas.evolution import RetirementTerms
 from fivegate.schemas.mistakes import Mistake, at, suggestion, validated
 from fivegate.schemas.policy import ALLOW_EVERYONE
 from fivegate.schemas.settings import Settings
@@ -33,12 +34,16 @@ _SCHEMA_PLACE = ("structure", "schema")
 class Definitions:
     contracts: list[Contract]
     policies: list[Policy]
+    # Documents, by the contract's name.
+    retirements: dict[str, JsonObject] = field(default_factory=dict)
 
     def catalog(self) -> Catalog:
         catalog = Catalog()
         catalog.contracts.update((contract.terms.name, contract) for contract in self.contracts)
         for policy in self.policies:
             catalog.add_policy(policy.name, policy.revision, policy)
+        for name, document in self.retirements.items():
+            catalog.retire(name, validated(RetirementTerms, document))
         return catalog
 
 
@@ -70,12 +75,8 @@ def system_options(root: Path, settings: Settings, name: str) -> Iterator[JsonOb
 def read_definitions(root: Path, settings: Settings) -> Definitions:
     policies: dict[tuple[str, int], tuple[Policy, Path, Parsed]] = {}
     for path in _yaml_files(root / "policies"):
-        parsed = read_yaml(path)
+        policy, parsed = read_policy(path, settings)
         with placed(path, parsed):
-            document = {"name": path.stem, **parsed.value} if isinstance(parsed.value, dict) else parsed.value
-            policy = Policy(document, settings.tables)
-            if policy.name == ALLOW_EVERYONE:
-                raise Mistake(f"{ALLOW_EVERYONE} is built in; choose another name")
             if twin := policies.get((policy.name, policy.revision)):
                 raise Mistake(f"{twin[1]} has the same name and revision", "revision")
         policies[policy.name, policy.revision] = policy, path, parsed
@@ -102,8 +103,31 @@ def read_definitions(root: Path, settings: Settings) -> Definitions:
         with placed(*_settings_file(root)), at("inputs", topic):
             check_input(terms, {contract.terms.name: contract for contract, _, _ in contracts})
     return Definitions(
-        [contract for contract, _, _ in contracts], [policy for policy, _, _ in policies.values()]
+        [contract for contract, _, _ in contracts],
+        [policy for policy, _, _ in policies.values()],
+        {each.terms.name: found for each, path, _ in contracts if (found := _retirement(path, each.terms))},
     )
+
+
+def read_policy(path: Path, settings: Settings) -> tuple[Policy, Parsed]:
+    parsed = read_yaml(path)
+    with placed(path, parsed):
+        document = {"name": path.stem, **parsed.value} if isinstance(parsed.value, dict) else parsed.value
+        policy = Policy(document, settings.tables)
+        if policy.name == ALLOW_EVERYONE:
+            raise Mistake(f"{ALLOW_EVERYONE} is built in; choose another name")
+    return policy, parsed
+
+
+def _retirement(contract_path: Path, terms: ContractTerms) -> JsonObject | None:
+    for path in _yaml_files(contract_path.parent):
+        if path.stem.lower() == "retired":
+            parsed = read_yaml(path)
+            with placed(path, parsed):
+                if terms.follows:
+                    raise Mistake(f"this would strand the receipts of {terms.follows}; retire that instead")
+                return {"revision": validated(RetirementTerms, parsed.value or {}).revision, **parsed.value}
+    return None
 
 
 def state_folder(root: Path) -> Path:

@@ -12,6 +12,7 @@ from fivegate.gates.policy import Policy
 from fivegate.schemas.contract import ContractTerms
 from fivegate.schemas.diff import refuse_breaking
 from fivegate.schemas.errors import SetupError, Unavailable, describe_bug
+from fivegate.schemas.evolution import RetirementTerms
 from fivegate.schemas.mistakes import validated
 from fivegate.schemas.values import Json, digest_json
 from fivegate.store.files import Definitions
@@ -51,12 +52,23 @@ class Registry:
                     self._catalog.contracts[name] = self._compile(Contract, entry)
                 case ["policy", name, revision] if revision.isdecimal():
                     self._catalog.add_policy(name, int(revision), self._compile(Policy, entry))
+                case ["retirement", name, revision] if revision.isdecimal():
+                    self._catalog.retire(name, _retirement(entry, self.entries[entry], int(revision)))
         return self._catalog
+
+    def versions(self, id: str) -> list[ContractTerms]:
+        """A contract's published versions, for a client, which has no tables to compile them with."""
+        self.catch_up()
+        documents = [each for name, each in self.entries.items() if name.startswith(f"contract/{id}@")]
+        return [validated(ContractTerms, each) for each in documents if _is_contract(each)]
 
     def publish(self, definitions: Definitions) -> list[str]:
         """Returns the names that are new. Policies go first, so that no contract is ever without its own."""
         documents = {f"policy/{each.name}/{each.revision}": each.document for each in definitions.policies}
         documents |= {f"contract/{each.terms.name}": each.document for each in definitions.contracts}
+        documents |= {
+            f"retirement/{name}/{each['revision']}": each for name, each in definitions.retirements.items()
+        }
         self.catch_up()
         self._refuse_changes(documents)
         contracts = [
@@ -110,6 +122,18 @@ class Registry:
 
 def describe(name: str) -> str:
     return name.replace("/", " ", 1).replace("/", " revision ")
+
+
+def _retirement(entry: str, document: Json, revision: int) -> RetirementTerms:
+    """One that does not load holds at once, since what it would have allowed is unknown."""
+    try:
+        terms = validated(RetirementTerms, document)
+    except SetupError as error:
+        log.error("%s does not load, so the contract's records will be rejected: %s", describe(entry), error)
+        terms = validated(
+            RetirementTerms, {"at": "1970-01-01T00:00:00Z", "advice": "the notice does not load"}
+        )
+    return terms.model_copy(update={"revision": revision})
 
 
 def _is_contract(document: Json) -> bool:
