@@ -15,6 +15,7 @@ from fivegate.schemas.values import Json, JsonObject, format_time, pointer
 
 _SCHEMA = ("schema_violation",)
 _ZONED = re.compile(r"((?:\d{4}-\d\d-\d\d[Tt ])?\d\d:\d\d:\d\d(?:\.\d+)?)(?:[Zz]|[+-]\d\d:\d\d)")
+_NUMBER = re.compile(r"\d+")
 _LONGEST = 100_000
 _HOLE = "\0hole\0"
 _INJECTIONS = {
@@ -51,6 +52,9 @@ class Deriver:
         for place, value in self._values:
             yield from self._misshapen(place, value)
         yield from self._unsupported()
+        yield from self._unmatched()
+        yield from self._relisted()
+        yield from self._astray()
         yield from self._injected()
 
     def _unfinished(self) -> Iterator[Hostile]:
@@ -114,8 +118,7 @@ class Deriver:
 
     def _unsupported(self) -> Iterator[Hostile]:
         for text, terms in self._contract.terms.claims.items():
-            found = find(self._payload, parse_path(text))
-            for place, claim in [each for each in found if each[1] and each[1]["status"] == "supported"][:1]:
+            for place, claim in self._supported(text):
                 for name, change, reason in (
                     ("cites nothing", {"evidence_refs": []}, "no_evidence"),
                     ("cites an unknown source", {"evidence_refs": ["unseen"]}, "unknown_source"),
@@ -139,6 +142,55 @@ class Deriver:
                     sources = [source | spoiling if source in cited else source for source in given]
                     name = f"cites a source {name} at {pointer(place)}"
                     yield self._case("evidence", name, self._text, reason, sources=sources)
+
+    def _unmatched(self) -> Iterator[Hostile]:
+        """The sources change and the payload does not, so that no rule on its sums can stop it first."""
+        given = self._envelope.get("sources") or []
+        for text, terms in self._contract.terms.claims.items():
+            for place, claim in self._supported(text) if terms.amount else ():
+                if not set(claim["evidence_refs"]) <= {source["id"] for source in given}:
+                    continue
+                for name, lead in (("is only part of a number", "987654"), ("is part of a name", "X")):
+                    sources = [
+                        source | {"text": _NUMBER.sub(rf"{lead}\g<0>", source.get("text") or "")}
+                        if source["id"] in claim["evidence_refs"]
+                        else source
+                        for source in given
+                    ]
+                    name = f"{name} at {pointer(place)}"
+                    reasons = ("value_not_in_source", "quote_not_found")
+                    yield self._case("amounts", name, self._text, *reasons, sources=sources)
+
+    def _relisted(self) -> Iterator[Hostile]:
+        for terms in self._contract.terms.each.values():
+            for place, items in self._found(terms.path.removesuffix(EACH))[:1]:
+                for name, changed in (("no items", []), ("an item twice", items + items[:1])):
+                    payload = _replaced(self._payload, place, changed)
+                    submission = self._envelope | {"output": json.dumps(payload)}
+                    yield Hostile("lists", f"{name} at {pointer(place) or '/'}", submission, (), payload)
+
+    def _astray(self) -> Iterator[Hostile]:
+        terms = self._contract.terms
+        for lists, reason in ((terms.urls, "url_not_allowed"), (terms.paths, "path_not_allowed")):
+            for place, text in (found for field in lists for found in self._found(field)[:1]):
+                base = re.split("[?#]", text)[0]
+                for name, step in (("climbs out", "/../.."), ("climbs out, encoded", "/%2e%2e")):
+                    yield self._spelling(
+                        "allow-lists", name, place, json.dumps(base + step), reason, *_SCHEMA
+                    )
+
+    def _supported(self, claim: str) -> list[tuple[Place, Json]]:
+        """The first and the last, in a list."""
+        found = find(self._payload, parse_path(claim))
+        supported = [(place, body) for place, body in found if body and body["status"] == "supported"]
+        return supported[:1] + supported[1:][-1:]
+
+    def _found(self, field: str) -> list[tuple[Place, Json]]:
+        """What the payload has for a field, which is named as rules see it in `value`."""
+        claims, path = self._contract.claims, parse_path(field) if field else ()
+        found = find(claims.values(self._payload), path)
+        places = [(claims.in_payload(path, place), value) for place, value in found if value is not None]
+        return [((*place, "value") if claims.is_claim(path) else place, value) for place, value in places]
 
     def _injected(self) -> Iterator[Hostile]:
         for place, value in self._values:

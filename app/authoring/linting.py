@@ -41,6 +41,9 @@ def lint_all(root: Path, names: list[str] | None) -> tuple[list[str], list[Probl
 
 def _of_contract(folder: Folder) -> list[Problem]:
     findings = lint_schema(folder.schema(), folder.terms().structure.intended)
+    if folder.terms().follows:
+        # Its payload comes from the ledger, not from a model.
+        findings = [each for each in findings if each.code not in ("trusted_name", "unbounded_string")]
     # With an open object the contract does not load, so it has no command yet, and nothing can excuse that.
     if not any(finding.code == "open_object" for finding in findings):
         findings += unclaimed_values(folder.load())

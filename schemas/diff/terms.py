@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
+from fivegate.schemas.contract import AmountTerms
 from fivegate.schemas.diff.change import (
     ABSENT,
     HARMLESS,
@@ -29,9 +30,17 @@ _RULE_KEYS = {"require", "python", "when", "message", "field"}
 # Mappings that are compared entry by entry, and mean the same empty as absent.
 _SECTIONS = [
     (),
-    *((name,) for name in ("structure", "claims", "lookups", "rules", "effect")),
+    *((name,) for name in ("structure", "claims", "lookups", "rules", "each", "effect")),
+    *((name,) for name in ("urls", "paths", "adapters")),
+    ("each", _ANY, "lookups"),
+    ("each", _ANY, "rules"),
     ("structure", "limits"),
     ("effect", "budgets"),
+]
+# Mappings whose keys the contract's owner chooses.
+_NAMED = [
+    *((name,) for name in ("claims", "lookups", "rules", "urls", "paths", "adapters")),
+    ("effect", "command"),
 ]
 _DEFAULTS: dict[_Path, Json] = {
     ("risk",): "medium",
@@ -41,6 +50,7 @@ _DEFAULTS: dict[_Path, Json] = {
     ("structure", "limits", "depth"): 64,
     ("claims", _ANY, "optional"): False,
     ("claims", _ANY, "value_in_source"): False,
+    ("claims", _ANY, "amount", "formats"): AmountTerms(scale=0).formats,
 }
 
 
@@ -57,7 +67,7 @@ def _changes(old: Json, new: Json, path: _Path) -> Iterator[Change]:
     pattern = _pattern(path)
     if pattern == ("claims", _ANY):
         old, new = ({} if side is None else side for side in (old, new))
-    default = {} if path in _SECTIONS else _DEFAULTS.get(pattern, ABSENT)
+    default = {} if pattern in _SECTIONS else _DEFAULTS.get(pattern, ABSENT)
     old, new = (default if side is None or side is ABSENT else side for side in (old, new))
     if isinstance(old, dict) and isinstance(new, dict):
         for key in {**old, **new}:
@@ -69,7 +79,11 @@ def _changes(old: Json, new: Json, path: _Path) -> Iterator[Change]:
 
 def _pattern(path: _Path) -> _Path:
     """The path, with the name that the contract's owner chose left out."""
-    for section in (("claims",), ("lookups",), ("rules",), ("effect", "command")):
+    if path[:1] == ("each",) and len(path) > 1:
+        return ("each", _ANY, *_pattern(path[2:]))
+    if path[:1] == ("adapters",) and len(path) > 2:
+        return ("adapters", _ANY, _ANY)
+    for section in _NAMED:
         if path[: len(section)] == section and len(path) > len(section):
             return (*section, _ANY, *path[len(section) + 1 :])
     return path
@@ -94,6 +108,20 @@ def _allowed(old: Json, new: Json) -> Impact:
     if old is ABSENT or new is ABSENT:
         return TIGHTER if old is ABSENT else PERHAPS_LOOSER
     return Impact("breaking" if set(old) - set(new) else "safe", "unknown" if set(new) - set(old) else "safe")
+
+
+def _places(old: Json, new: Json) -> Impact:
+    """Consumers fetch or open what they are given, and rely on where that can be."""
+    if old is ABSENT or new is ABSENT:
+        return TIGHTER if old is ABSENT else LOOSER
+    return of_sets(set(old) - set(new), set(new) - set(old))
+
+
+def _formats(old: list[str], new: list[str]) -> Impact:
+    """One more format can make a number ambiguous, and one fewer can make it plain."""
+    if set(old) == set(new):
+        return HARMLESS
+    return Impact("breaking" if set(old) - set(new) else "unknown", "unknown")
 
 
 def _ceiling(old: Json, new: Json) -> Impact:
@@ -121,6 +149,20 @@ _JUDGES: dict[_Path, Impact | _Judge] = {
     ("rules", _ANY): _rule,
     ("rules", _ANY, "field"): HARMLESS,
     ("rules", _ANY, "message"): HARMLESS,
+    ("each", _ANY): _by_presence(PERHAPS_TIGHTER, PERHAPS_LOOSER),
+    ("each", _ANY, "rules", _ANY): _rule,
+    ("each", _ANY, "rules", _ANY, "field"): HARMLESS,
+    ("each", _ANY, "rules", _ANY, "message"): HARMLESS,
+    # An amount is matched in place of the value's words, and not as well as them.
+    ("claims", _ANY, "amount"): _by_presence(Impact("breaking", "unknown"), UNKNOWN),
+    ("claims", _ANY, "amount", "scale"): Impact("breaking", "breaking"),
+    ("claims", _ANY, "amount", "formats"): _formats,
+    ("releases",): _allowed,
+    ("urls", _ANY): _places,
+    ("paths", _ANY): _places,
+    # Adapters serve the consumers of other versions, who may be cut off by one that goes.
+    ("adapters", _ANY): _by_presence(HARMLESS, PERHAPS_LOOSER),
+    ("adapters", _ANY, _ANY): PERHAPS_LOOSER,
     ("effect", "command"): Impact("unknown", "breaking"),
     ("effect", "command", _ANY): _by_presence(UNKNOWN, Impact("unknown", "breaking")),
 }

@@ -124,6 +124,40 @@ def test_classifies_a_change_of_terms(path, value, expected):
     assert (change.path, (change.producers, change.consumers)) == (path, expected)
 
 
+LISTED = CONTRACT | {
+    "releases": ["r1", "r2"],
+    "claims": {"total": {"amount": {"scale": 2}}, "tax": {}},
+    "each": {"line": {"in": "lines", "rules": {"small": {"require": "line < 9"}}}},
+    "urls": {"link": ["https://a.example/"]},
+    "adapters": {"0": {"to": {"drop": ["title"]}}},
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "expected"),
+    [
+        ("each.line.rules.odd", {"require": "line % 2 == 1"}, (UNKNOWN, SAFE)),
+        ("each.line.rules", None, (SAFE, UNKNOWN)),
+        ("each.line.rules.small.message", "too large", (SAFE, SAFE)),
+        ("each.line.rules.small.require", "line < 8", (UNKNOWN, UNKNOWN)),
+        ("each.line.lookups.row", {"table": "t", "key": "line"}, (UNKNOWN, UNKNOWN)),
+        ("each.tag", {"in": "tags"}, (UNKNOWN, SAFE)),
+        ("claims.tax.amount", {"scale": 2}, (BREAKING, UNKNOWN)),
+        ("claims.total.amount.scale", 3, (BREAKING, BREAKING)),
+        ("claims.total.amount.formats", ["1,250.00"], (BREAKING, UNKNOWN)),
+        ("claims.total.amount.formats", ["1 250,00", "1,250.00", "1.250,00"], (SAFE, SAFE)),
+        ("releases", ["r2"], (BREAKING, SAFE)),
+        ("releases", ["r1", "r2", "r3"], (SAFE, UNKNOWN)),
+        ("urls", None, (SAFE, BREAKING)),
+        ("paths.file", ["reports/"], (BREAKING, SAFE)),
+        ("adapters", None, (SAFE, UNKNOWN)),
+        ("adapters.0.to.drop", [], (SAFE, UNKNOWN)),
+    ],
+)
+def test_classifies_lists_amounts_and_limits(path, value, expected):
+    assert verdict(diff_contracts(LISTED, edited(path, value, LISTED))) == expected
+
+
 def test_a_version_and_a_spelt_out_default_are_no_change():
     assert (
         diff_contracts(CONTRACT, edited("claims.title.optional", False) | {"version": "2.0.0", "waive": []})
