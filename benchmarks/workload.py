@@ -16,8 +16,8 @@ def copy_example(folder: Path, *, system: bool) -> Path:
     """With no `system`, records go from the effect gate straight to `accepted`."""
     project = Path(shutil.copytree(EXAMPLE, folder / "project", ignore=shutil.ignore_patterns(".*")))
     if not system:
-        contract = project / "contracts/maintenance-triage/1.0.0/contract.yaml"
-        contract.write_text(contract.read_text().replace("  system: cmms\n", ""))
+        for contract in project.glob("contracts/*/*/contract.yaml"):
+            contract.write_text(contract.read_text().replace("  system: cmms\n", ""))
     return project
 
 

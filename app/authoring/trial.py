@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from fivegate.authoring.adapting import try_adapters
 from fivegate.authoring.cases import Case, read_cases
 from fivegate.authoring.folders import Folder
 from fivegate.authoring.hostile import Deriver, Hostile
@@ -31,6 +32,7 @@ def run_cases(project: Project, folder: Folder) -> Iterator[Result]:
         yield Result(OWN, case.name, failure)
         if deriver is None and failure is None and outcome.outcome in ("accepted", "review"):
             deriver = Deriver(contract, case.submission, outcome.payload, now)
+    yield from (Result("adapters", *each) for each in try_adapters(project, folder))
     if deriver is None:
         return
     for hostile in deriver.derive(project.settings.max_submission_bytes):
@@ -52,7 +54,7 @@ def _survived(hostile: Hostile, outcome: Outcome) -> str | None:
         stopped = _codes(outcome).intersection(hostile.reasons)
         return None if stopped else f"expected {hostile.reasons[0]}, but got {_told(outcome)}"
     if _codes(outcome) & {"internal_error", "rule_error"}:
-        return f"the text broke a check: {_told(outcome)}"
+        return f"it broke a check: {_told(outcome)}"
     if outcome.payload is not None and outcome.payload != hostile.payload:
         return "the text was altered on its way through"
     return None

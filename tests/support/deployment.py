@@ -49,7 +49,8 @@ class Deployment:
         self.environment["FIVEGATE_KAFKA"] = servers
         shutil.copytree(example, root, ignore=shutil.ignore_patterns(".*"))
         if example == EXAMPLE and not effects:
-            self.edit("contracts/maintenance-triage/1.0.0/contract.yaml", "  system: cmms\n", "")
+            for contract in root.glob("contracts/*/*/contract.yaml"):
+                self.edit(contract, "  system: cmms\n", "")
             settings = root / "fivegate.yaml"
             settings.write_text(settings.read_text().partition("systems:")[0])
         self._default_roles = GATES if example == EXAMPLE and not effects else ()

@@ -2,7 +2,7 @@
 
 import typer
 
-from fivegate.cli.contract import compile, diff, lint, new, probe, test
+from fivegate.cli.contract import backtest, compile, diff, lint, new, probe, show, test
 
 app = typer.Typer(name="contract", no_args_is_help=True, help="Write, test, compile and compare contracts.")
 for command in (
@@ -12,5 +12,7 @@ for command in (
     compile.compile,
     probe.probe,
     diff.diff,
+    backtest.backtest,
+    show.show,
 ):
     app.command(command.__module__.rpartition(".")[2])(command)

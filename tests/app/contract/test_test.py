@@ -13,7 +13,7 @@ from support.projects import STRING, closed, submission, write_project
 CASES = "contracts/ticket/1.0.0/cases.jsonl"
 KINDS = {
     "own cases", "cut-off", "refusals", "duplicate keys", "depth", "size", "bad Unicode",
-    "unknown keys", "wrong types", "precision", "zones", "evidence", "injection",
+    "unknown keys", "wrong types", "precision", "zones", "evidence", "injection", "adapters",
 }  # fmt: skip
 
 
