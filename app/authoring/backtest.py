@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from fivegate.gates.catalog import Catalog, Contract
+from fivegate.gates.inputs import Unpacked
 from fivegate.gates.pipeline import ROW_GATES, Fetch, Sitting
 from fivegate.gates.policy import Policy
 from fivegate.schemas.outcome import Outcome
@@ -13,6 +15,9 @@ from fivegate.schemas.record import BATCH_RECORDS, Arrival, KeyEntry, Record
 from fivegate.schemas.settings import Settings
 from fivegate.schemas.tables import RowKey, Rows
 from fivegate.schemas.values import Json
+
+# A record, and the submission that it stands for if it is not one as it is.
+Recorded: TypeAlias = tuple[Arrival, Unpacked | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +53,7 @@ class Backtest:
         # "judged", and "others" for the records of contracts that the candidate leaves alone.
         self.counts: Counter[str] = Counter()
 
-    def differences(self, arrivals: Iterable[Arrival], fetch: Fetch) -> Iterator[Difference]:
+    def differences(self, history: Iterable[Recorded], fetch: Fetch) -> Iterator[Difference]:
         rows: dict[RowKey, Json] = {}
         asked: set[RowKey] = set()
 
@@ -59,18 +64,19 @@ class Backtest:
                 asked.update(new)
             return rows
 
-        for number, arrival in enumerate(arrivals):
+        for number, recorded in enumerate(history):
             if number % BATCH_RECORDS == 0:
                 rows.clear()
                 asked.clear()
-            before, after = (self._judge(side, arrival, fetch_once) for side in self._sides)
+            before, after = (self._judge(side, recorded, fetch_once) for side in self._sides)
             self.counts["judged" if before else "others"] += 1
             if before and after and _essence(before) != _essence(after):
                 yield Difference(before, after)
 
-    def _judge(self, side: _Side, arrival: Arrival, fetch: Fetch) -> Outcome | None:
+    def _judge(self, side: _Side, recorded: Recorded, fetch: Fetch) -> Outcome | None:
+        arrival, unpacked = recorded
         sitting = Sitting(side.catalog, arrival.received_at)
-        result = sitting.structure(arrival, self._settings.max_submission_bytes)
+        result = sitting.structure(arrival, self._settings.max_submission_bytes, unpacked=unpacked)
         if (result.envelope if isinstance(result, Record) else result).contract not in self._names:
             return None
         [result] = sitting.judge_in_turn(ROW_GATES, [result], fetch)

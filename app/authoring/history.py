@@ -7,25 +7,30 @@ from datetime import UTC, datetime
 import orjson
 from confluent_kafka.admin import OffsetSpec
 
-from fivegate.schemas.record import Arrival
+from fivegate.authoring.backtest import Recorded
 from fivegate.schemas.values import parse_time
 from fivegate.streams import wire
-from fivegate.streams.cluster import RAW, Cluster
-from fivegate.streams.reader import Reader
-from fivegate.streams.stages import _arrival as arrival_of
+from fivegate.streams.arrivals import unpack
+from fivegate.streams.cluster import Cluster, Partition
+from fivegate.streams.feeds import feeds
+from fivegate.streams.reader import Reader, partition_of
 
 
-def from_topic(cluster: Cluster, reader: Reader, start: datetime, end: datetime | None) -> Iterator[Arrival]:
-    """What reached the broker from `start` until just before `end`. No group is joined."""
-    partitions = cluster.partitions([RAW])
-    ends = cluster.offsets(partitions)
-    starts = cluster.offsets(partitions, OffsetSpec.for_timestamp(wire.to_milliseconds(start)))
-    if end is not None:
-        later = cluster.offsets(partitions, OffsetSpec.for_timestamp(wire.to_milliseconds(end)))
-        ends |= {partition: offset for partition, offset in later.items() if offset >= 0}
-    now = datetime.now(UTC)
-    for message in reader.read({each: offset for each, offset in starts.items() if offset >= 0}, ends):
-        yield arrival_of(message, now)
+def from_topics(
+    cluster: Cluster, reader: Reader, start: datetime, end: datetime | None
+) -> Iterator[Recorded]:
+    """What the structure gate's topics took from `start` until just before `end`. No group is joined."""
+    by_topic, now = {feed.topic: feed for feed in feeds(cluster)}, datetime.now(UTC)
+    partitions = cluster.partitions_named(list(by_topic))
+    ends = cluster.offsets(partitions) | (_first_since(cluster, partitions, end) if end else {})
+    for message in reader.read(_first_since(cluster, partitions, start), ends):
+        yield unpack(cluster, by_topic[partition_of(message).topic], message, now)
+
+
+def _first_since(cluster: Cluster, partitions: list[Partition], time: datetime) -> dict[Partition, int]:
+    """Partitions with no record since then are left out."""
+    offsets = cluster.offsets(partitions, OffsetSpec.for_timestamp(wire.to_milliseconds(time)))
+    return {partition: offset for partition, offset in offsets.items() if offset >= 0}
 
 
 def time_of(submission: bytes) -> datetime | None:

@@ -18,6 +18,8 @@ from fivegate.schemas.errors import FivegateError
 from fivegate.schemas.record import Origin
 from fivegate.schemas.values import JsonObject
 from fivegate.streams.cluster import RAW, kafka_faults
+from fivegate.streams.encodings import submissions
+from fivegate.streams.encodings.frames import Unreadable
 from fivegate.streams.reader import offset_of, partition_of
 
 log = logging.getLogger(__name__)
@@ -39,6 +41,10 @@ class Producer:
         with ExitStack() as stack:
             cluster = stack.enter_context(connect(deployment))
             self._topic = cluster.partitions([RAW])[0].topic
+            self._frames = cluster.frames
+            if self._frames and (encoding := self._frames.settings.submissions):
+                # The schema's id is asked for now, so that no `submit` waits for the registry.
+                self._frames.frame(self._topic, "submission", encoding)
             with kafka_faults():
                 self._kafka = cluster.producer(
                     linger_ms=5,
@@ -95,6 +101,15 @@ class Producer:
         progress = Progress(envelope.get("intent", uuid.uuid4().hex).encode())
         attempt = Attempt(envelope, number, progress, self._send, self._reported)
         self._watcher.expect(progress)
+        try:
+            self._produce(submissions.encode(self._frames, self._topic, value), attempt, progress)
+        except KafkaException as exception:
+            self._failed(attempt, progress, exception.args[0].str())
+        except Unreadable as error:
+            self._failed(attempt, progress, str(error))
+        return attempt
+
+    def _produce(self, value: bytes, attempt: Attempt, progress: Progress) -> None:
         while True:
             try:
                 self._kafka.produce(
@@ -102,10 +117,8 @@ class Producer:
                 )
             except BufferError:
                 time.sleep(0.01)
-                continue
-            except KafkaException as exception:
-                self._failed(attempt, progress, exception.args[0].str())
-            return attempt
+            else:
+                return
 
     def _on_report(
         self, attempt: Attempt, progress: Progress, error: KafkaError | None, message: Message

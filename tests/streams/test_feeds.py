@@ -4,15 +4,17 @@ import hashlib
 import json
 import sqlite3
 from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
+from fivegate.clients import Producer, Subscriber
 from fivegate.streams.encodings.frames import shipped
 
-from support.deployment import Deployment, eventually
+from support.deployment import PATIENCE_SECONDS, Deployment, eventually
 from support.projects import submission, write_files, write_project
 from support.schema_registry import SchemaRegistry
 
@@ -148,3 +150,17 @@ def test_an_observation_beside_the_deployment_changes_nothing_of_it(running):
     assert running.command("review", "list", "--json").stdout == ""
     assert running.records(seen["prefix"].removeprefix(running.prefix) + "commands") == []
     assert (len(running.records("contracts")), set(running.registry.subjects)) == (published, subjects)
+
+
+def test_the_clients_and_a_backtest_speak_avro(running):
+    running.configure(kafka={"servers": running.servers})
+    since = datetime.now(UTC).isoformat()
+    fields = {"contract": "ticket@1.0.0", "tenant": "north", "actor": "tech-1", "intent": "by-client"}
+    with Producer(running.root) as producer:
+        outcome = producer.submit({"title": "by client"}, **fields).outcome(PATIENCE_SECONDS)
+        assert (outcome.outcome, outcome.submission.length < 100) == ("accepted", True)
+    with Subscriber("ticket", "==1.*", dict[str, str], group="a", deployment=running.root) as subscriber:
+        assert next(it for it in subscriber if it.outcome == outcome).payload == {"title": "by client"}
+    write_files(running.root, {"desk.yaml": {"revision": 2}})
+    backtest = ["contract", "backtest", "--policy", "desk.yaml", "--since", since]
+    assert running.command(*backtest, status=1).stdout.startswith("1 of 1 outcome would change")

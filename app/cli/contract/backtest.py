@@ -27,14 +27,14 @@ from fivegate.streams.reader import Reader
 from fivegate.streams.registry import Registry
 
 if TYPE_CHECKING:
-    from fivegate.authoring.backtest import Difference
+    from fivegate.authoring.backtest import Difference, Recorded
 
 NameArgument = Annotated[
     str | None, typer.Argument(metavar="[CONTRACT]", help="The candidate: ID or ID@VERSION, in the project.")
 ]
 PolicyOption = Annotated[Path | None, typer.Option(metavar="FILE", help="A candidate policy.")]
 FileOption = Annotated[
-    Path | None, typer.Option("--file", metavar="FILE", help="Submissions to judge. Default: the raw topic.")
+    Path | None, typer.Option("--file", metavar="FILE", help="Submissions to judge. Default: those on Kafka.")
 ]
 SinceOption = Annotated[
     str | None, typer.Option(metavar="WHEN", help="A time, or how long ago, on the topic. Default: 24h.")
@@ -65,7 +65,7 @@ def backtest(
     """
     from fivegate.authoring.backtest import Backtest
     from fivegate.authoring.folders import find_folders
-    from fivegate.authoring.history import from_topic
+    from fivegate.authoring.history import from_topics
 
     if name is None and policy is None:
         raise SetupError("name a candidate: a contract, --policy FILE, or both")
@@ -84,13 +84,13 @@ def backtest(
             reader = stack.enter_context(Reader(cluster))
             cluster.partitions([CONTRACTS])
             current = Registry(cluster, reader).catalog()
-            arrivals = from_topic(cluster, reader, start or datetime.now(UTC), end)
+            history = from_topics(cluster, reader, start or datetime.now(UTC), end)
         else:
-            current, arrivals = _without(definitions, policies), _from_file(file, time)
+            current, history = _without(definitions, policies), _from_file(file, time)
         if contract and not current.has_policy(contract.terms.policy):
             policies.insert(0, definitions.catalog().policy(contract.terms.policy))
         trial = Backtest(current, contract, policies, settings)
-        groups = _grouped(trial.differences(arrivals, tables.fetch), as_json)
+        groups = _grouped(trial.differences(history, tables.fetch), as_json)
     if not trial.counts["judged"]:
         raise SetupError(
             f"the candidate applies to none of the {counted(trial.counts.total(), 'record')} found"
@@ -124,12 +124,12 @@ def _without(definitions: files.Definitions, candidates: list[Policy]) -> Catalo
     return catalog
 
 
-def _from_file(file: Path, at: datetime | None) -> Iterator[Arrival]:
+def _from_file(file: Path, at: datetime | None) -> "Iterator[Recorded]":
     from fivegate.authoring.history import time_of
 
     now = datetime.now(UTC)
     for number, line in read_lines(file):
-        yield Arrival(Origin(plain(file.name), 0, number), at or time_of(line) or now, line)
+        yield Arrival(Origin(plain(file.name), 0, number), at or time_of(line) or now, line), None
 
 
 _Groups = dict[tuple[str, str, str], tuple[int, list[str]]]
