@@ -1,11 +1,13 @@
 """Publishes the outbox: each row once, in order, with the relay's cursor in the same Kafka transaction."""
 
 import threading
+from collections.abc import Sequence
 from contextlib import closing
 from itertools import accumulate
+from typing import Any
 
 from confluent_kafka.admin import OffsetSpec
-from sqlalchemy import delete, select
+from sqlalchemy import Row, delete, select
 
 from fivegate.reconcile.ledger.ledger import Ledger, Restored
 from fivegate.schemas.outcome import OUTCOMES
@@ -53,8 +55,7 @@ class Relay:
                     writes.append(Write(self._cluster.name(CURSOR), b"outbox", b"%d" % cursor, None, 0))
                     with watchdog.over("relaying"):
                         transactions.commit(writes, {}, None)
-                    with self._ledger.database.transaction() as connection:
-                        connection.execute(delete(outbox).where(outbox.c.position <= cursor))
+                    forget(self._ledger, cursor)
                 else:
                     transactions.idle()
                     self._wake.wait(_IDLE_SECONDS)
@@ -62,20 +63,30 @@ class Relay:
 
     def _next(self, cursor: int) -> tuple[int, list[Write]]:
         """The writes after `cursor`, and the position of the last."""
-        with self._ledger.reading() as (connection, head):
-            require_not_behind(head.outbox_end, cursor)
-            if head.outbox_end == cursor:
-                return cursor, []
-            waiting = select(outbox).where(outbox.c.position > cursor).order_by(outbox.c.position)
-            sizes = connection.scalars(waiting.with_only_columns(outbox.c.size).limit(BATCH_RECORDS))
-            count = 1 + sum(total < BATCH_BYTES for total in accumulate(sizes))
-            rows = connection.execute(waiting.limit(count)).all()
+        rows = next_rows(self._ledger, cursor)
         writes = []
         for row in rows:
             topic = self._cluster.name(row.topic)
             value = self._cluster.outcomes.encode(topic, row.value) if row.topic in OUTCOMES else row.value
             writes.append(Write(topic, row.key, value, [*row.headers.items()]))
         return rows[-1].position if rows else cursor, writes
+
+
+def next_rows(ledger: Ledger, cursor: int) -> Sequence[Row[Any]]:
+    with ledger.reading() as (connection, head):
+        require_not_behind(head.outbox_end, cursor)
+        if head.outbox_end == cursor:
+            return []
+        waiting = select(outbox).where(outbox.c.position > cursor).order_by(outbox.c.position)
+        sizes = connection.scalars(waiting.with_only_columns(outbox.c.size).limit(BATCH_RECORDS))
+        count = 1 + sum(total < BATCH_BYTES for total in accumulate(sizes))
+        rows = connection.execute(waiting.limit(count)).all()
+    return rows
+
+
+def forget(ledger: Ledger, cursor: int) -> None:
+    with ledger.database.transaction() as connection:
+        connection.execute(delete(outbox).where(outbox.c.position <= cursor))
 
 
 def require_not_behind(outbox_end: int, cursor: int) -> None:
