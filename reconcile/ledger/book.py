@@ -96,11 +96,14 @@ class Book:
         self._holders[name] = effect.id
         self.append(schema.holds, name=name, holder=effect.id, permanent=permanent)
 
-    def let_go(self, effect: Effect) -> None:
+    def let_go(self, effect: Effect) -> list[str]:
+        """Returns the names that it held."""
         self.flush()
         its_own = (schema.holds.c.holder == effect.id) & ~schema.holds.c.permanent
-        freed = self.connection.scalars(delete(schema.holds).where(its_own).returning(schema.holds.c.name))
+        freeing = delete(schema.holds).where(its_own).returning(schema.holds.c.name)
+        freed = list(self.connection.scalars(freeing))
         self._holders |= dict.fromkeys(freed)
+        return freed
 
     def publish(self, topic: str, key: bytes | None, value: bytes, headers: Mapping[str, str | None]) -> None:
         self.outbox_end += 1

@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 
 from fivegate.reconcile.ledger.accounts import cost, place_of
 from fivegate.reconcile.ledger.book import Book
-from fivegate.reconcile.ledger.entries import Effect, plan_of
+from fivegate.reconcile.ledger.entries import Effect, personal_hold, plan_of
 from fivegate.reconcile.ledger.states import Event
 from fivegate.schemas.outcome import BEGINNING_BYTES, Original, Outcome, OutcomeName, Reason
 from fivegate.schemas.record import Record
@@ -43,7 +43,7 @@ def void(book: Book, effect: Effect, event: Event, outcome: Outcome | None, **de
     book.move(effect, event, **detail, outcome=outcome and outcome.outcome, reasons=codes)
     if was_reserved:
         _settle_budgets(book, effect, [{"units": 0, "basis": "released"}] * len(plan_of(record)["charges"]))
-        book.let_go(effect)
+        _hand_down(book, effect, book.let_go(effect))
     effect.due_at, effect.attention, effect.settled_at = None, None, book.now
     if outcome is not None:
         # Before the outcome, so that whoever retries on seeing it finds the key free.
@@ -100,6 +100,21 @@ def report(book: Book, effect: Effect, code: str, message: str) -> None:
     if not effect.reported and effect.settled_at is None:
         _publish(book, effect, outcome_of(book, effect, "indeterminate_effect", code, message))
         effect.reported = True
+
+
+def _hand_down(book: Book, effect: Effect, names: list[str]) -> None:
+    """A further edit shares the entity and the line of edits that `effect` held, and may outlive it."""
+    seen = {effect.id}
+    while names := [name for name in names if not (name.startswith("key ") or book.holders([name]))]:
+        edit = personal_hold("edit", effect.intent.action_key, effect.intent.person)
+        heir = book.holders([edit]).get(edit)
+        if heir is None or heir.id in seen:
+            return
+        for name in names:
+            if name.startswith("edit ") or name == f"entity {plan_of(book.record(heir))['entity']}":
+                book.hold(name, heir)
+        seen.add(heir.id)
+        effect = heir
 
 
 def _settle_budgets(book: Book, effect: Effect, costs: Sequence[JsonObject]) -> None:

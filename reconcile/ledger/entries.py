@@ -102,6 +102,11 @@ def identity(record: Record) -> str:
     ]
 
 
+def personal_hold(kind: str, action_key: str, person: str | None) -> str:
+    """An intent that has not been seen has no known owner, so each person closes only their own."""
+    return f"{kind} {digest_json([action_key, person])}"
+
+
 def plan_of(record: Record) -> Plan:
     if record.plan is None:
         raise ValueError("the record names no system of record")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from fivegate.reconcile.ledger.accounts import Place, place_of
 from fivegate.reconcile.ledger.book import Book
 from fivegate.reconcile.ledger.closing import outcome_of, void
-from fivegate.reconcile.ledger.entries import Effect, Intent, identity, plan_of
+from fivegate.reconcile.ledger.entries import Effect, Intent, identity, personal_hold, plan_of
 from fivegate.schemas.effect import Charge
 from fivegate.schemas.outcome import Outcome, OutcomeName
 from fivegate.schemas.record import Record
@@ -159,8 +159,7 @@ class Claim:
         return line
 
     def _personal(self, kind: str, action_key: str) -> str:
-        """An intent that has not been seen has no known owner, so each person closes only their own."""
-        return f"{kind} {digest_json([action_key, self._intent.person])}"
+        return personal_hold(kind, action_key, self._intent.person)
 
     def _holder(self, name: str) -> Effect | None:
         return self._book.holders([name]).get(name)

@@ -7,6 +7,7 @@ from itertools import permutations
 import pytest
 
 from fivegate.reconcile.adapters import Done, NotSent, Receipt, Refused, Unknown
+from fivegate.reconcile.ledger import sending
 from fivegate.reconcile.ledger.accounts import period_of
 from fivegate.schemas.settings import Settings
 
@@ -237,3 +238,26 @@ def test_racing_processes_migrate_once_reserve_a_key_once_and_never_overspend(da
         assert books.rows("SELECT reserved FROM fivegate_accounts") == [(9,)] * 25
         assert len(books.published("duplicate")) == 5 * 25
         books.assert_balanced()
+
+
+def test_a_further_edit_keeps_the_entity_when_its_original_is_refused(books):
+    books.reserve(original := command("a", entity="e"))
+    assert books.step(sending.grant, original, "g", None)
+    further = {"supersedes": "a", "edits": "further"}
+    assert books.reserve(edit := command("b", entity="e", **further)) == ["ready"]
+    books.step(sending.hear, original, "g", Refused())
+    books.reserve(other := command("c", entity="e"))
+    assert books.told(other) == ["rejected_effect/not_unique"]
+    books.send(edit, Refused())
+    assert books.reserve(command("c", entity="e")) == ["ready"]
+
+
+def test_a_line_of_further_edits_does_not_fork_when_one_of_them_is_refused(books):
+    books.reserve(original := command("a"))
+    books.send(original, Done(Receipt("1")), to=UNASKED)
+    books.reserve(edit := command("b", supersedes="a", edits="further"))
+    assert books.step(sending.grant, edit, "g", None)
+    assert books.reserve(command("c", supersedes="b", edits="further")) == ["ready"]
+    books.step(sending.hear, edit, "g", Refused())
+    books.reserve(rival := command("d", supersedes="a", edits="further"))
+    assert books.told(rival) == ["rejected_effect/key_conflict"]
