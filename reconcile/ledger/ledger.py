@@ -61,8 +61,10 @@ class Ledger:
             yield book
             book.flush()
             book.accounts.flush()
-            # Recovery reads Kafka from `written_at` on, and may have to start over.
-            changes = {"outbox_end": book.outbox_end, "written_at": row.written_at if recovering else now}
+            # Recovery reads Kafka from `written_at` on, and may have to start over. Only a turn that
+            # publishes has first made sure that the database is not a restored one.
+            is_current = book.outbox_end > row.outbox_end and not recovering
+            changes = {"outbox_end": book.outbox_end, "written_at": now if is_current else row.written_at}
             connection.execute(update(head).values(**changes, prefix=self.settings.kafka.prefix))
         self._writes_seen = max(self._writes_seen, row.writes)
         for listener in self.listeners:

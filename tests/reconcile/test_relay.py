@@ -1,0 +1,22 @@
+"""What the relay and recovery rely on in the ledger."""
+
+from contextlib import closing
+
+import pytest
+from sqlalchemy import event, select
+
+from fivegate.reconcile import relay
+from fivegate.reconcile.adapters import Done, Receipt, Refused
+from fivegate.store.schema import head
+
+from support.ledger import START, Books, command, system
+
+
+def test_only_an_outcome_moves_the_time_from_which_recovery_reads(books):
+    """Or else a limit that is set on a restored database would hide the outcomes that it has lost."""
+    books.reserve(record := command("a"))
+    books.send(record, Refused())
+    books.wait(days=1)
+    books.limit(5)
+    with books.database.transaction() as connection:
+        assert connection.scalar(select(head.c.written_at)) == START
