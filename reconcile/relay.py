@@ -85,7 +85,8 @@ def next_rows(ledger: Ledger, cursor: int) -> Sequence[Row[Any]]:
 
 
 def forget(ledger: Ledger, cursor: int) -> None:
-    with ledger.database.transaction() as connection:
+    # With a writer's time limits, or the locks of a frozen relay would hold up its successor for good.
+    with ledger.database.writing() as connection:
         connection.execute(delete(outbox).where(outbox.c.position <= cursor))
 
 

@@ -20,3 +20,17 @@ def test_only_an_outcome_moves_the_time_from_which_recovery_reads(books):
     books.limit(5)
     with books.database.transaction() as connection:
         assert connection.scalar(select(head.c.written_at)) == START
+
+
+def test_a_relay_that_freezes_while_it_clears_the_outbox_loses_its_locks(postgres_url):
+    limits = []
+
+    def look(connection, cursor, statement, *_):
+        if statement.startswith("DELETE"):
+            limits.extend(cursor.connection.execute("SHOW idle_in_transaction_session_timeout").fetchone())
+
+    with closing(Books(postgres_url)) as books:
+        with books.database.transaction() as connection:
+            event.listen(connection.engine, "after_cursor_execute", look)
+        relay.forget(books.ledger, 0)
+    assert limits == ["10s"]
