@@ -13,7 +13,7 @@ from fivegate.reconcile.ledger.ledger import Ledger, Restored
 from fivegate.schemas.outcome import OUTCOMES
 from fivegate.schemas.record import BATCH_BYTES, BATCH_RECORDS
 from fivegate.store.schema import outbox
-from fivegate.streams.cluster import CURSOR, Cluster, Partition, kafka_faults
+from fivegate.streams.cluster import CURSOR, INPUT, RESUBMISSIONS, Cluster, Partition, kafka_faults
 from fivegate.streams.reader import Reader
 from fivegate.streams.stop import Patience, Stop
 from fivegate.streams.transactions import TRANSACTION_SECONDS, Transactions, Write
@@ -80,8 +80,12 @@ def next_rows(ledger: Ledger, cursor: int) -> Sequence[Row[Any]]:
         waiting = select(outbox).where(outbox.c.position > cursor).order_by(outbox.c.position)
         sizes = connection.scalars(waiting.with_only_columns(outbox.c.size).limit(BATCH_RECORDS))
         count = 1 + sum(total < BATCH_BYTES for total in accumulate(sizes))
-        rows = connection.execute(waiting.limit(count)).all()
-    return rows
+        rows = connection.execute(waiting.limit(count + 1)).all()
+    if len(rows) <= count:
+        return rows
+    # An outcome goes with the release before it or the follow-up after it, which a restore could lose.
+    last, beyond = rows[-2].topic, rows[-1].topic
+    return rows if last == INPUT["effect"] or (last, beyond) == ("accepted", RESUBMISSIONS) else rows[:-1]
 
 
 def forget(ledger: Ledger, cursor: int) -> None:

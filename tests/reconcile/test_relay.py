@@ -34,3 +34,18 @@ def test_a_relay_that_freezes_while_it_clears_the_outbox_loses_its_locks(postgre
             event.listen(connection.engine, "after_cursor_execute", look)
         relay.forget(books.ledger, 0)
     assert limits == ["10s"]
+
+
+@pytest.mark.parametrize("most", range(1, 6))
+def test_an_outcome_is_relayed_together_with_its_release_or_its_follow_up(books, monkeypatch, most):
+    """Recovery takes an outcome in Kafka as proof of all that went with it, and its absence likewise."""
+    monkeypatch.setattr(relay, "BATCH_RECORDS", most)
+    for name in "abc":
+        books.reserve(refused := command(name), chained := command(name * 2, then="next@1.0.0"))
+        books.send(refused, Refused())
+        books.send(chained, Done(Receipt(name)), to=system(asked=False))
+    positions = [0]
+    while rows := relay.next_rows(books.ledger, positions[-1]):
+        assert len(rows) % 2 == 0
+        positions += [row.position for row in rows]
+    assert positions == list(range(13))
