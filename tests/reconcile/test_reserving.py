@@ -243,8 +243,8 @@ def test_racing_processes_migrate_once_reserve_a_key_once_and_never_overspend(da
 def test_a_further_edit_keeps_the_entity_when_its_original_is_refused(books):
     books.reserve(original := command("a", entity="e"))
     assert books.step(sending.grant, original, "g", None)
-    further = {"supersedes": "a", "edits": "further"}
-    assert books.reserve(edit := command("b", entity="e", **further)) == ["ready"]
+    edit = command("b", entity="e", supersedes="a", edits="further")
+    assert books.reserve(edit) == ["ready"]
     books.step(sending.hear, original, "g", Refused())
     books.reserve(other := command("c", entity="e"))
     assert books.told(other) == ["rejected_effect/not_unique"]
