@@ -3,9 +3,13 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from fivegate.gates.cel_effort import Repetition
 from fivegate.gates.cel_syntax import Call, Constant, List, Loop, Name, Node, Other, Select
 from fivegate.schemas.mistakes import Mistake, suggestion
 from fivegate.schemas.shape import ANYTHING, EACH, FieldPath, Shape
+
+# Functions that insert one of their arguments many times, and which.
+_INSERTED = {"join": 1, "replace": 2}
 
 
 class _Value(NamedTuple):
@@ -29,6 +33,7 @@ class Reading:
     def __init__(self, tree: Node, variables: Mapping[str, Shape]) -> None:
         self.paths: list[FieldPath] = []
         self.builds_lists = False
+        self.repetitions: list[Repetition] = []
         self._walk(tree, {name: _Value(shape, (name,)) for name, shape in variables.items()})
 
     def _walk(self, node: Node, scope: Mapping[str, _Value]) -> _Value:
@@ -40,7 +45,10 @@ class Reading:
             case Select(operand, field):
                 return self._select(self._walk(operand, scope), field)
             case Call(function, arguments):
-                return self._call(function, [self._walk(each, scope) for each in arguments])
+                walked = [self._reads(each, scope) for each in arguments]
+                if (index := _INSERTED.get(function, len(walked))) < len(walked):
+                    self._repeat(walked[0][1], walked[index][1])
+                return self._call(function, [value for value, _ in walked])
             case Loop():
                 return self._loop(node, scope)
             case List(children) | Other(children):
@@ -67,13 +75,23 @@ class Reading:
         return _Value()
 
     def _loop(self, loop: Loop, scope: Mapping[str, _Value]) -> _Value:
-        over, start = self._walk(loop.over, scope), self._walk(loop.start, scope)
+        (over, source), start = self._reads(loop.over, scope), self._walk(loop.start, scope)
         inner = {**scope, loop.accumulator: start._replace(text=None), loop.variable: over.item}
         self._walk(loop.condition, inner)
-        self._walk(loop.step, inner)
+        _, reads = self._reads(loop.step, inner)
+        item = over.item.path
+        self._repeat(source, [path for path in reads if not item or path[: len(item)] != item])
         if loop.start == List([]):
             self.builds_lists = True
         return self._walk(loop.result, inner)
+
+    def _reads(self, node: Node, scope: Mapping[str, _Value]) -> tuple[_Value, list[FieldPath]]:
+        before = len(self.paths)
+        return self._walk(node, scope), self.paths[before:]
+
+    def _repeat(self, over: list[FieldPath], reads: list[FieldPath]) -> None:
+        if over and reads:
+            self.repetitions.append(Repetition(over, reads))
 
     def _note(self, value: _Value) -> _Value:
         if value.path:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import orjson
 from cel_expr_python import cel
 
+from fivegate.gates.cel_effort import REREADS_TOO_MUCH, Repetition
 from fivegate.gates.cel_fields import Reading
 from fivegate.gates.cel_functions import EXTENSIONS, FUNCTIONS
 from fivegate.gates.cel_shortcut import shortcut
@@ -46,11 +47,15 @@ class Scope:
 
     def __init__(self, variables: Mapping[str, Shape], lists: Sequence[FieldPath] = ()) -> None:
         self.variables, self._lists = variables, lists
+        # All that has been compiled here, or in a scope that includes more, reads.
+        self.reads: list[FieldPath] = []
         types = {name: cel.Type.TIMESTAMP if name == "now" else cel.Type.DYN for name in variables}
         self.environment = cel.NewEnv(variables=types, functions=FUNCTIONS, extensions=EXTENSIONS)
 
     def including(self, more: Mapping[str, Shape]) -> "Scope":
-        return Scope({**self.variables, **more}, self._lists)
+        wider = Scope({**self.variables, **more}, self._lists)
+        wider.reads = self.reads
+        return wider
 
     def compile(self, source: str) -> "Expression":
         try:
@@ -65,8 +70,17 @@ class Scope:
                     f"reads all of {'.'.join(whole)} for each of its items;"
                     " use the item here, or check the whole list in the contract's own rules"
                 )
+        self.reads += reading.paths
         quick = shortcut(tree, self.variables)
-        return Expression(source, program, quick, reading.paths, _parts(reading.paths), reading.builds_lists)
+        return Expression(
+            source,
+            program,
+            quick,
+            reading.paths,
+            _parts(reading.paths),
+            reading.builds_lists,
+            reading.repetitions,
+        )
 
     def condition(self, source: str) -> "Expression":
         expression = self.compile(source)
@@ -89,10 +103,13 @@ class Expression:
     reads: list[FieldPath]
     parts: _Parts
     builds_lists: bool
+    repetitions: list[Repetition]
 
     def in_library(self, variables: Variables) -> Any:
         if self.builds_lists and any(_has_long_list(variables, path) for path in self.reads):
             return Failure(f"map() and filter() take lists of at most {MAX_MAPPED_ITEMS} items")
+        if self.repetitions and any(each.is_excessive(variables) for each in self.repetitions):
+            return Failure(REREADS_TOO_MUCH)
         try:
             # The library converts the whole of each variable, at every call.
             result = self.program.eval(data=_only(self.parts, variables))

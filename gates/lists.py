@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
 
+from fivegate.gates.cel_effort import REREADS_TOO_MUCH, rereads_too_much
 from fivegate.gates.checks import Checks, Subject
 from fivegate.gates.claims import Claims
 from fivegate.gates.command import Command, Unbuildable
@@ -55,10 +56,16 @@ class Each:
             self._yields = Command(terms.yields, scope, default=name, called="yielded field")
         self.shape = Shape(items=self._yields.shape)
         self.reads_clock = self._lookups.reads_clock
+        # The library converts a variable up to its first list, at every call.
+        whole = (tuple(takewhile(lambda field: field != EACH, path)) for path in scope.reads)
+        self._rereads = {path for path in whole if path[0] != name}
 
     def ask(self, variables: Variables) -> list[Item]:
         own, items = variables.copy(), []
-        for place, value in find(variables["value"], self._path):
+        found = list(find(variables["value"], self._path))
+        if rereads_too_much(len(found), self._rereads, variables):
+            raise Unbuildable(f"each.{self.name}: {REREADS_TOO_MUCH}")
+        for place, value in found:
             own[self.name] = value
             items.append(Item(place, value, self._lookups.ask(own)))
         return items

@@ -1,6 +1,6 @@
 """JSON Schema validation: formats asserted in every dialect, and no network."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import partial
 from importlib.metadata import version
@@ -10,7 +10,8 @@ import jsonschema
 import jsonschema_rs
 import orjson
 
-from fivegate.gates.patterns import with_ascii_boundaries
+from fivegate.gates.patterns import MeteredSchema, TooSlow
+from fivegate.gates.recursion import branching, is_explicable
 from fivegate.schemas.json_schema import SchemaReader
 from fivegate.schemas.mistakes import Mistake
 from fivegate.schemas.outcome import MAX_REASONS, Reason
@@ -33,7 +34,10 @@ _DIALECTS = {
 _ALL_ERRORS_BELOW_BYTES = 32_768
 # Even that one holds every error of every branch, if it is a union's.
 _UNION_ERRORS_BELOW_VALUES = 10_000
-_UNEXPLAINED = Reason("schema_violation", "", "does not fit the schema, and has too many values to say where")
+_UNEXPLAINED = Reason(
+    "schema_violation", "", "does not fit the schema, and is too large or deep to say where"
+)
+_TOO_SLOW = Reason("limit_exceeded", "", "too costly for a pattern with lookaround or a backreference")
 _LIBRARY = f"jsonschema-rs {version('jsonschema-rs')}"
 
 
@@ -41,20 +45,39 @@ class Validator:
     def __init__(self, schema: Json) -> None:
         dialect = _checked_dialect(schema)
         try:
-            self._validator = _compiled(schema)
+            self._validator, self._metered = _compiled(schema)
         except jsonschema_rs.ValidationError as error:
             raise Mistake(_schema_complaint(error), *error.instance_path) from None
-        self._has_unions = any(node.keys() & {"anyOf", "oneOf"} for node in SchemaReader(schema).subschemas())
+        reader = SchemaReader(schema)
+        self._has_unions = any(node.keys() & {"anyOf", "oneOf"} for node in reader.subschemas())
+        self._branching = branching(reader)
         self.settings: JsonObject = {"name": _LIBRARY, "dialect": dialect, "formats": "asserted"}
 
     def violations(self, payload: Json) -> list[Reason]:
+        if self._metered is None and self._validator.is_valid(payload):
+            return []
+        return self._within_allowance(self._violations, payload)
+
+    def unsafe_integers(self, payload: Json) -> list[Reason]:
+        """A valid payload may hold 6.02e23 as a number, but not where only an integer will do."""
+        return self._within_allowance(self._unsafe_integers, payload)
+
+    def _within_allowance(self, check: Callable[[Json], list[Reason]], payload: Json) -> list[Reason]:
+        if self._metered is None:
+            return check(payload)
+        try:
+            with self._metered.allowance(payload):
+                return check(payload)
+        except TooSlow:
+            return [_TOO_SLOW]
+
+    def _violations(self, payload: Json) -> list[Reason]:
         if self._validator.is_valid(payload):
             return []
         causes = (cause for error in self._errors(payload) for cause in _causes(error))
         return [_reason(cause) for cause in islice(causes, MAX_REASONS)] or [_UNEXPLAINED]
 
-    def unsafe_integers(self, payload: Json) -> list[Reason]:
-        """A valid payload may hold 6.02e23 as a number, but not where only an integer will do."""
+    def _unsafe_integers(self, payload: Json) -> list[Reason]:
         nudged = _nudged(payload)
         if nudged == payload or self._validator.is_valid(nudged):
             return []
@@ -62,6 +85,8 @@ class Validator:
         return [Reason("number_out_of_range", path, "an integer past ±(2^53 − 1) is not read alike by all")]
 
     def _errors(self, payload: Json) -> Iterator[jsonschema_rs.ValidationError]:
+        if self._branching > 1 and not is_explicable(payload, self._branching):
+            return
         data = orjson.dumps(payload, default=str)
         if len(data) < _ALL_ERRORS_BELOW_BYTES:
             yield from self._validator.iter_errors(payload)
@@ -72,7 +97,7 @@ class Validator:
                 yield error
 
 
-def _compiled(schema: Json) -> jsonschema_rs.Validator:
+def _compiled(schema: Json) -> tuple[jsonschema_rs.Validator, MeteredSchema | None]:
     # Older dialects skip the formats that came after them, even in a schema that another one embeds.
     has_older = b"json-schema.org/draft-0" in orjson.dumps(schema)
     backported = {
@@ -81,11 +106,12 @@ def _compiled(schema: Json) -> jsonschema_rs.Validator:
     }
     build = partial(jsonschema_rs.validator_for, validate_formats=True, formats=backported, offline=True)
     try:
-        return build(schema, pattern_options=jsonschema_rs.RegexOptions())
+        return build(schema, pattern_options=jsonschema_rs.RegexOptions()), None
     except jsonschema_rs.ValidationError:
         # Lookaround and backreferences need the engine that backtracks. Mistakes are reported as written.
         build(schema)
-        return build(with_ascii_boundaries(schema))
+        metered = MeteredSchema(schema)
+        return build(metered.schema, keywords=metered.keywords), metered
 
 
 def _checked_dialect(schema: Json) -> str:
