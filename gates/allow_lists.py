@@ -104,5 +104,6 @@ def _split(text: str) -> list[str]:
 
 def _is_plain(segment: str, forbidden: re.Pattern[str]) -> bool:
     """Some servers read `..;x` as `..`, Windows drops a trailing space, and others fold full-width dots."""
-    folded = unicodedata.normalize("NFKC", segment)
+    # One by one, since a run of combining marks would take quadratic time. None joins a forbidden character.
+    folded = segment if segment.isascii() else "".join(unicodedata.normalize("NFKC", c) for c in segment)
     return bool(folded.partition(";")[0].strip(". ")) and not forbidden.search(folded)

@@ -89,3 +89,11 @@ def test_nor_may_the_rules_for_each_item(tmp_path):
     assert codes(judge(project, SHORT)) == []
     assert codes(judge(project, SHORT | {"text": LONG["text"]})) == []
     assert codes(judge(project, LONG)) == ["rule_error"]
+
+
+def test_a_path_may_hold_any_number_of_combining_marks(tmp_path):
+    project = load_project(tmp_path, closed(file=STRING), paths={"file": ["reports/"]})
+    # Out of order, and normalising them together would sort them by insertion.
+    name = "reports/a" + "\u0301" * 150_000 + "\u0316" * 150_000
+    assert codes(judge(project, {"file": name})) == []
+    assert codes(judge(project, {"file": name + "／b"})) == ["path_not_allowed"]
