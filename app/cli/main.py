@@ -8,7 +8,20 @@ from typing import Annotated
 
 import typer
 
-from fivegate.cli import budget, check, contract, demo, effects, init, review, run, status, traffic, upload
+from fivegate.cli import (
+    audit,
+    budget,
+    check,
+    contract,
+    demo,
+    effects,
+    init,
+    review,
+    run,
+    status,
+    traffic,
+    upload,
+)
 from fivegate.cli.options import ProjectOption
 from fivegate.cli.supervisor import CANNOT_RUN
 from fivegate.cli.terminal import err, plain
@@ -23,6 +36,7 @@ for command in (
     run.publish,
     traffic.send,
     traffic.tail,
+    audit.audit,
     upload.upload,
     status.status,
     run.clear_observation,
