@@ -23,7 +23,7 @@ class Postgres:
 
     def __init__(self, *, durable=False):
         self._settings = [] if durable else ["-c", "fsync=off", "-c", "shared_buffers=16MB"]
-        self._programs = _find_programs()
+        self.programs = _find_programs()
         self._folder = Path(tempfile.mkdtemp(prefix="fivegate-postgres-"))
         self._delete_folder = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         self._as_owner = {"cwd": self._folder, **_unprivileged_user()}
@@ -44,7 +44,7 @@ class Postgres:
             return
         if not (self._folder / "data").exists():
             self._create_data()
-        command = [self._programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self._port)]
+        command = [self.programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self._port)]
         command += ["-c", "unix_socket_directories=", *self._settings]
         with (self._folder / "log").open("a") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, **self._as_owner)
@@ -56,6 +56,12 @@ class Postgres:
             self._shut_down()
             self.process = None
 
+    def crash(self):
+        """Stop with no checkpoint, so that the next start replays the log."""
+        self.process.send_signal(signal.SIGQUIT)
+        self.process.wait()
+        self.stop()
+
     def execute(self, sql):
         """Run and commit one or more statements. Returns the rows of the first, if it has any."""
         with psycopg.connect(self.url, autocommit=True, connect_timeout=10) as connection:
@@ -66,7 +72,7 @@ class Postgres:
         (self._folder / "password").write_text(PASSWORD)
         for path in (self._folder, self._folder / "password"):
             os.chown(path, self._as_owner.get("user", -1), self._as_owner.get("group", -1))
-        command = [self._programs / "initdb", "data", "--username=fivegate", "--pwfile=password"]
+        command = [self.programs / "initdb", "data", "--username=fivegate", "--pwfile=password"]
         command += ["--auth=scram-sha-256", "--encoding=UTF8", "--no-locale", "--no-sync"]
         result = subprocess.run(command, capture_output=True, text=True, **self._as_owner)
         if result.returncode:
