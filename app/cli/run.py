@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from fivegate.cli import terminal
+from fivegate.cli import monitoring, terminal
 from fivegate.cli.connect import connect, deploy, local_broker
 from fivegate.cli.options import ProjectOption, project_root, start_of
 from fivegate.cli.roles import RECONCILE, ROLES, check_systems, default_roles, migrate
@@ -40,6 +40,10 @@ def run(
     roles: RolesArgument = None,
     observe: ObserveOption = False,
     since: RewindOption = None,
+    metrics_port: monitoring.PortOption = None,
+    metrics_host: monitoring.HostOption = monitoring.LOOPBACK,
+    log_format: monitoring.LogFormatOption = "text",
+    log_level: monitoring.LogLevelOption = "info",
     project: ProjectOption = None,
 ) -> None:
     """Create the topics, publish the project's contracts, and run the workers until stopped."""
@@ -54,11 +58,12 @@ def run(
     root = project_root(context, project)
     settings, definitions = _load(root)
     roles = [*GATES] if observe else roles or default_roles(settings, definitions)
-    terminal.log_to_stderr("run")
+    terminal.log_to_stderr("run", log_level, log_format)
     if RECONCILE in roles:
         check_systems(root, settings)
     with (
         observation.exclusively(root) if observe else nullcontext(),
+        monitoring.monitored(metrics_host, metrics_port) as monitor,
         connect(root, settings) as (cluster, broker),
     ):
         if observe:
@@ -72,7 +77,7 @@ def run(
             log.info("Migrated the database")
         if stop.requested:
             return
-        with Supervisor(roles, root, cluster.servers) as supervisor:
+        with Supervisor(roles, root, cluster.servers, log_level, log_format, monitor) as supervisor:
             log.info("Running %s, on Kafka at %s", ", ".join(roles), cluster.servers)
             while not stop.requested:
                 supervisor.tend()

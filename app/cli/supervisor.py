@@ -7,11 +7,15 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
+from fivegate.cli import inquiry
 from fivegate.schemas.errors import SetupError
+
+if TYPE_CHECKING:
+    from fivegate.cli.monitor import Monitor
 
 CANNOT_RUN = 2
 
@@ -22,13 +26,22 @@ log = logging.getLogger(__name__)
 
 
 class Supervisor(AbstractContextManager["Supervisor"]):
-    def __init__(self, roles: Sequence[str], root: Path, servers: str, level: int = logging.INFO) -> None:
-        self._roles, self._root, self._servers, self._level = roles, root, servers, level
+    def __init__(
+        self,
+        roles: Sequence[str],
+        root: Path,
+        servers: str,
+        level: str = "info",
+        log_format: str = "text",
+        monitor: "Monitor | None" = None,
+    ) -> None:
+        self._roles, self._servers, self._monitor = roles, servers, monitor
+        self._arguments = [str(root), level, log_format]
         self._workers: list[subprocess.Popen[bytes]] = []
         self._started_at = 0.0
 
     def __enter__(self) -> Self:
-        self._workers = [self._start(role) for role in self._roles]
+        self._workers = [self._start(index) for index in range(len(self._roles))]
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -51,16 +64,18 @@ class Supervisor(AbstractContextManager["Supervisor"]):
             if status is not None and time.monotonic() - self._started_at > _RESTART_SECONDS:
                 log.warning("The %s worker ended with status %d; starting another", role, status)
                 worker.communicate()
-                self._workers[index] = self._start(role)
+                self._workers[index] = self._start(index)
 
-    def _start(self, role: str) -> subprocess.Popen[bytes]:
-        self._started_at = time.monotonic()
-        command = [sys.executable, "-P", "-m", "fivegate.cli.worker", role, str(self._root), str(self._level)]
-        # Workers inherit this mask. Ctrl-C is for us, and we then stop them in order.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-        try:
-            return subprocess.Popen(
-                command, stdin=subprocess.PIPE, env=os.environ | {"FIVEGATE_KAFKA": self._servers}
-            )
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    def _start(self, index: int) -> subprocess.Popen[bytes]:
+        self._started_at, role = time.monotonic(), self._roles[index]
+        command = [sys.executable, "-P", "-m", "fivegate.cli.worker", role, *self._arguments]
+        environment, passed = os.environ | {"FIVEGATE_KAFKA": self._servers}, []
+        with ExitStack() as afterwards:
+            if self._monitor is not None:
+                name = f"{role}-{self._roles[:index].count(role)}"
+                passed.append(afterwards.enter_context(self._monitor.connect(name)).fileno())
+                environment[inquiry.VARIABLE] = str(passed[0])
+            # Workers inherit this mask. Ctrl-C is for us, and we then stop them in order.
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+            afterwards.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+            return subprocess.Popen(command, stdin=subprocess.PIPE, env=environment, pass_fds=passed)

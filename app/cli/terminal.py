@@ -1,9 +1,10 @@
 """What a person sees. Text from users and models is shown as text, never as markup or terminal codes."""
 
+import json
 import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 
 import orjson
 from rich.console import Console
@@ -77,14 +78,27 @@ def spell(value: object) -> str:
 
 class _OneLine(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return plain(super().format(record))
+        fields = [f"{name}={value}" for name, value in getattr(record, "fields", {}).items()]
+        return plain(" ".join([super().format(record), *fields]))
 
 
-def log_to_stderr(role: str, level: int = logging.INFO) -> None:
+class _JsonLine(logging.Formatter):
+    def __init__(self, role: str) -> None:
+        super().__init__()
+        self._role = role
+
+    def format(self, record: logging.LogRecord) -> str:
+        time = format_time(datetime.fromtimestamp(record.created, UTC))
+        line = {"time": time, "level": record.levelname.lower(), "role": self._role, "logger": record.name}
+        # In ASCII, so that no character in it can steer a terminal.
+        return json.dumps(line | {"message": record.getMessage()} | getattr(record, "fields", {}))
+
+
+def log_to_stderr(role: str, level: str = "info", format: str = "text") -> None:
+    """A call may add `extra={"fields": {...}}`, of ids and digests."""
     handler = logging.StreamHandler()
-    handler.setFormatter(
-        _OneLine(f"%(asctime)s %(levelname)-7s {role:<9} %(message)s", "%Y-%m-%dT%H:%M:%S%z")
-    )
+    text = _OneLine(f"%(asctime)s %(levelname)-7s {role:<9} %(message)s", "%Y-%m-%dT%H:%M:%S%z")
+    handler.setFormatter(_JsonLine(role) if format == "json" else text)
     logger = logging.getLogger("fivegate")
     logger.addHandler(handler)
-    logger.setLevel(level)
+    logger.setLevel(level.upper())

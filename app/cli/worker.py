@@ -20,10 +20,10 @@ from fivegate.streams.worker import run_worker
 log = logging.getLogger("fivegate.worker")
 
 
-def main(role: str, folder: str, level: str) -> int:
+def main(role: str, folder: str, level: str, log_format: str) -> int:
     stop = Stop().on_signals()
     collect_rarely()
-    log_to_stderr(role, int(level))
+    log_to_stderr(role, level, log_format)
     die_with_parent()
     try:
         cluster = Cluster(os.environ["FIVEGATE_KAFKA"], files.read_settings(Path(folder)))

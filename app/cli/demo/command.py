@@ -1,6 +1,5 @@
 """The demo from start to finish."""
 
-import logging
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -51,7 +50,7 @@ def demo(name: Annotated[str, typer.Argument(help="The example to run.")] = "mai
             out.print(
                 f"Sending {len(submissions)} {what} through five consumer groups, at {broker.address}\n"
             )
-            with Supervisor(roles, root, broker.address, logging.ERROR) as supervisor:
+            with Supervisor(roles, root, broker.address, "error") as supervisor:
                 seen = _watch(cluster, supervisor, project, definitions, submissions)
     out.print(funnel.explanations(seen), funnel.receipts(seen), sep="")
     later = seen.total - len(submissions)
