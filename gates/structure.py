@@ -16,7 +16,7 @@ from fivegate.schemas.record import Record
 from fivegate.schemas.submission import Envelope
 from fivegate.schemas.values import JsonObject, digest_json, pointer
 
-_UNFINISHED: dict[State, tuple[str, str]] = {
+UNFINISHED: dict[State, tuple[str, str]] = {
     "truncated": ("truncated", "the response was cut short"),
     "provider_error": ("provider_error", "the provider reported an error"),
     "unknown": ("unknown_state", "nothing shows that the response is complete"),
@@ -89,7 +89,7 @@ class Structure:
             return Embedded(output.value), output.flaw
         response = read_response(format, output.value)
         if response.state != "complete":
-            code, message = _UNFINISHED[response.state]
+            code, message = UNFINISHED[response.state]
             raise Flaw(code, f"{message} ({response.signal})" if response.signal else message)
         return _only_payload(response, envelope.call, self._tools), response.flaw or output.flaw
 

@@ -14,6 +14,7 @@ from fivegate.reconcile.adapters import Answer, Call, Done, Held, NotSent, Unkno
 from fivegate.reconcile.ledger import sending
 from fivegate.reconcile.ledger.entries import Effect
 from fivegate.reconcile.ledger.ledger import Ledger
+from fivegate.reconcile.metering import metered_call
 from fivegate.reconcile.systems import Connected, call_for
 from fivegate.reconcile.throttle import Throttle
 from fivegate.schemas.errors import Unavailable
@@ -21,6 +22,7 @@ from fivegate.schemas.outcome import Outcome, Reason
 from fivegate.schemas.record import Record
 from fivegate.schemas.values import digest_json
 from fivegate.streams.stop import Patience, Stop
+from fivegate.streams.telemetry.hooks import Telemetry
 
 # Semantics and policy on today's rows. May raise `Unavailable`.
 JudgeAgain: TypeAlias = Callable[[list[Record]], list[Record | Outcome]]
@@ -46,7 +48,9 @@ class _Learnt:
 
 
 class Dispatcher:
-    def __init__(self, ledger: Ledger, connected: Connected, judge_again: JudgeAgain, stop: Stop) -> None:
+    def __init__(
+        self, ledger: Ledger, connected: Connected, judge_again: JudgeAgain, stop: Stop, telemetry: Telemetry
+    ) -> None:
         self._ledger, self._connected, self._system = ledger, connected, connected.system
         self._judge_again, self._stop = judge_again, stop
         self._pool = ThreadPoolExecutor(self._system.settings.concurrency, f"call {self._system.name}")
@@ -56,16 +60,18 @@ class Dispatcher:
         self._wake = threading.Event()
         ledger.listeners.append(self._wake)
         self._throttle = Throttle()
+        self._telemetry, self._pulse = telemetry, telemetry.pulse(f"dispatch.{self._system.name}")
 
     def run(self) -> None:
         """On a stop, waits for the calls that are out, so that none is left unknown."""
-        patience = Patience(self._stop)
+        patience = Patience(self._stop, self._pulse)
         try:
             while not self._stop.requested:
                 began = time.monotonic()
                 self._wake.clear()
                 try:
                     self._round()
+                    self._pulse.beat()
                     patience.succeeded()
                 except Unavailable as cause:
                     patience.wait(cause)
@@ -94,7 +100,7 @@ class Dispatcher:
             if self._system.wants_call(effect, self._ledger.clock()):
                 to_send.append((effect, record))
             else:
-                self._start(self._ask, effect.id, call_for(effect, record.command))
+                self._start(self._ask, call_for(effect, record.command), record)
         if to_send:
             self._send_all(to_send)
 
@@ -133,17 +139,17 @@ class Dispatcher:
                     elif sending.grant(
                         book, self._system, effect, grant_id, result.trail[len(record.trail) :]
                     ):
-                        granted.append(call_for(effect, record.command))
+                        granted.append((call_for(effect, record.command), record))
         except Unavailable:
             # The grants may stand. We know what nobody else could prove: they were not used.
             self._busy += len(granted)
             self._results.extend(
-                _Heard(call.idempotency_key, grant_id, NotSent("internal_error")) for call in granted
+                _Heard(call.idempotency_key, grant_id, NotSent("internal_error")) for call, _ in granted
             )
             raise
-        for call in granted:
+        for call, record in granted:
             self._throttle.called()
-            self._start(self._send, call, grant_id, began)
+            self._start(self._send, call, record, grant_id, began)
 
     def _start(self, work: Callable[..., _Heard | _Learnt], *arguments: object) -> None:
         def run() -> None:
@@ -153,15 +159,17 @@ class Dispatcher:
         self._busy += 1
         self._pool.submit(run)
 
-    def _send(self, call: Call, grant_id: str, granted_at: float) -> _Heard:
+    def _send(self, call: Call, record: Record, grant_id: str, granted_at: float) -> _Heard:
         # After a freeze, the sweeper and then an operator may have moved on without us.
         stale = time.monotonic() - granted_at > sending.GRANT_LIFE.total_seconds()
-        return _Heard(
-            call.idempotency_key, grant_id, NotSent("timeout") if stale else self._connected.send(call)
-        )
+        if stale:
+            return _Heard(call.idempotency_key, grant_id, NotSent("timeout"))
+        answer = metered_call(self._telemetry, self._system.name, "send", self._connected.send, call, record)
+        return _Heard(call.idempotency_key, grant_id, answer)
 
-    def _ask(self, id: str, call: Call) -> _Learnt:
-        return _Learnt(id, self._connected.ask(call))
+    def _ask(self, call: Call, record: Record) -> _Learnt:
+        held = metered_call(self._telemetry, self._system.name, "ask", self._connected.ask, call, record)
+        return _Learnt(call.idempotency_key, held)
 
     def _note(self, result: _Heard | _Learnt) -> None:
         name = self._system.name

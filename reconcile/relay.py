@@ -9,7 +9,9 @@ from typing import Any
 from confluent_kafka.admin import OffsetSpec
 from sqlalchemy import Row, delete, select
 
+from fivegate.reconcile.ledger.closing import RECEIVED_AT
 from fivegate.reconcile.ledger.ledger import Ledger, Restored
+from fivegate.reconcile.metering import note_published
 from fivegate.schemas.outcome import OUTCOMES
 from fivegate.schemas.record import BATCH_BYTES, BATCH_RECORDS
 from fivegate.store.schema import outbox
@@ -30,10 +32,11 @@ class Relay:
         self._ledger, self._cluster, self._stop = ledger, cluster, stop
         self._wake = threading.Event()
         ledger.listeners.append(self._wake)
+        self._pulse = cluster.telemetry.pulse("relay")
         self.leading = False
 
     def run(self) -> None:
-        patience = Patience(self._stop)
+        patience = Patience(self._stop, self._pulse)
         with Watchdog(TRANSACTION_SECONDS + 5) as watchdog:
             while not self._stop.requested:
                 patience.retry(lambda: self._lead(patience, watchdog))
@@ -41,6 +44,7 @@ class Relay:
 
     def _lead(self, patience: Patience, watchdog: Watchdog) -> None:
         if not self.leading:
+            self._pulse.beat()
             return
         with (
             kafka_faults(),
@@ -50,26 +54,23 @@ class Relay:
             cursor = read_cursor(self._cluster)
             while self.leading and not self._stop.requested:
                 self._wake.clear()
-                cursor, writes = self._next(cursor)
-                if writes:
+                self._pulse.beat()
+                if rows := next_rows(self._ledger, cursor):
+                    cursor, writes = rows[-1].position, [self._write(row) for row in rows]
                     writes.append(Write(self._cluster.name(CURSOR), b"outbox", b"%d" % cursor, None, 0))
                     with watchdog.over("relaying"):
                         transactions.commit(writes, {}, None)
+                    note_published(self._cluster.telemetry, rows)
                     forget(self._ledger, cursor)
                 else:
                     transactions.idle()
                     self._wake.wait(_IDLE_SECONDS)
                 patience.succeeded()
 
-    def _next(self, cursor: int) -> tuple[int, list[Write]]:
-        """The writes after `cursor`, and the position of the last."""
-        rows = next_rows(self._ledger, cursor)
-        writes = []
-        for row in rows:
-            topic = self._cluster.name(row.topic)
-            value = self._cluster.outcomes.encode(topic, row.value) if row.topic in OUTCOMES else row.value
-            writes.append(Write(topic, row.key, value, [*row.headers.items()]))
-        return rows[-1].position if rows else cursor, writes
+    def _write(self, row: Row[Any]) -> Write:
+        topic = self._cluster.name(row.topic)
+        value = self._cluster.outcomes.encode(topic, row.value) if row.topic in OUTCOMES else row.value
+        return Write(topic, row.key, value, [each for each in row.headers.items() if each[0] != RECEIVED_AT])
 
 
 def next_rows(ledger: Ledger, cursor: int) -> Sequence[Row[Any]]:

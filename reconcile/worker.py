@@ -9,6 +9,7 @@ from sqlalchemy import select
 
 from fivegate.gates.pipeline import Sitting
 from fivegate.reconcile.dispatch import Dispatcher
+from fivegate.reconcile.gauges import watch_ledger
 from fivegate.reconcile.intake import CommandStage, ReviewStage, require_up_to_date
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.relay import Relay
@@ -43,6 +44,8 @@ def run_reconciler(root: Path, cluster: Cluster, stop: Stop) -> None:
         if opened is None:
             return
         ledger, topic_id = opened
+        if cluster.telemetry.meter:
+            watch_ledger(cluster.telemetry.meter, ledger)
         judge = _Judge(
             Registry(cluster, resources.enter_context(Reader(cluster))),
             resources.enter_context(closing(files.open_tables(root, settings))),
@@ -60,7 +63,7 @@ def run_reconciler(root: Path, cluster: Cluster, stop: Stop) -> None:
             Loop(cluster, group, cluster.name(LEDGER_INPUT[group]), 0, f"{name}.{group}", stages[group], stop)
             for group in stages
         ]
-        dispatchers = [Dispatcher(ledger, system, judge.again, stop) for system in systems]
+        dispatchers = [Dispatcher(ledger, system, judge.again, stop, cluster.telemetry) for system in systems]
         run_together([relay.run, *(loop.run for loop in loops), *(each.run for each in dispatchers)], stop)
 
 

@@ -22,6 +22,7 @@ from fivegate.schemas.record import GATES, GateName
 from fivegate.schemas.settings import Settings
 from fivegate.streams.encodings.frames import Frames
 from fivegate.streams.encodings.outcomes import OutcomeCodec
+from fivegate.streams.telemetry.hooks import Telemetry
 
 REQUEST_SECONDS = 10
 
@@ -81,6 +82,7 @@ def kafka_faults() -> Iterator[None]:
 class Cluster:
     def __init__(self, servers: str, settings: Settings, *, observing: bool = False) -> None:
         self.servers, self.settings, self.observing = servers, settings, observing
+        self.telemetry = Telemetry()
 
     def name(self, short: str) -> str:
         """The full name of a topic or group."""
@@ -157,14 +159,18 @@ class Cluster:
                 raise SetupError(f"there is no topic {name}; `fivegate run` creates it")
         return [Partition(name, number) for name in names for number in range(counts[name])]
 
-    def offsets(self, partitions: Iterable[Partition], which: Any = None) -> dict[Partition, int]:
-        """By default the high watermarks. Committed data can lie past what a consumer would call the end."""
+    def offsets(
+        self, partitions: Iterable[Partition], which: Any = None, *, stable: bool = False
+    ) -> dict[Partition, int]:
+        """By default the high watermarks. Committed data can lie past what a consumer would call the end.
+
+        With `stable`, the offsets at which the first open transactions begin.
+        """
         wanted = {TopicPartition(*partition): which or OffsetSpec.latest() for partition in partitions}
         if not wanted:
             return {}
-        futures = self.admin.list_offsets(
-            wanted, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=REQUEST_SECONDS
-        )
+        level = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
+        futures = self.admin.list_offsets(wanted, isolation_level=level, request_timeout=REQUEST_SECONDS)
         try:
             return {Partition(each.topic, each.partition): it.result().offset for each, it in futures.items()}
         except KafkaException as exception:

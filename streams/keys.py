@@ -36,6 +36,7 @@ class Keys:
         self._expire_before_ms = 0
 
     def invalidate(self) -> None:
+        self._cluster.telemetry.restoring(0)
         self._restored.clear()
 
     def held(self, action_keys: Collection[str]) -> dict[str, KeyEntry]:
@@ -84,8 +85,10 @@ class Keys:
                     ((each.key() or b"", each.value() or b"", each.timestamp()[1]) for each in chunk),
                     {partition_of(each).number: offset_of(each) + 1 for each in chunk},
                 )
+                left = sum(end - self._file.checkpoint(each.number) for each, end in ends.items())
+                self._cluster.telemetry.restoring(left)
                 if time.monotonic() > deadline:
-                    left = sum(end - self._file.checkpoint(each.number) for each, end in ends.items())
                     raise Unavailable(f"restoring {self._topic}, with about {left} keys to go")
         self._file.put((), {partition.number: end for partition, end in ends.items()})
+        self._cluster.telemetry.restoring(0)
         self._restored.update(partition.number for partition in partitions)

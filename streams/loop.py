@@ -20,6 +20,7 @@ from fivegate.schemas.record import BATCH_BYTES, BATCH_RECORDS
 from fivegate.streams.cluster import Cluster, Partition, fault, kafka_faults
 from fivegate.streams.reader import offset_of, partition_of
 from fivegate.streams.stop import Patience, Stop
+from fivegate.streams.telemetry.hooks import LoopWatch, Source
 from fivegate.streams.transactions import TRANSACTION_SECONDS, Transactions, Write
 from fivegate.streams.watchdog import Watchdog
 
@@ -50,14 +51,17 @@ class Loop:
     transactional_id: str
     stage: Stage
     stop: Stop
+    # For telemetry, where the group is not named after it.
+    gate: str | None = None
 
     def run(self) -> None:
         """Returns on a stop, once the batch in hand is committed. Raises only `SetupError`."""
-        patience = Patience(self.stop)
+        watch = self.cluster.telemetry.watch(Source(self.gate or self.group, self.group, self.topic))
+        patience = Patience(self.stop, watch.pulse)
         with Watchdog(_STUCK_SECONDS) as watchdog:
-            patience.retry(lambda: self._run_session(patience, watchdog))
+            patience.retry(lambda: self._run_session(patience, watchdog, watch))
 
-    def _run_session(self, patience: Patience, watchdog: Watchdog) -> None:
+    def _run_session(self, patience: Patience, watchdog: Watchdog, watch: LoopWatch) -> None:
         def close(client: Transactions | _Member) -> None:
             with watchdog.over("closing"):
                 client.close()
@@ -66,10 +70,11 @@ class Loop:
         with kafka_faults(), ExitStack() as clients:
             with watchdog.over("starting"):
                 clients.callback(close, transactions := Transactions(self.cluster, self.transactional_id))
-            clients.callback(close, member := _Member(self))
+            clients.callback(close, member := _Member(self, watch))
             while not self.stop.requested:
                 with watchdog.over("polling"):
                     batch = member.next_batch()
+                watch.polled()
                 if not member.next_offsets:
                     transactions.idle()
                     continue
@@ -79,7 +84,7 @@ class Loop:
                     member.rewind(batch)
                     patience.wait(cause)
                     continue
-                with watchdog.over("committing"):
+                with watch.committing(batch, writes), watchdog.over("committing"):
                     transactions.commit(writes, member.next_offsets, member.membership)
                 member.next_offsets.clear()
                 if batch:
@@ -90,7 +95,8 @@ class Loop:
 class _Member:
     """The loop's place in its consumer group."""
 
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: Loop, watch: LoopWatch) -> None:
+        self._watch = watch
         self._loop, self._topic = loop, loop.topic
         self._batch: list[Message] = []
         self._reached: dict[Partition, int] = {}
@@ -153,6 +159,7 @@ class _Member:
         self._reached = {Partition(self._topic, number): starts[number] for number in numbers}
         self._loop.stage.assigned(numbers)
         consumer.assign([TopicPartition(self._topic, number, starts[number]) for number in numbers])
+        self._watch.assigned()
         log.info("Reading %s, partitions %s", self._topic, numbers)
 
     def _on_revoke(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:

@@ -71,7 +71,7 @@ class GateStage:
         if isinstance(result, Outcome):
             value = result.to_json()
             if len(value) + key_bytes <= room:
-                return self._outcome(result.outcome, arrival.key, value, headers)
+                return self._outcome(arrival, result, arrival.key, value, headers)
         else:
             value = wire.encode(result)
             # With room to spare, so that `accepted` always fits once a key has been taken.
@@ -81,9 +81,8 @@ class GateStage:
                 partition = -1
                 if key is not None and self.gate == "policy":
                     partition = owner(key, self.registry.entries[LAYOUT]["effect"])
-                return Write(
-                    self.cluster.name(PASSED.get(self.gate, COMMANDS)), key, value, headers, partition
-                )
+                topic = self.cluster.name(PASSED.get(self.gate, COMMANDS))
+                return Write(topic, key, value, headers, partition, None, arrival, result)
         return self._too_large(arrival, result, len(value) + key_bytes)._replace(headers=headers)
 
     def _too_large(self, arrival: Arrival, result: Record | Outcome, size: int) -> Write:
@@ -97,11 +96,15 @@ class GateStage:
             "limit_exceeded", "", f"with its key and rows it takes {size} bytes, too many to pass on"
         )
         outcome = Outcome.of(record, self.gate, REJECTION[self.gate], [reason], cut=True)
-        return self._outcome(outcome.outcome, key, outcome.to_json(), None)
+        return self._outcome(arrival, outcome, key, outcome.to_json(), None)
 
-    def _outcome(self, name: str, key: bytes | None, value: bytes, headers: Headers) -> Write:
-        topic = self.cluster.name(name)
-        return Write(topic, key, self.cluster.outcomes.encode(topic, value), headers)
+    def _outcome(
+        self, arrival: Arrival, outcome: Outcome, key: bytes | None, value: bytes, headers: Headers
+    ) -> Write:
+        topic = self.cluster.name(outcome.outcome)
+        return Write(
+            topic, key, self.cluster.outcomes.encode(topic, value), headers, -1, None, arrival, outcome
+        )
 
 
 @dataclass

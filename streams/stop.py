@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Self, TypeVar
 
 from fivegate.schemas.errors import Unavailable
+from fivegate.streams.telemetry.health import Pulse
 
 _T = TypeVar("_T")
 _LONGEST_PAUSE_SECONDS = 2.0
@@ -36,12 +37,14 @@ class Stop:
 class Patience:
     """Waits out an outage with growing pauses, and says so without flooding the log."""
 
-    def __init__(self, stop: Stop) -> None:
-        self._stop = stop
+    def __init__(self, stop: Stop, pulse: Pulse | None = None) -> None:
+        self._stop, self._pulse = stop, pulse
         self._pause = 0.0
         self._said_at = 0.0
 
     def wait(self, cause: Unavailable) -> None:
+        if self._pulse:
+            self._pulse.wait()
         if not self._pause or time.monotonic() - self._said_at > _REMINDER_SECONDS:
             log.warning("Waiting: %s", cause)
             self._said_at = time.monotonic()

@@ -9,6 +9,8 @@ import orjson
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
 
 from fivegate.schemas.errors import Unavailable
+from fivegate.schemas.outcome import Outcome
+from fivegate.schemas.record import Arrival, Record
 from fivegate.streams.cluster import Cluster, Partition
 
 # A killed writer blocks its readers for this long, unless it comes back under the same id.
@@ -27,6 +29,9 @@ class Write(NamedTuple):
     # -1 leaves it to the key.
     partition: int = -1
     on_delivery: Callable[[KafkaError | None, Message], None] | None = None
+    # What a gate judged and what came of it, for telemetry to count once this is committed.
+    arrival: Arrival | None = None
+    result: Record | Outcome | None = None
 
 
 class Transactions:
@@ -52,7 +57,7 @@ class Transactions:
             self._doubted = False
         producer, began = self._producer, time.monotonic()
         producer.begin_transaction()
-        for topic, key, value, headers, partition, on_delivery in writes:
+        for topic, key, value, headers, partition, on_delivery, _, _ in writes:
             producer.produce(topic, value, key, partition, on_delivery=on_delivery, headers=headers)
         offsets = [TopicPartition(*partition, offset) for partition, offset in next_offsets.items()]
         if offsets:

@@ -69,7 +69,7 @@ def _feed_loop(
     if partitions is None:
         raise SetupError(f"the input {feed.topic} has not been set up; run `fivegate publish`")
     stage = StructureStage("structure", cluster, registry, feed, turn)
-    return Loop(cluster, feed.group, feed.topic, partitions, f"{name}.{feed.group}", stage, stop)
+    return Loop(cluster, feed.group, feed.topic, partitions, f"{name}.{feed.group}", stage, stop, "structure")
 
 
 def _without_ledger(fetch: Fetch) -> Fetch:

@@ -138,7 +138,8 @@ class _Request:
 
     def make(self, call: Call, client: HttpClient) -> Reply | NotSent | Unknown:
         """Raises `Unfit`, and only before anything is sent."""
-        return client.request(self._method, self._url(call), self._headers(call), self._content(call))
+        headers = ({"traceparent": call.traceparent} if call.traceparent else {}) | self._headers(call)
+        return client.request(self._method, self._url(call), headers, self._content(call))
 
     def _content(self, call: Call) -> bytes | None:
         if self._body is None:

@@ -39,6 +39,8 @@ class Call:
     tenant: str | None
     intent: str
     command: Json
+    # W3C Trace Context, for an adapter to pass on if its system takes part in traces.
+    traceparent: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,9 @@ from fivegate.streams import wire
 from fivegate.streams.cluster import INPUT, RESUBMISSIONS
 from fivegate.streams.stages import SLACK_BYTES
 
+# Among the headers of an outbox row. It is for telemetry, and the relay leaves it out.
+RECEIVED_AT = "received_at"
+
 _CARRIED_ON = {
     "tenant",
     "actor",
@@ -133,7 +136,8 @@ def _publish(book: Book, effect: Effect, outcome: Outcome) -> None:
         trail = [{"gate": entry["gate"], "at": entry["at"]} for entry in outcome.trail]
         beginning = Original.of(arrival, 0 if outcome.outcome == "accepted" else BEGINNING_BYTES)
         value = replace(outcome, submission=beginning, trail=trail).to_json()
-    book.publish(outcome.outcome, arrival.key, value, {"traceparent": arrival.traceparent})
+    headers = {"traceparent": arrival.traceparent, RECEIVED_AT: str(arrival.received_at.timestamp())}
+    book.publish(outcome.outcome, arrival.key, value, headers)
 
 
 def _follow_up(record: Record, contract: str, receipt: JsonObject) -> bytes:
