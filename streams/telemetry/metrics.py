@@ -52,7 +52,7 @@ class Metrics:
 
         self.calls = counter("fivegate_calls", "Calls to systems of record.", "system", "call", "answer")
         self.call_seconds = histogram("fivegate_call_seconds", "Time of those calls.", "system", "call")
-        self.confirmations = counter("fivegate_confirmations", "Confirmed effects.", "system", "by")
+        self.confirmations = counter("fivegate_confirmations", "Confirmed effects.", "system", "basis")
         self.stages = histogram(
             "fivegate_effect_stage_seconds", "Time to reach a stage from the one before.", "system", "stage"
         )
