@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
+from watching import watching
 from workload import copy_example, submissions
 
 from fivegate.schemas.record import GATES
@@ -22,6 +23,8 @@ from fivegate.streams.local import LocalBroker
 
 PARTITIONS = 4
 ROUNDS = 3
+# A difference of a few per cent takes more.
+TELEMETRY_ROUNDS = 8
 LIGHT_LOAD_RECORDS, LIGHT_LOAD_A_SECOND = 200, 20
 SEEDS = count()
 
@@ -105,23 +108,58 @@ def start_floor(stack: ExitStack, servers: str) -> Line:
     return stack.enter_context(closing(Line(servers, topics[0], topics[-1])))
 
 
-def start_gates(stack: ExitStack, servers: str, folder: Path) -> tuple[Line, psutil.Process]:
-    project = copy_example(folder, system=False)
+def start_gates(
+    stack: ExitStack, servers: str, folder: Path, prefix: str = "fivegate.", **environment: str
+) -> tuple[Line, psutil.Process]:
+    project = copy_example(folder / prefix.rstrip("."), system=False)
+    with (project / "fivegate.yaml").open("a") as settings:
+        settings.write(f"kafka: {{prefix: {prefix}}}\n")
     fivegate = [Path(sys.executable).with_name("fivegate"), "--project", project]
     subprocess.run(
         [*fivegate, "publish"], env=os.environ | {"FIVEGATE_KAFKA": servers}, check=True, capture_output=True
     )
-    supervisor = stack.enter_context(running(*fivegate, "run", *GATES, FIVEGATE_KAFKA=servers))
-    return stack.enter_context(closing(Line(servers, "fivegate.raw", "fivegate.accepted"))), supervisor
+    supervisor = stack.enter_context(running(*fivegate, "run", *GATES, FIVEGATE_KAFKA=servers, **environment))
+    return stack.enter_context(closing(Line(servers, f"{prefix}raw", f"{prefix}accepted"))), supervisor
+
+
+def cpu_seconds(supervisor: psutil.Process) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in (supervisor, *supervisor.children()))
+
+
+def compare_telemetry(stack: ExitStack, servers: str, folder: Path, records: int) -> None:
+    """Each goes first in half of the rounds."""
+    deployments = {
+        "telemetry off": start_gates(stack, servers, folder, "off."),
+        "telemetry on": start_gates(stack, servers, folder, "on.", **stack.enter_context(watching())),
+    }
+    rates, costs = ({name: [] for name in deployments} for _ in range(2))
+    for line, _ in deployments.values():
+        line.records_a_second(5000)
+    for number in range(TELEMETRY_ROUNDS):
+        for name in sorted(deployments, reverse=bool(number % 2)):
+            line, supervisor = deployments[name]
+            before = cpu_seconds(supervisor)
+            rates[name].append(line.records_a_second(records))
+            costs[name].append((cpu_seconds(supervisor) - before) / records * 1e6)
+    print(f"{'':<22}{'records/s':>10}{'CPU µs a record':>17}")
+    for name in deployments:
+        print(f"{name:<22}{statistics.median(rates[name]):10.0f}{statistics.median(costs[name]):17.0f}")
+    ratios = [on / off for off, on in zip(*rates.values(), strict=True)]
+    print(f"\nOn over off: {statistics.median(ratios):.1%} (rounds: {min(ratios):.0%} to {max(ratios):.0%})")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=30_000, help="the backlog of each round")
-    records = parser.parse_args().records
+    parser.add_argument("--telemetry", action="store_true", help="compare with metrics and traces on")
+    options = parser.parse_args()
+    records = options.records
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         servers = stack.enter_context(LocalBroker(folder / "broker")).address
+        if options.telemetry:
+            compare_telemetry(stack, servers, folder, records)
+            return
         gates, supervisor = start_gates(stack, servers, folder)
         lines = {"five hops that copy": start_floor(stack, servers), "five gates": gates}
         for line in lines.values():

@@ -1,4 +1,4 @@
-"""One deployment, with every kind of record, watched by Prometheus and a collector. The tests run in order."""
+"""One deployment, with every kind of record, watched by Prometheus and a collector. Tests run in order."""
 
 import json
 import re
@@ -216,7 +216,9 @@ def test_every_query_of_the_dashboard_and_the_alerts_returns_data(watched):
 
     # A rate needs a sample on each side of a change.
     count = str(len(watched.deployment.outcomes))
-    eventually(lambda: [each["value"][1] for each in watched.query("sum(fivegate_outcomes_total)")] == [count])
+    eventually(
+        lambda: [each["value"][1] for each in watched.query("sum(fivegate_outcomes_total)")] == [count]
+    )
     judge(watched.deployment, [each | {"release": "r1"} for each in every_case(2)])
 
     def answered():
