@@ -1,5 +1,11 @@
 import re
 import subprocess
+from dataclasses import fields
+
+from typer.main import get_command
+
+from fivegate.cli.main import app
+from fivegate.schemas.outcome import Outcome
 
 from support import ROOT
 from support.deployment import FIVEGATE
@@ -30,3 +36,10 @@ def test_every_link_in_the_docs_leads_somewhere_and_every_page_is_linked():
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert broken == []
     assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name}" not in README] == []
+
+
+def test_the_docs_list_every_command_and_every_field_of_an_outcome():
+    commands = (ROOT / "docs/configuration.md").read_text()
+    assert [name for name in get_command(app).commands if f"`fivegate {name}" not in commands] == []
+    formats = (ROOT / "docs/formats.md").read_text().partition("## Outcome")[2]
+    assert [field.name for field in fields(Outcome) if f"`{field.name}`" not in formats] == []
