@@ -9,7 +9,16 @@ from sqlalchemy import Connection, Row, Select, select
 from fivegate.reconcile.audit.notes import Notes
 from fivegate.schemas.outcome import OUTCOMES
 from fivegate.store.database import Database
-from fivegate.store.schema import accounts, effects, formats, intents, outbox, reservations, settlements
+from fivegate.store.schema import (
+    accounts,
+    effects,
+    formats,
+    history,
+    intents,
+    outbox,
+    reservations,
+    settlements,
+)
 from fivegate.streams import wire
 
 _ROWS = 100
@@ -40,6 +49,7 @@ def may_have_been_sent(database: Database, action_key: str) -> bool:
 
 def _effects(connection: Connection) -> Iterator[tuple[object, ...]]:
     schemas: dict[str, Any] = dict(connection.execute(select(formats)).all())
+    recovered = _recovered(connection)
     query = select(effects, *intents.c["record", "action_key", "contract", "tenant", "intent"])
     for row in _rows(connection, query.join_from(effects, intents)):
         record = wire.decode(row.record, schemas.__getitem__)
@@ -48,11 +58,21 @@ def _effects(connection: Connection) -> Iterator[tuple[object, ...]]:
             str(record.arrival.origin),
             row.state,
             row.due_at is not None or row.attention is not None,
-            row.settled_at and wire.to_milliseconds(row.settled_at),
+            0 if row.id in recovered else row.settled_at and wire.to_milliseconds(row.settled_at),
             row.receipt_id,
             len(record.plan["charges"]) if record.plan else 0,
             *(row.system, row.action_key, row.contract, row.tenant, row.intent, orjson.dumps(record.command)),
         )
+
+
+def _recovered(connection: Connection) -> set[str]:
+    """Settlements that a recovery copied from Kafka. Their outcomes are older, by nobody knows how much."""
+    closing = history.c.event.in_(["operator_confirmed", "operator_voided", "turned_away"])
+    return {
+        id
+        for id, state, detail in _rows(connection, select(*history.c["id", "state", "detail"]).where(closing))
+        if (detail["outcome"] is None if state == "void" else detail["by"] == "recovery")
+    }
 
 
 def _rows(connection: Connection, query: Select[*tuple[Any, ...]]) -> Iterator[Row[*tuple[Any, ...]]]:

@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
-from fivegate.reconcile.audit import audit
 from fivegate.reconcile.audit.checks import CHECKS
 from fivegate.schemas.record import GATES
 from fivegate.store import files
@@ -47,7 +46,7 @@ def test_it_tells_work_in_flight_from_each_kind_of_violation(deploy, cmms, tmp_p
     cluster = Cluster(deployment.servers, files.read_settings(deployment.root))
 
     def audited(since=None):
-        findings = audit(deployment.root, cluster, since)
+        findings = deployment.audit(since)
         return findings.counts, {each.kind: set(each.places) for each in findings.violations}
 
     first_gates, the_rest = deployment.start(*GATES[:2]), deployment.start(*GATES[2:], "reconcile")

@@ -9,6 +9,7 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import closing
+from datetime import UTC, datetime
 
 from fivegate.schemas.record import GATES
 
@@ -155,7 +156,11 @@ def test_a_restored_database_stops_the_reconciler_until_it_is_recovered(deploy, 
 
     assert deployment.run("reconcile").wait(120) == 2
     assert "fivegate effects recover" in deployment.log
+    restored_at = datetime.now(UTC)
     assert "20 confirmed, 10 void" in deployment.command("effects", "recover", "--operator", "sre-1").stdout
+    # The second does not reach back to the outcomes that were recovered.
+    for since in (None, restored_at):
+        assert deployment.audit(since).violations == []
     deployment.start("reconcile")
     fresh = plain_submissions(5, seed=9)
     deployment.send(fresh)

@@ -11,14 +11,17 @@ import time
 import uuid
 from datetime import UTC, datetime
 from pathlib import Path
+from unittest import mock
 
 import yaml
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
+from fivegate.reconcile.audit import audit
 from fivegate.schemas.outcome import OUTCOMES
 from fivegate.schemas.record import GATES
 from fivegate.schemas.settings import Settings
+from fivegate.store import files
 from fivegate.streams.cluster import Cluster
 from fivegate.streams.reader import Reader
 
@@ -173,6 +176,10 @@ class Deployment:
 
     def status(self):
         return json.loads(self.command("status", "--json").stdout)
+
+    def audit(self, since=None):
+        with mock.patch.dict(os.environ, self.environment):
+            return audit(self.root, Cluster(self.servers, files.read_settings(self.root)), since)
 
     def settle(self):
         """Wait until no gate has work left, and read every outcome there is."""
