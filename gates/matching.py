@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+# Latin and Persian letters and marks that no step changes, alone or together.
+_ALREADY_FOLDED = re.compile(r"[\x00-\u024fء-غفقل-وپچژکگی،؛؟\u200c]*")
 _LETTER_VARIANTS = {"ي": "ی", "ى": "ی", "ك": "ک", "ـ": ""}
 # Arabic presentation forms. Compatibility folding stops there, since elsewhere it turns 10² into 102.
 _SHAPED_LETTERS = re.compile(r"[\ufb50-\ufdff\ufe70-\ufefc]+")
@@ -24,7 +26,7 @@ class TooMuchToSearch(Exception):
 
 def fold(text: str) -> str:
     """Fold Unicode normal form, white space, the script of digits, and Arabic and Persian letter variants."""
-    if not text.isascii():
+    if not (text.isascii() or _ALREADY_FOLDED.fullmatch(text)):
         text = _SHAPED_LETTERS.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
         composed = [unicodedata.normalize("NFC", piece) for piece in _LONG_RUN.split(text)]
         text = _OTHER_DIGITS.sub(lambda match: str(int(match[0])), "".join(composed))

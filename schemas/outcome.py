@@ -48,7 +48,7 @@ class Reason:
     message: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass
 class Original:
     """The submission's bytes, in `text` or else in `base64`. If not `whole`, only their beginning."""
 
@@ -72,7 +72,8 @@ class Original:
         return self.text.encode() if self.text is not None else b64decode(self.base64 or "")
 
 
-@dataclass(slots=True)
+# With no slots, which orjson writes at half the speed.
+@dataclass
 class Outcome:
     id: str
     outcome: OutcomeName
@@ -120,7 +121,7 @@ class Outcome:
             id=record.id,
             outcome=outcome,
             gate=gate,
-            reasons=[_bounded(reason) for reason in reasons[:MAX_REASONS]],
+            reasons=list(map(_bounded, reasons[:MAX_REASONS])),
             contract=envelope.contract,
             tenant=envelope.tenant,
             actor=envelope.actor,

@@ -15,7 +15,7 @@ GATES: tuple[GateName, ...] = get_args(GateName)
 
 # A batch ends at whichever of these it reaches first.
 BATCH_RECORDS = 1000
-BATCH_BYTES = 2 * 2**20
+BATCH_BYTES = 4 * 2**20
 
 
 @dataclass(frozen=True, slots=True)

@@ -99,6 +99,8 @@ class _Member:
         self._watch = watch
         self._loop, self._topic = loop, loop.topic
         self._batch: list[Message] = []
+        # The last record or end-of-partition of the batch in hand, by partition.
+        self._read: dict[int | None, Message] = {}
         self._reached: dict[Partition, int] = {}
         self.membership: object = None
         # What has been reached, and is not yet committed.
@@ -116,22 +118,27 @@ class _Member:
 
     def next_batch(self) -> list[Message]:
         """Wait for one record, then take whatever else has already arrived."""
-        self._batch, size, wait = [], 0, 0.1
-        while len(self._batch) < BATCH_RECORDS and size < BATCH_BYTES:
-            message = self._consumer.poll(wait)
+        batch: list[Message] = []
+        self._batch = batch
+        poll, read, size, wait = self._consumer.poll, self._read, 0, 0.1
+        while len(batch) < BATCH_RECORDS and size < BATCH_BYTES:
+            message = poll(wait)
             if message is None:
                 break
             if (error := message.error()) is None:
-                self._batch.append(message)
-                self._reach(partition_of(message), offset_of(message) + 1)
+                batch.append(message)
+                read[message.partition()] = message
                 size, wait = size + len(message) + len(message.key() or b""), 0
             elif error.code() == KafkaError._PARTITION_EOF:
                 # Past the last transaction marker. Once retention had removed that from a quiet
                 # partition, an offset before it would look like lost records.
-                self._reach(partition_of(message), offset_of(message))
+                read[message.partition()] = message
             else:
                 raise self._lost_offsets(error.str()) if _is_lost_offset(error) else fault(error)
-        return self._batch
+        for last in read.values():
+            self._reach(partition_of(last), offset_of(last) + (last.error() is None))
+        read.clear()
+        return batch
 
     def rewind(self, batch: Sequence[Message]) -> None:
         starts = {partition_of(message): offset_of(message) for message in reversed(batch)}
@@ -164,6 +171,7 @@ class _Member:
 
     def _on_revoke(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
         self._batch.clear()
+        self._read.clear()
         self.next_offsets.clear()
 
     def _on_error(self, error: KafkaError) -> None:

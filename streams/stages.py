@@ -34,6 +34,10 @@ class GateStage:
     cluster: Cluster
     registry: Registry
 
+    def __post_init__(self) -> None:
+        self._room = self.cluster.settings.max_message_bytes - SLACK_BYTES
+        self._next_topic = self.cluster.name(PASSED.get(self.gate, COMMANDS))
+
     def assigned(self, partitions: Sequence[int]) -> None:
         pass
 
@@ -46,9 +50,10 @@ class GateStage:
     def decode(self, batch: Sequence[Message], sitting: Sitting) -> tuple[list[Record], list[Write]]:
         """Whatever is no record of ours still gets an outcome, so that it cannot block its partition."""
         records, writes = [], []
+        published, sources = self.registry.entries.__getitem__, self.gate == "evidence"
         for message in batch:
             try:
-                record = wire.decode(message.value() or b"", self.registry.entries.__getitem__)
+                record = wire.decode(message.value() or b"", published, sources=sources)
             except Exception:
                 record = None
             if record is not None and self.belongs(record):
@@ -64,9 +69,8 @@ class GateStage:
         arrival = before.arrival if isinstance(before, Record) else before
         headers: Headers = [("traceparent", arrival.traceparent)] if arrival.traceparent else None
         key_bytes = len(arrival.key or b"")
-        room = self.cluster.settings.max_message_bytes - SLACK_BYTES
-        ends_here = isinstance(result, Record) and (result.plan is None or self.cluster.observing)
-        if isinstance(result, Record) and self.gate == "effect" and ends_here:
+        room = self._room
+        if self.gate == "effect" and isinstance(result, Record) and (result.plan is None or self.cluster.observing):
             result = Outcome.of(result, "effect", "accepted")
         if isinstance(result, Outcome):
             value = result.to_json()
@@ -81,8 +85,7 @@ class GateStage:
                 partition = -1
                 if key is not None and self.gate == "policy":
                     partition = owner(key, self.registry.entries[LAYOUT]["effect"])
-                topic = self.cluster.name(PASSED.get(self.gate, COMMANDS))
-                return Write(topic, key, value, headers, partition, None, arrival, result)
+                return Write(self._next_topic, key, value, headers, partition, None, arrival, result)
         return self._too_large(arrival, result, len(value) + key_bytes)._replace(headers=headers)
 
     def _too_large(self, arrival: Arrival, result: Record | Outcome, size: int) -> Write:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from importlib.resources import files
 from io import BytesIO
 from typing import Any
@@ -10,10 +11,12 @@ from typing import Any
 import fastavro
 import orjson
 from fastavro.schema import fingerprint, to_parsing_canonical_form
+from pydantic import TypeAdapter
 
 from fivegate.schemas.record import Arrival, KeyEntry, Origin, Record
+from fivegate.schemas.submission import Envelope
 from fivegate.schemas.tables import RowKey
-from fivegate.schemas.values import Json, format_time, parse_time
+from fivegate.schemas.values import Json, parse_time
 
 SCHEMA = json.loads(files(__package__).joinpath("record.avsc").read_bytes())
 
@@ -22,7 +25,9 @@ _FINGERPRINT = fingerprint(to_parsing_canonical_form(SCHEMA), "CRC-64-AVRO")
 # Avro's single-object encoding: a marker, and then the fingerprint of the writer's schema.
 _MARKER = b"\xc3\x01"
 _HEADER = _MARKER + bytes.fromhex(_FINGERPRINT)
+_NULL, _NOT_NULL = b"\x00", b"\x02"
 _RELEASE = b"release "
+_validate_envelope = TypeAdapter(Envelope).validator.validate_python
 _EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
 
 # Each release publishes its schema under this name, so that any other can read what it writes.
@@ -40,7 +45,10 @@ def to_milliseconds(time: datetime) -> int:
 def encode(record: Record) -> bytes:
     """Most of it has the contract's shape, and one JSON field costs far less than many of Avro's."""
     arrival, origin = record.arrival, record.arrival.origin
+    envelope = {name: field for name, field in vars(record.envelope).items() if field is not None}
+    envelope.pop("sources", None)
     state = {
+        "envelope": envelope,
         "origin": (origin.topic, origin.partition, origin.offset),
         "received_at": arrival.received_at,
         "traceparent": arrival.traceparent,
@@ -54,20 +62,26 @@ def encode(record: Record) -> bytes:
         "trail": record.trail,
         "plan": record.plan,
     }
-    fields = {
-        "submission": arrival.value,
-        "key": arrival.key,
-        "envelope": arrival.envelope,
-        "state": orjson.dumps(state),
-    }
+    # The fields of `SCHEMA`, in order. The library's writer takes five times as long over them.
+    parts = [_HEADER, _length(len(arrival.value)), arrival.value]
+    for optional in (arrival.key, arrival.envelope):
+        parts += (_NULL,) if optional is None else (_NOT_NULL, _length(len(optional)), optional)
+    text = orjson.dumps(state)
+    return b"".join((*parts, _length(len(text)), text))
+
+
+@lru_cache(maxsize=16_384)
+def _length(count: int) -> bytes:
     buffer = BytesIO()
-    buffer.write(_HEADER)
-    fastavro.schemaless_writer(buffer, _PARSED, fields)
+    fastavro.schemaless_writer(buffer, "long", count)
     return buffer.getvalue()
 
 
-def decode(data: bytes, published: Callable[[str], Json]) -> Record:
-    """`published` gives the entry of that name in the `contracts` topic."""
+def decode(data: bytes, published: Callable[[str], Json], *, sources: bool = True) -> Record:
+    """`published` gives the entry of that name in the `contracts` topic.
+
+    The envelope's `sources` cost a second reading of the submission, which most gates can do without.
+    """
     buffer = BytesIO(data)
     header = buffer.read(len(_HEADER))
     if not header.startswith(_MARKER):
@@ -87,7 +101,7 @@ def decode(data: bytes, published: Callable[[str], Json]) -> Record:
     )
     return Record(
         arrival,
-        arrival.read_envelope(),
+        arrival.read_envelope() if sources else _validate_envelope(state["envelope"], extra="ignore"),
         state["action_key"],
         state["payload"],
         state["repairs"],
@@ -115,7 +129,7 @@ def decode_release(data: bytes) -> tuple[str, Origin] | None:
 
 
 def encode_key(entry: KeyEntry) -> bytes:
-    return orjson.dumps(entry._asdict() | {"taken_at": format_time(entry.taken_at)})
+    return orjson.dumps(entry._asdict(), option=orjson.OPT_UTC_Z)
 
 
 def decode_key(data: bytes) -> KeyEntry:

@@ -19,6 +19,16 @@ def test_folding_is_blind_to_form_spacing_digits_and_letter_variants(text):
     assert fold(text.translate(PERSIAN)) == folded
 
 
+@given(st.text(st.characters(max_codepoint=0x36F) | st.characters(min_codepoint=0x600, max_codepoint=0x6FF), max_size=4))
+def test_a_text_folds_alike_whatever_else_stands_beside_it(text):
+    assert fold(f"{text} ۱") == f"{fold(text)} 1".strip()
+
+
+def test_each_character_folds_alike_whatever_else_stands_beside_it():
+    for character in map(chr, range(0x2100)):
+        assert fold(f"a{character} ۱") == fold(f"a{character}") + " 1"
+
+
 @given(texts, texts.filter(str.strip), texts)
 def test_words_stand_between_spaces(before, words, after):
     assert Search().stands(fold(words), fold(f"{before} {words} {after}"))

@@ -1,11 +1,14 @@
 """Old and new workers run together, so each must read what the other writes."""
 
 import json
+from dataclasses import replace
 from io import BytesIO
 
 import fastavro
 import pytest
 from fastavro.schema import fingerprint, to_parsing_canonical_form
+from hypothesis import given
+from hypothesis import strategies as st
 
 from fivegate.schemas.record import Arrival, KeyEntry, Origin, Record
 from fivegate.schemas.submission import Envelope
@@ -47,6 +50,20 @@ def test_a_record_and_a_key_come_back_unchanged():
     assert wire.decode(wire.encode(record()), {}.__getitem__) == record()
     entry = KeyEntry("digest", "attempt-1", ORIGIN, NOW)
     assert wire.decode_key(wire.encode_key(entry)) == entry
+
+
+def test_a_gate_that_needs_no_sources_gets_all_the_rest():
+    whole = record(context={"price": 1.0, "tags": ["a"]}, deadline="2026-01-31T09:00:00.000001+03:30")
+    whole.envelope = whole.arrival.read_envelope()
+    light = wire.decode(wire.encode(whole), {}.__getitem__, sources=False)
+    assert light == replace(whole, envelope=whole.envelope.model_copy(update={"sources": None}))
+    assert wire.decode(wire.encode(light), {}.__getitem__) == whole
+
+
+@given(st.integers(0, 20_000), st.none() | st.binary(), st.none() | st.binary())
+def test_we_write_the_very_bytes_that_the_avro_library_would(length, key, envelope):
+    data = wire.encode(Record(Arrival(ORIGIN, NOW, b"x" * length, key, envelope=envelope), Envelope()))
+    assert as_written_by(wire.SCHEMA, data, key=key, envelope=envelope)[0] == data
 
 
 def test_a_release_publishes_its_schema_under_the_name_that_its_records_carry():
