@@ -70,7 +70,11 @@ class GateStage:
         headers: Headers = [("traceparent", arrival.traceparent)] if arrival.traceparent else None
         key_bytes = len(arrival.key or b"")
         room = self._room
-        if self.gate == "effect" and isinstance(result, Record) and (result.plan is None or self.cluster.observing):
+        if (
+            self.gate == "effect"
+            and isinstance(result, Record)
+            and (result.plan is None or self.cluster.observing)
+        ):
             result = Outcome.of(result, "effect", "accepted")
         if isinstance(result, Outcome):
             value = result.to_json()

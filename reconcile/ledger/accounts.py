@@ -6,11 +6,12 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import Connection, bindparam, insert, select, tuple_, update
+from sqlalchemy import Connection, select, tuple_
 
 from fivegate.gates.plan import actual_units
 from fivegate.schemas.effect import Charge
 from fivegate.schemas.values import JsonObject
+from fivegate.store.bulk import insert_all, update_all
 from fivegate.store.schema import accounts, limits
 
 
@@ -124,14 +125,11 @@ class Accounts:
                 name: getattr(account, name) for name in ("reserved", "spent", "contract_limit", "ends_at")
             }
             if account.stored:
-                changed.append(row | {f"its_{name}": part for name, part in place._asdict().items()})
+                changed.append(row | place._asdict())
             elif account.reserved or account.spent or account.ends_at or account.contract_limit is not None:
                 new.append(row | place._asdict())
-        if new:
-            self._connection.execute(insert(accounts), new)
-        if changed:
-            its_own = [column == bindparam(f"its_{column.name}") for column in accounts.primary_key]
-            self._connection.execute(update(accounts).where(*its_own), changed)
+        insert_all(self._connection, accounts, new)
+        update_all(self._connection, accounts, changed)
 
 
 def cost(charge: Charge, usage: Mapping[str, int] | None) -> JsonObject:

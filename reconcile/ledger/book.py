@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, bindparam, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Table, delete, select
 
 from fivegate.reconcile.ledger.accounts import Accounts
 from fivegate.reconcile.ledger.entries import EFFECT_FIELDS, ENTRIES, INTENT_FIELDS, Effect
@@ -14,8 +14,7 @@ from fivegate.schemas.record import Record
 from fivegate.schemas.settings import Settings
 from fivegate.schemas.values import Json
 from fivegate.store import schema
-
-_UPDATE_EFFECT = update(schema.effects).where(schema.effects.c.id == bindparam("effect_id"))
+from fivegate.store.bulk import insert_all, update_all
 
 
 class Book:
@@ -130,13 +129,11 @@ class Book:
                 self.append(schema.intents, **{name: getattr(effect.intent, name) for name in INTENT_FIELDS})
                 self.append(schema.effects, id=id, **columns)
             elif columns != self._stored[id]:
-                changed.append({"effect_id": id, **columns})
+                changed.append({"id": id, **columns})
             self._stored[id] = columns
         for table in _PARENTS_FIRST:
-            if rows := self._appended.pop(table, None):
-                self.connection.execute(insert(table), rows)
-        if changed:
-            self.connection.execute(_UPDATE_EFFECT, changed)
+            insert_all(self.connection, table, self._appended.pop(table, ()))
+        update_all(self.connection, schema.effects, changed)
 
 
 _PARENTS_FIRST = schema.metadata.sorted_tables

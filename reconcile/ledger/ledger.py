@@ -80,7 +80,7 @@ class Ledger:
             yield connection, row
 
     def decode(self, data: bytes) -> Record:
-        return wire.decode(data, self._format)
+        return wire.decode(data, self._format, sources=False)
 
     @contextmanager
     def _watching(self) -> Iterator[int]:

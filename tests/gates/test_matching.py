@@ -19,7 +19,12 @@ def test_folding_is_blind_to_form_spacing_digits_and_letter_variants(text):
     assert fold(text.translate(PERSIAN)) == folded
 
 
-@given(st.text(st.characters(max_codepoint=0x36F) | st.characters(min_codepoint=0x600, max_codepoint=0x6FF), max_size=4))
+@given(
+    st.text(
+        st.characters(max_codepoint=0x36F) | st.characters(min_codepoint=0x600, max_codepoint=0x6FF),
+        max_size=4,
+    )
+)
 def test_a_text_folds_alike_whatever_else_stands_beside_it(text):
     assert fold(f"{text} ۱") == f"{fold(text)} 1".strip()
 
