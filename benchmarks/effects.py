@@ -1,7 +1,6 @@
 """One reconciler on PostgreSQL, against a system that takes 100 ms for each call; and the sweeper's query."""
 
 import argparse
-import os
 import statistics
 import subprocess
 import sys
@@ -12,7 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import yaml
-from groups import Line, peak_megabytes, running
+from rig import FIVEGATE, Line, cpu_seconds, peak_megabytes, publish, running, workers_of
 from workload import copy_example
 
 from fivegate.reconcile.ledger.sending import due
@@ -24,7 +23,6 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.postgres import Postgres
 
 CONCURRENCY = 128
-FIVEGATE = Path(sys.executable).with_name("fivegate")
 SLOW_CMMS = """
 import time, services
 reply = services.Handler.reply
@@ -77,15 +75,14 @@ def main() -> None:
             "FIVEGATE_DATABASE": postgres.url,
             "CMMS_URL": cmms.stdout.readline().strip(),
         }
-        fivegate = [FIVEGATE, "--project", project]
-        subprocess.run([*fivegate, "publish"], env=os.environ | environment, check=True, capture_output=True)
-        with running(*fivegate, "run", *GATES, "reconcile", **environment) as supervisor:
+        publish(project, **environment)
+        with running(FIVEGATE, "--project", project, "run", *GATES, "reconcile", **environment) as supervisor:
             line = stack.enter_context(closing(Line(servers, "fivegate.raw", "fivegate.accepted")))
             line.records_a_second(500)
-            (reconciler,) = (each for each in supervisor.children() if "reconcile" in each.cmdline())
-            before = sum(reconciler.cpu_times()[:2])
+            reconciler = workers_of(supervisor)["reconcile"]
+            before = cpu_seconds(reconciler)
             rate = line.records_a_second(options.records)
-            spent = (sum(reconciler.cpu_times()[:2]) - before) / options.records
+            spent = (cpu_seconds(reconciler) - before) / options.records
             print(f"{rate:.0f} effects a second, from raw to accepted, with {CONCURRENCY} calls at once")
             print(
                 f"the reconciler: {spent * 1000:.1f} ms of CPU an effect, {peak_megabytes(reconciler):.0f} MB"
