@@ -22,7 +22,7 @@ def main() -> None:
     project = Project.load(EXAMPLE)
     values = [value for _, value in submissions(RECORDS, seed=1)]
     payloads = [read_response(each["format"], each["output"]).texts[0] for each in map(json.loads, values)]
-    schema = json.loads(next(EXAMPLE.glob("contracts/*/*/schema.json")).read_text())
+    schema = json.loads((EXAMPLE / "contracts/maintenance-triage/1.0.0/schema.json").read_text())
     validator = jsonschema.Draft202012Validator(schema)
 
     def schema_alone() -> bool:

@@ -177,6 +177,8 @@ def main(state_folder: str, servers: str, source: str, target: str) -> None:
         auto_offset_reset="earliest",
         processing_guarantee="exactly-once",
         commit_interval=0.05,
+        # It commits only between polls.
+        consumer_poll_timeout=0.05,
         state_dir=state_folder,
         consumer_extra_config={"fetch.queue.backoff.ms": 10},
         producer_extra_config={"compression.type": "lz4", "linger.ms": 100, "retry.backoff.ms": 2},
