@@ -1,7 +1,8 @@
 """One deployment on one Kafka cluster: its names, and clients with the settings that it depends on."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -52,6 +53,12 @@ _REMEDIES = {
     KafkaError.INVALID_SESSION_TIMEOUT: "set session.timeout.ms under kafka.client in fivegate.yaml",
     KafkaError._INVALID_ARG: "correct the kafka section of fivegate.yaml",
 }
+_MOVED = (
+    KafkaError.FENCED_LEADER_EPOCH,
+    KafkaError.UNKNOWN_LEADER_EPOCH,
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.NOT_COORDINATOR,
+)
 
 # The library repeats every failed connection, many times a second. Its errors reach us anyway.
 client_log = logging.getLogger("librdkafka")
@@ -170,13 +177,10 @@ class Cluster:
         if not wanted:
             return {}
         level = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
-        futures = self.admin.list_offsets(wanted, isolation_level=level, request_timeout=REQUEST_SECONDS)
-        try:
-            return {Partition(each.topic, each.partition): it.result().offset for each, it in futures.items()}
-        except KafkaException as exception:
-            # This client would go on asking the partition's old leader, under its old epoch.
-            del self.admin
-            raise fault(exception.args[0]) from None
+        found = self.ask(
+            lambda admin: admin.list_offsets(wanted, isolation_level=level, request_timeout=REQUEST_SECONDS)
+        )
+        return {Partition(each.topic, each.partition): it.offset for each, it in found.items()}
 
     def topic_id(self, topic: str) -> str:
         """Unlike its name, this differs once a topic has been deleted and made again."""
@@ -187,9 +191,24 @@ class Cluster:
 
     def members(self, group: str) -> int:
         name = self.name(group)
-        futures = self.admin.describe_consumer_groups([name], request_timeout=REQUEST_SECONDS)
-        with kafka_faults():
-            return len(futures[name].result().members)
+        found = self.ask(
+            lambda admin: admin.describe_consumer_groups([name], request_timeout=REQUEST_SECONDS)
+        )
+        return len(found[name].members)
+
+    def ask(self, question: Callable[[AdminClient], Mapping[Any, Future[Any]]]) -> dict[Any, Any]:
+        """For what only a partition's leader or a group's coordinator knows."""
+        for _ in range(2):
+            admin = self.admin
+            try:
+                return {subject: answer.result() for subject, answer in question(admin).items()}
+            except KafkaException as exception:
+                error = exception.args[0]
+            # This client would go on asking the old one.
+            vars(self).pop("admin", None)
+            if error.code() not in _MOVED:
+                break
+        raise fault(error)
 
     def _config(self, defaults: dict[str, Any], required: dict[str, Any]) -> dict[str, Any]:
         return {

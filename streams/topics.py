@@ -105,9 +105,10 @@ def check_layout(cluster: Cluster, layout: dict[str, int]) -> None:
 def committed_offsets(cluster: Cluster, group: str) -> dict[Partition, int]:
     """Partitions with no committed offset are left out."""
     request = [ConsumerGroupTopicPartitions(cluster.name(group))]
-    (future,) = cluster.admin.list_consumer_group_offsets(request, request_timeout=REQUEST_SECONDS).values()
-    with kafka_faults():
-        found = future.result().topic_partitions
+    answers = cluster.ask(
+        lambda admin: admin.list_consumer_group_offsets(request, request_timeout=REQUEST_SECONDS)
+    )
+    found = answers[cluster.name(group)].topic_partitions
     return {Partition(each.topic, each.partition): each.offset for each in found if each.offset >= 0}
 
 
