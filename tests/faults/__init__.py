@@ -1,0 +1,1 @@
+"""The fault suite: a deployment on real parts, under load, broken on a seeded schedule. See docs/proof.md."""

@@ -1,0 +1,21 @@
+"""The short run of the fault suite. `tests/prove.py` is the long one, with every kind of fault."""
+
+from faults.kinds import KINDS
+from faults.trial import Trial, draw_kinds
+
+# The slow ones first, so that the others fall within them.
+SHORT = ["kill_leader", "restart_database", "system_down", "cut_kafka_commit", "delete_local_state"]
+SHORT += ["kill_worker", "cut_database_commit", "system_hangs", "kill_worker", "cut_kafka_commit"]
+
+
+def test_nothing_is_lost_repeated_or_wrongly_accepted(tmp_path):
+    summary = Trial(tmp_path, 1, SHORT, records=2000, effects_share=0.1).run()
+    assert summary.problems == []
+    assert summary.faults.total() == len(SHORT)
+    assert summary.orders > 100
+    assert summary.audit["keys_asked"] > summary.orders
+
+
+def test_the_long_run_has_each_kind_by_its_weight():
+    kinds = draw_kinds(500, seed=1)
+    assert {name: kinds.count(name) for name in KINDS} == {name: kind.weight for name, kind in KINDS.items()}
