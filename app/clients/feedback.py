@@ -17,6 +17,7 @@ _NOT_THE_MODELS_FAULT = {
     "release_not_accepted",
     "rule_error",
     "source_forbidden",
+    "tenant_not_allowed",
     "unknown_contract",
     "unknown_state",
     "wrong_media_type",

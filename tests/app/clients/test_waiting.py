@@ -50,6 +50,7 @@ def test_feedback_is_short_and_holds_reasons_as_data():
         finished("rejected_evidence", "no_evidence", deadline=(datetime.now(UTC) - timedelta(1)).isoformat()),
         finished("rejected_evidence", "source_forbidden"),
         finished("rejected_structure", "bad_envelope"),
+        finished("rejected_structure", "tenant_not_allowed"),
         finished("rejected_policy", "not_permitted"),
         finished("abstained", "claim_absent"),
         finished("indeterminate_effect", "no_answer"),
