@@ -27,10 +27,11 @@ _PERSIAN = _format(",٬،", ".٫")
 
 _MAX_CHARACTERS = 40
 _UNSEEN = re.compile("[\u061c\u200b\u200e\u200f\u202a-\u202e\u2060\u2066-\u2069\ufeff]")
-_LOOK_ALIKES = re.compile("[\u00ad\u2007\u2009\u202f‐‑‒–−﹣－，．％（）]|[^\\D0-9]")
+_LOOK_ALIKES = re.compile("[\u00ad\u2004-\u200a\u202f\u205f‐‑‒–−﹣－，．％（）‘′´＇]|[^\\D0-9]")
 _PLAIN = {
     **dict.fromkeys("\u00ad‐‑‒–−﹣－", "-"),
-    **dict.fromkeys("\u2007\u2009\u202f", "\u00a0"),
+    **dict.fromkeys("\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f", "\u00a0"),
+    **dict.fromkeys("‘′´＇", "'"),
     **dict(zip("，．％（）", ",.%()", strict=True)),
 }
 
@@ -70,7 +71,7 @@ def amounts_in(text: str, terms: AmountTerms) -> set[int]:
 def _runs(spaces_group: bool) -> re.Pattern[str]:
     """Digits with all that joins them, so that no part of a number, date or time is seen alone."""
     space = "[ \u00a0]" if spaces_group else "\u00a0"
-    return re.compile(rf"(?:[1-9]\d{{0,2}}(?:{space}\d{{3}}(?!\d))+|\d+)(?:[-.,:/'’٫٬،]\d+)*")
+    return re.compile(rf"(?:[1-9]\d{{0,2}}(?:{space}\d{{3}}(?!\d))+|\d+)(?:[-.,:/'’`·‚⁄٫٬،]\d+)*")
 
 
 def _units(run: str, formats: Collection[re.Pattern[str]], scale: int) -> int | None:

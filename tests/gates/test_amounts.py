@@ -146,3 +146,8 @@ def test_the_text_beside_an_amount_is_matched_as_words(tmp_path):
 def test_a_mistake_in_an_amount_stops_the_load(tmp_path, value, terms, complaint):
     with pytest.raises(SetupError, match=complaint):
         with_amount(tmp_path, value, **terms)
+
+
+@pytest.mark.parametrize("mark", "\u2005\u2006\u2008\u200a\u205f‘′´＇`·‚⁄")
+def test_a_typesetters_separator_does_not_cut_a_number_in_two(mark):
+    assert amounts_in(f"1{mark}250,00", CENTS) <= {125000}
