@@ -145,7 +145,7 @@ def _schema_complaint(error: jsonschema_rs.ValidationError) -> str:
 
 
 def _causes(error: jsonschema_rs.ValidationError) -> Iterator[jsonschema_rs.ValidationError]:
-    """Where only one branch of a union has the value's type, its complaints say more than the union's."""
+    """Where only one branch of a union has the value's type and tag, its complaints say more."""
     kinds = jsonschema_rs.ValidationErrorKind
     if isinstance(error.kind, kinds.AnyOf | kinds.OneOfNotValid):
         fitting = [
@@ -155,10 +155,20 @@ def _causes(error: jsonschema_rs.ValidationError) -> Iterator[jsonschema_rs.Vali
                 each.kind.name == "type" and each.instance_path == error.instance_path for each in branch
             )
         ]
+        if len(fitting) > 1:
+            fitting = [branch for branch in fitting if not any(_is_of_tag(each, error) for each in branch)]
         if len(fitting) == 1:
             yield from (cause for each in fitting[0] for cause in _causes(each))
             return
     yield error
+
+
+def _is_of_tag(error: jsonschema_rs.ValidationError, union: jsonschema_rs.ValidationError) -> bool:
+    """A tag is a field with one possible value."""
+    kinds, kind = jsonschema_rs.ValidationErrorKind, error.kind
+    is_lone = isinstance(kind, kinds.Enum) and isinstance(kind.options, list) and len(kind.options) == 1
+    is_field = len(error.instance_path) == len(union.instance_path) + 1
+    return is_field and (is_lone or isinstance(kind, kinds.Constant))
 
 
 def _reason(error: jsonschema_rs.ValidationError) -> Reason:
