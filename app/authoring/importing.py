@@ -3,39 +3,46 @@
 import copy
 import importlib
 import sys
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from types import ModuleType
 
 from pydantic import PydanticUserError, TypeAdapter
 
 from fivegate.authoring.folders import read_valid_schema
+from fivegate.authoring.python_types import FaithfulSchema, python_checks
 from fivegate.gates.validator import STANDARD_FORMATS, Validator
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.json_schema import SchemaReader, types_of
 from fivegate.schemas.mistakes import Place, suggestion
-from fivegate.schemas.shape import ANYTHING, EACH, Shape
+from fivegate.schemas.shape import ANYTHING, EACH, FieldPath, Shape
 from fivegate.schemas.values import Json
 
 _IN_PLACE = ("allOf", "anyOf", "oneOf", "$ref", "then", "else", "dependentSchemas")
 _CLAIM_FIELDS = {"status", "value", "evidence_refs"}
 
 
-def import_schema(source: str) -> Json:
-    """`source` is a schema's file, `models.py:Invoice` or `shop.models:Invoice`."""
+def import_schema(source: str) -> tuple[Json, list[str]]:
+    """The schema, and where a model has checks that the schema lacks.
+
+    `source` is a schema's file, `models.py:Invoice` or `shop.models:Invoice`.
+    """
     module, _, name = source.rpartition(":")
     if not module or Path(source).is_file():
         if source.endswith(".py"):
             raise SetupError(f"name the model too, as in {source}:Invoice")
-        return read_valid_schema(Path(source))
+        return read_valid_schema(Path(source)), []
     found = vars(_imported(module))
     if name not in found:
         classes = [key for key, value in found.items() if hasattr(value, "model_json_schema")]
         raise SetupError(f"{module} has no '{name}'{suggestion(name, set(classes) - {'BaseModel'})}")
     try:
-        schema = TypeAdapter(found[name]).json_schema()
+        model = TypeAdapter(found[name])
+        schema = model.json_schema(schema_generator=FaithfulSchema)
     except PydanticUserError as error:
         raise SetupError(f"{source} has no JSON Schema: {error.message.splitlines()[0]}") from None
     Validator(schema)
-    return schema
+    return schema, list(dict.fromkeys(python_checks(model.core_schema)))
 
 
 def _imported(module: str) -> object:
@@ -49,9 +56,19 @@ def _imported(module: str) -> object:
     # As `python` itself would, so that the model's own imports work.
     sys.path[:0] = [str(folder.resolve()), str(Path.cwd())]
     try:
+        if name in sys.modules and module.endswith(".py") and "." not in name:
+            return _run_apart(Path(module))
         return importlib.import_module(name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise SetupError(f"{module} does not import: {type(error).__name__}: {error}") from None
+
+
+def _run_apart(file: Path) -> ModuleType:
+    """For a file such as `types.py`, whose name another module has taken."""
+    module = sys.modules[f"_model_{file.stem}"] = ModuleType(f"_model_{file.stem}")
+    module.__file__ = str(file)
+    SourceFileLoader(module.__name__, str(file)).exec_module(module)
+    return module
 
 
 def closed(schema: Json) -> tuple[Json, list[Place]]:
@@ -111,3 +128,29 @@ def claims_in(shape: Shape, path: str = "", within: tuple[Shape, ...] = (ANYTHIN
     children = {f"{path}.{name}".lstrip("."): child for name, child in shape.fields.items()}
     children |= {path + EACH: shape.items} if shape.items else {}
     return [claim for name, child in children.items() for claim in claims_in(child, name, (*within, shape))]
+
+
+def may_be_missing(reader: SchemaReader, nodes: list[Json], path: FieldPath) -> bool:
+    """Whether the schema lets a claim, or an object around it, be left out or null."""
+    parts = [part for node in nodes for part in reader.parts(node)]
+    if EACH not in path and any("null" in types_of(part) for part in parts):
+        return True
+    if not path:
+        return False
+    if path[0] == EACH:
+        return may_be_missing(reader, [part.get("items") for part in parts], path[1:])
+    # A list that is not there has no items, and so lacks no claim.
+    if EACH not in path and not all(_requires(reader, node, path[0]) for node in nodes if node):
+        return True
+    return may_be_missing(reader, [part.get("properties", {}).get(path[0]) for part in parts], path[1:])
+
+
+def _requires(reader: SchemaReader, node: Json, name: str, within: tuple[int, ...] = ()) -> bool:
+    if not isinstance(node, dict) or id(node) in within:
+        return False
+    within = (*within, id(node))
+    both = [*node.get("allOf", ()), *([reader.resolve(node["$ref"])] if "$ref" in node else [])]
+    unions = [[each] for each in both] + [node[keyword] for keyword in ("anyOf", "oneOf") if keyword in node]
+    return name in node.get("required", ()) or any(
+        all(_requires(reader, branch, name, within) for branch in union) for union in unions
+    )

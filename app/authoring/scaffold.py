@@ -9,7 +9,7 @@ import yaml
 
 from fivegate.authoring.cases import CASES_FILE
 from fivegate.authoring.endpoints import Endpoints
-from fivegate.authoring.importing import claims_in, closed, loose_places
+from fivegate.authoring.importing import claims_in, closed, loose_places, may_be_missing
 from fivegate.authoring.sample import SOURCE_ID, sample
 from fivegate.gates.catalog import Contract
 from fivegate.gates.validator import Validator
@@ -20,6 +20,7 @@ from fivegate.schemas.json_schema import SchemaReader, field_name
 from fivegate.schemas.lint import LintTerms
 from fivegate.schemas.policy import ALLOW_EVERYONE, PolicyTerms
 from fivegate.schemas.settings import Settings
+from fivegate.schemas.shape import parse_path
 from fivegate.schemas.values import Json, JsonObject, pointer
 
 EDITOR_FOLDER = ".schemas"
@@ -69,7 +70,10 @@ def draft_contract(id: str, version: str, owner: str, given: Json) -> Draft:
         structure["intended"] = ["#" + pointer(place) for place in loose]
     terms: JsonObject = {"id": id, "version": version, "owner": owner, "structure": structure}
     if claims := claims_in(reader.shape()):
-        terms["claims"] = {claim: {} for claim in claims}
+        terms["claims"] = {
+            claim: {"optional": True} if may_be_missing(reader, [schema], parse_path(claim)) else {}
+            for claim in claims
+        }
     terms["policy"] = ALLOW_EVERYONE
     # Nothing is written that would not load.
     Contract(terms | {"structure": structure | {"schema": schema}}, {})

@@ -35,7 +35,8 @@ def new(
     root = project_root(context, project)
     id, _, version = name.partition("@")
     version = version or "1.0.0"
-    draft = scaffold.draft_contract(id, version, owner, import_schema(source))
+    schema, in_python = import_schema(source)
+    draft = scaffold.draft_contract(id, version, owner, schema)
     scaffold.write_files(root, draft.files)
     scaffold.write_files(root, scaffold.editor_files(), replace=True)
 
@@ -47,6 +48,9 @@ def new(
     if draft.left_open:
         places = ", ".join(draft.left_open)
         show_line(("Not fully checked: ", "yellow"), f"{places}. See structure.intended in contract.yaml.")
+    if in_python:
+        places = ", ".join(in_python)
+        show_line(("Checked only by your model: ", "yellow"), f"{places}. Write those checks as rules.")
     if draft.misfits:
         places = ", ".join(draft.misfits)
         show_line(("Edit the first case: ", "yellow"), f"its made-up output does not fit at {places}.")

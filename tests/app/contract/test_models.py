@@ -1,0 +1,122 @@
+"""A contract that starts from a Pydantic model takes nothing that the model refuses, or says so."""
+
+import json
+import sys
+
+import pytest
+
+from fivegate import Project
+
+from support.projects import judge
+
+HEAD = """
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Annotated, Literal
+from pydantic import *
+class Claim(BaseModel):
+    status: Literal["supported", "absent"]
+    value: str | None
+    evidence_refs: list[str]
+class Card(BaseModel):
+    kind: Literal["card"]
+    digits: int
+class Bank(BaseModel):
+    kind: Literal["bank"]
+    iban: str
+class Holder(BaseModel):
+    name: Claim
+"""
+
+
+@pytest.fixture
+def start(fivegate, tmp_path):
+    def run(body):
+        (tmp_path / "models.py").write_text(f"{HEAD}class Ticket(BaseModel):\n    {body}")
+        ran = fivegate("contract new ticket --from models.py:Ticket")
+        assert ran.code == 0, ran.err
+        return ran.out
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("field", "good", "bad"),
+    [
+        ("Decimal", [12.5, -3], ["abc", "12.50"]),
+        ("Decimal | None = Field(gt=0, le=500)", [None, 0.01, 500], ["-5", "9999", 0, 500.01]),
+        (
+            "Decimal = Field(max_digits=6, decimal_places=2)",
+            [cents / 100 for cents in range(-999_999, 1_000_000, 7919)],
+            [1.234, 10_000, -10_000],
+        ),
+        ("Decimal = Field(max_digits=3, decimal_places=1, ge=0, le=1000)", [0, 99.9], [-1, 100]),
+        ("Decimal = Field(multiple_of=Decimal('0.25'), decimal_places=1)", [0.5], [0.25, 0.1]),
+        ("HttpUrl", ["https://example.com/a"], ["javascript:alert(1)", "file:///notes", "httpx://a"]),
+    ],
+)
+def test_a_types_limits_hold_at_the_gate(start, tmp_path, field, good, bad):
+    assert "only by your model" not in start(f"a: {field}")
+    project = Project.load(tmp_path)
+    assert [each for each in good + bad if judge(project, {"a": each}).outcome == "accepted"] == good
+    for each in good:
+        sys.modules["models"].Ticket.model_validate_json(json.dumps({"a": each}))
+
+
+@pytest.mark.parametrize(
+    ("body", "place"),
+    [
+        ("a: PastDate", "Ticket.a"),
+        ("a: list[NaiveDatetime]", "Ticket.a"),
+        ("type: date | None = Field(gt=date(2020, 1, 1))", "Ticket.type"),
+        ("a: Annotated[int, AfterValidator(lambda a: a)]", "Ticket.a"),
+        ("a: Annotated[Card, AfterValidator(lambda a: a)]", "Ticket.a"),
+        ("a: int\n    @model_validator(mode='after')\n    def check(self): return self", "Ticket"),
+    ],
+)
+def test_names_the_checks_that_the_schema_lacks(start, body, place):
+    assert f"Checked only by your model: {place}. " in start(body)
+
+
+@pytest.mark.parametrize(
+    ("field", "payload", "outcome"),
+    [
+        ("Claim | None = None", {}, "accepted"),
+        ("Claim | None", {"a": None}, "accepted"),
+        ("Holder | None", {"a": None}, "accepted"),
+        ("Holder | Card", {"a": {"kind": "card", "digits": 1}}, "accepted"),
+        ("list[Claim | None]", {"a": [None]}, "accepted"),
+        ("Claim", {"a": {"status": "absent", "value": None, "evidence_refs": []}}, "abstained"),
+        (
+            "list[Holder] | None = None",
+            {"a": [{"name": {"status": "absent", "value": None, "evidence_refs": []}}]},
+            "abstained",
+        ),
+    ],
+)
+def test_a_claim_is_optional_where_the_model_can_do_without_it(
+    start, fivegate, tmp_path, field, payload, outcome
+):
+    start(f"a: {field}")
+    assert judge(Project.load(tmp_path), payload).outcome == outcome
+    assert fivegate("contract test").code == 0
+
+
+@pytest.mark.parametrize(
+    "union", ["Card | Bank | None", "Annotated[Card | Bank, Field(discriminator='kind')]"]
+)
+def test_a_fault_in_a_tagged_union_names_its_field(start, tmp_path, union):
+    start(f"a: {union}")
+    outcome = judge(Project.load(tmp_path), {"a": {"kind": "bank", "iban": 5}})
+    assert [reason.path for reason in outcome.reasons] == ["/a/iban"]
+
+
+def test_a_file_may_have_the_name_of_another_module(fivegate, tmp_path):
+    (tmp_path / "types.py").write_text(HEAD)
+    assert fivegate("contract new ticket --from types.py:Holder").code == 0
+
+
+def test_a_file_that_exits_is_no_success(fivegate, tmp_path):
+    (tmp_path / "models.py").write_text("raise SystemExit(0)")
+    code, _, err = fivegate("contract new ticket --from models.py:Ticket")
+    assert (code, "does not import" in err) == (2, True)
