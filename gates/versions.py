@@ -1,5 +1,6 @@
 """Converts an accepted payload between a contract's versions, by the adapters that they declare."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -15,6 +16,8 @@ from fivegate.schemas.json_schema import SchemaReader
 from fivegate.schemas.mistakes import Mistake, at
 from fivegate.schemas.shape import ANYTHING, Shape
 from fivegate.schemas.values import Json
+
+_MOVE = re.compile(r"\s*payload((?:\.\w+)+)\s*")
 
 
 class Unconvertible(FivegateError):
@@ -35,7 +38,11 @@ class Adapter:
         """The result fits the target's schema."""
         try:
             shape, fields, validator = self._compiled
-            made = canonical(fields.build({"payload": shape.typed(payload)})) if self._conversion.set else {}
+            variables = {"payload": shape.typed(payload)}
+            made: dict[str, Json] = {}
+            for name, source in self._conversion.set.items():
+                if not _moves_nothing(source, payload):
+                    made |= canonical(fields[name].build(variables))
         except Mistake as mistake:
             raise Unconvertible(f"the adapter {self.name} does not load: {mistake}") from None
         except Unbuildable as error:
@@ -50,7 +57,7 @@ class Adapter:
         return payload
 
     @cached_property
-    def _compiled(self) -> tuple[Shape, Command, Validator]:
+    def _compiled(self) -> tuple[Shape, dict[str, Command], Validator]:
         shape = SchemaReader(self.source.structure.json_schema).shape()
         return shape, _compile(self._conversion, shape), Validator(self.target.structure.json_schema)
 
@@ -105,9 +112,23 @@ def check_adapters(terms: ContractTerms, shape: Shape) -> None:
                         _compile(conversion, source)
 
 
-def _compile(conversion: Conversion, source: Shape) -> Command:
+def _compile(conversion: Conversion, source: Shape) -> dict[str, Command]:
     with at("drop"):
         for name in conversion.drop:
             source.child(name, of="the payload")
     with at("set"):
-        return Command(conversion.set, Scope({"payload": source}), called="the field")
+        scope = Scope({"payload": source})
+        return {
+            name: Command({name: text}, scope, called="the field") for name, text in conversion.set.items()
+        }
+
+
+def _moves_nothing(expression: str, payload: Json) -> bool:
+    """CEL has no value for "absent", so an optional field could not otherwise be renamed."""
+    if not (move := _MOVE.fullmatch(expression)):
+        return False
+    for name in move[1].split(".")[1:]:
+        if not isinstance(payload, dict) or name not in payload:
+            return True
+        payload = payload[name]
+    return False

@@ -52,6 +52,8 @@ class Backtest:
         self._sides, self._settings = (_Side(current), _Side(candidate)), settings
         # "judged", and "others" for the records of contracts that the candidate leaves alone.
         self.counts: Counter[str] = Counter()
+        # The contracts that the judged records name.
+        self.named: set[str | None] = set()
 
     def differences(self, history: Iterable[Recorded], fetch: Fetch) -> Iterator[Difference]:
         rows: dict[RowKey, Json] = {}
@@ -70,6 +72,8 @@ class Backtest:
                 asked.clear()
             before, after = (self._judge(side, recorded, fetch_once) for side in self._sides)
             self.counts["judged" if before else "others"] += 1
+            if before:
+                self.named.add(before.contract)
             if before and after and _essence(before) != _essence(after):
                 yield Difference(before, after)
 

@@ -95,6 +95,11 @@ def backtest(
         raise SetupError(
             f"the candidate applies to none of the {counted(trial.counts.total(), 'record')} found"
         )
+    if file and contract and not policy and not groups and trial.named == {contract.terms.name}:
+        raise SetupError(
+            f"every record names {contract.terms.name}, so it was compared with itself; "
+            "put the change in a new version, and keep the old one as it was"
+        )
     if not as_json:
         _show(groups, trial.counts)
     raise typer.Exit(1 if groups else 0)

@@ -62,8 +62,10 @@ def test_a_backtest_shows_what_a_contract_would_change_at_each_records_own_time(
         "source_stale"
         in fivegate(f"contract backtest ticket --file old.jsonl --json --at {NOW.isoformat()}").out
     )
-    assert fivegate("contract backtest ticket@1.0.0 --file old.jsonl").code == 0
+    assert "compared with itself" in fivegate("contract backtest ticket@1.0.0 --file old.jsonl").err
     assert sorted(tmp_path.rglob("*")) == before
+    write_project(tmp_path, schema, version="1.2.0", claims={"title": {"max_age": "1h"}})
+    assert fivegate("contract backtest ticket --file old.jsonl").code == 0
 
 
 def test_a_backtest_of_a_policy(fivegate, tmp_path):
@@ -102,6 +104,17 @@ def test_adapters_are_tried_on_the_cases(fivegate, tmp_path, adapter, failure):
     assert re.search(failure or r"ok +adapters +2 of 2", out)
     (tmp_path / "contracts/ticket/1.0.0/cases.jsonl").unlink()
     assert "no accepted case to try" in fivegate("contract test ticket").out
+
+
+@pytest.mark.parametrize(("required", "failure"), [([], None), (["name"], "does not fit the schema")])
+def test_an_adapter_renames_a_field_that_may_be_absent(fivegate, tmp_path, required, failure):
+    write_project(tmp_path, closed(title=STRING, note=STRING), files=case_file("1.0.0", {"note": "a"}))
+    schema, cases = (
+        closed(name=STRING, note=STRING) | {"required": required},
+        case_file("2.0.0", {"name": "b"}),
+    )
+    write_project(tmp_path, schema, version="2.0.0", adapters={"1.0.0": RENAME | BACK}, files=cases)
+    assert re.search(failure or r"ok +adapters +2 of 2", fivegate("contract test ticket").out)
 
 
 def test_adapters_chain_by_the_shortest_way(tmp_path):
