@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from fivegate.gates.catalog import Contract
+from fivegate.gates.validator import Validator
 from fivegate.schemas.json_schema import SchemaReader
 from fivegate.schemas.keywords import allowed_kinds, kind_of
 from fivegate.schemas.mistakes import Place
@@ -53,6 +54,7 @@ class Deriver:
             yield from self._misshapen(place, value)
         yield from self._unsupported()
         yield from self._unmatched()
+        yield from self._thinned()
         yield from self._relisted()
         yield from self._astray()
         yield from self._injected()
@@ -160,6 +162,19 @@ class Deriver:
                     name = f"{name} at {pointer(place)}"
                     reasons = ("value_not_in_source", "quote_not_found")
                     yield self._case("amounts", name, self._text, *reasons, sources=sources)
+
+    def _thinned(self) -> Iterator[Hostile]:
+        """A rule that forgets that a field is optional would reject every record without it."""
+        validator = Validator(self._contract.terms.structure.json_schema)
+        for place, value in self._values:
+            for key in value if isinstance(value, dict) else ():
+                less = {name: each for name, each in value.items() if name != key}
+                for name, changed in (("left out", less), ("null", value | {key: None})):
+                    payload = _replaced(self._payload, place, changed)
+                    if changed != value and not validator.violations(payload):
+                        submission = self._envelope | {"output": json.dumps(payload)}
+                        name = f"{name} at {pointer((*place, key))}"
+                        yield Hostile("optional fields", name, submission, (), payload)
 
     def _relisted(self) -> Iterator[Hostile]:
         for terms in self._contract.terms.each.values():

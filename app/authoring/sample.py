@@ -9,6 +9,7 @@ from fivegate.schemas.values import Json, JsonObject
 SOURCE_ID = "note"
 
 _MAX_DEPTH = 8
+_MAX_FULL_DEPTH = 5
 _FORMATS = {
     "date": "2026-01-31",
     "date-time": "2026-01-31T09:00:00Z",
@@ -23,7 +24,8 @@ _FORMATS = {
 }
 
 
-def sample(reader: SchemaReader, node: Json, within: tuple[int, ...] = ()) -> Json:
+def sample(reader: SchemaReader, node: Json, full: bool, within: tuple[int, ...] = ()) -> Json:
+    """With `full`, optional fields are filled too, as far as they do not recur."""
     said = _merged(reader, node, set())
     if listed := said.get("examples") or said.get("enum") or ([said["const"]] if "const" in said else None):
         return "supported" if "supported" in listed else next(iter(listed))
@@ -34,14 +36,19 @@ def sample(reader: SchemaReader, node: Json, within: tuple[int, ...] = ()) -> Js
     match kinds[0] if kinds else "null":
         case "object":
             fields = said.get("properties", {})
-            value = {name: sample(reader, fields.get(name), within) for name in said.get("required", ())}
+            value = {
+                name: sample(reader, fields.get(name), full, within) for name in said.get("required", ())
+            }
+            for name in fields if full and len(within) < _MAX_FULL_DEPTH else ():
+                if name not in value and (more := sample(reader, fields[name], full, within)) is not None:
+                    value[name] = more
             if "evidence_refs" in value:
                 value |= {"status": "supported", "evidence_refs": [SOURCE_ID]}
-                value |= {"value": sample(reader, fields.get("value"), within)}
+                value |= {"value": sample(reader, fields.get("value"), full, within)}
             return value
         case "array":
-            leading = [sample(reader, item, within) for item in said.get("prefixItems", ())]
-            item = sample(reader, said.get("items"), within)
+            leading = [sample(reader, item, full, within) for item in said.get("prefixItems", ())]
+            item = sample(reader, said.get("items"), full, within)
             return leading or ([] if item is None else [item] * min(int(said.get("minItems") or 1), 100))
         case "string":
             text = "example".ljust(min(int(said.get("minLength", 0)), 1000), "x")[: said.get("maxLength")]

@@ -78,7 +78,10 @@ def draft_contract(id: str, version: str, owner: str, given: Json) -> Draft:
     # Nothing is written that would not load.
     Contract(terms | {"structure": structure | {"schema": schema}}, {})
 
-    payload = sample(reader, schema)
+    # Hostile cases reach only the fields that the first case has.
+    validator = Validator(schema)
+    samples = [sample(reader, schema, full) for full in (True, False)]
+    payload = min(samples, key=lambda each: len(validator.violations(each)))
     submission: JsonObject = {"tenant": "north", "actor": "agent-1", "intent": "example-1"}
     submission["output"] = payload if isinstance(payload, dict) else json.dumps(payload)
     if claims:
@@ -93,7 +96,7 @@ def draft_contract(id: str, version: str, owner: str, given: Json) -> Draft:
         },
         [field_name(place) for place in closings],
         [field_name(place) for place in loose],
-        [reason.path or "/" for reason in Validator(schema).violations(payload)],
+        [reason.path or "/" for reason in validator.violations(payload)],
     )
 
 

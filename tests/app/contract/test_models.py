@@ -120,3 +120,9 @@ def test_a_file_that_exits_is_no_success(fivegate, tmp_path):
     (tmp_path / "models.py").write_text("raise SystemExit(0)")
     code, _, err = fivegate("contract new ticket --from models.py:Ticket")
     assert (code, "does not import" in err) == (2, True)
+
+
+def test_hostile_cases_reach_optional_fields(start, fivegate):
+    start("a: int\n    due: datetime | None = None\n    more: list['Ticket'] = []")
+    ran = fivegate("contract test")
+    assert (ran.code, "zones" in ran.out) == (0, True)

@@ -14,6 +14,7 @@ CASES = "contracts/ticket/1.0.0/cases.jsonl"
 KINDS = {
     "own cases", "cut-off", "refusals", "duplicate keys", "depth", "size", "bad Unicode",
     "unknown keys", "wrong types", "precision", "zones", "evidence", "injection", "adapters",
+    "optional fields",
 }  # fmt: skip
 
 
@@ -50,6 +51,22 @@ def test_derives_every_kind_and_notices_a_gate_that_fails(fivegate, tmp_path, mo
         "precision",
         "evidence",
     }
+
+
+@pytest.mark.parametrize(
+    ("rule", "failures"),
+    [
+        ("size(value.note) < 99", ["left out at /note", "null at /note"]),
+        ("!has(value.note) || size(value.note) < 99", ["null at /note"]),
+        ("!has(value.note) || value.note == null || size(value.note) < 99", []),
+    ],
+)
+def test_finds_a_rule_that_forgets_that_a_field_is_optional(fivegate, tmp_path, rule, failures):
+    schema, cases = closed(note={"type": ["string", "null"]}), {CASES: case(output={"note": "a"})}
+    write_project(tmp_path, schema, rules={"short": {"require": rule}}, files=cases)
+    fivegate("contract test --junit out.xml")
+    failed = ElementTree.parse(tmp_path / "out.xml").findall(".//testcase[failure]")
+    assert [each.get("name") for each in failed] == failures
 
 
 def test_finds_a_time_that_may_lose_its_zone(fivegate, tmp_path):
