@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from fivegate.schemas.values import JsonObject, Model
 
@@ -38,7 +38,14 @@ OneOrMore = Annotated[
 ]
 
 
+def _unless_of_objects(schema: JsonObject) -> None:
+    """For editors: a table of objects has its key and columns filled in."""
+    schema["if"], schema["else"] = {"required": ["objects"]}, {"required": schema.pop("required")}
+
+
 class TableSettings(Model):
+    model_config = ConfigDict(json_schema_extra=_unless_of_objects)
+
     csv: str | None = None
     query: str | None = None
     objects: bool = False
