@@ -1,0 +1,3 @@
+# A bare response has no sources for a claim to cite.
+ignore:
+  unclaimed: [command]
