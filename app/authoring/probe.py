@@ -1,6 +1,7 @@
 """Sends a compiled schema and sample prompts to an endpoint, and judges what comes back."""
 
 import os
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -23,6 +24,7 @@ PROMPTS_FILE = "prompts.jsonl"
 
 # A provider may take three minutes to turn a new schema into a grammar.
 _TIMEOUT = httpx.Timeout(200, connect=10)
+_SET = re.compile(r"\[(?:!.|(.))[^\]]*\]")
 _NOBODY = {"tenant": "probe", "actor": "probe", "intent": "probe"}
 
 
@@ -87,7 +89,8 @@ class Probe:
             "media_type": None,
         }
         now = case.time(self._terms) if case else self._terms.effective_at or datetime.now(UTC)
-        outcome = self._project.check((case.submission if case else _NOBODY) | answer, now=now)
+        envelope = case.submission if case else _NOBODY | {"release": _some_release(self._terms)}
+        outcome = self._project.check(envelope | answer, now=now)
         score.answered += 1
         score.well_formed += outcome.gate != "structure"
         if case:
@@ -95,6 +98,11 @@ class Probe:
             score.accepted += outcome.outcome == "accepted"
         if case or outcome.gate == "structure":
             score.reasons.update({reason.code for reason in outcome.reasons})
+
+
+def _some_release(terms: ContractTerms) -> str | None:
+    """A pattern matches itself, once each of its sets is down to one character."""
+    return _SET.sub(lambda set: set[1] or "~", terms.releases[0]) if terms.releases else None
 
 
 def _key(endpoint: Endpoint) -> str | None:

@@ -90,6 +90,13 @@ def test_sends_each_provider_its_own_schema_and_counts_what_passes(fivegate, ser
     assert "6 of 8 (75%)  2 of 6 (33%)" in fivegate("contract probe ticket --endpoint gemini --repeat 2").out
 
 
+@pytest.mark.parametrize("release", ["triage-8", "triage-[7-9].*", "triage-[!7]"])
+def test_a_prompt_with_no_case_is_not_stopped_for_its_release(fivegate, server, tmp_path, release):
+    prompts = {"contracts/ticket/1.0.0/prompts.jsonl": json.dumps({"prompt": "<fine>"})}
+    write_project(tmp_path, SCHEMA, releases=[release], files=prompts)
+    assert json.loads(fivegate("contract probe ticket --endpoint openai --json").out)["well_formed"] == 1
+
+
 def test_a_refused_request_ends_that_endpoint_and_never_shows_the_key(fivegate, server, monkeypatch):
     monkeypatch.setenv("PROBE_KEY", "another-key")
     ran = fivegate("contract probe ticket")
