@@ -20,6 +20,9 @@ from fivegate.schemas.diff.change import (
     same,
 )
 from fivegate.schemas.diff.schema import diff_schemas
+from fivegate.schemas.json_schema import SchemaReader
+from fivegate.schemas.mistakes import Mistake
+from fivegate.schemas.shape import EACH, FieldPath, parse_path
 from fivegate.schemas.values import Json, JsonObject, parse_duration
 
 _Path: TypeAlias = tuple[str, ...]
@@ -56,7 +59,35 @@ _DEFAULTS: dict[_Path, Json] = {
 
 def diff_contracts(old: JsonObject, new: JsonObject) -> list[Change]:
     """Each is a contract that loads, as JSON, with its schema in place."""
-    return list(_changes(old, new, ()))
+    # A producer of the old version never writes a new field, so terms for that field cannot break it.
+    spared = {
+        f"{section}.{field}"
+        for section in ("claims", "urls", "paths")
+        for field, terms in (new.get(section) or {}).items()
+        if _has(new, parse_path(field)) and not _has(old, _asked_of(section, field, terms))
+    }
+    return [
+        replace(change, producers="unknown", consumers="unknown") if change.path in spared else change
+        for change in _changes(old, new, ())
+    ]
+
+
+def _asked_of(section: str, field: str, terms: Json) -> FieldPath:
+    """A claim that is not optional is asked of the whole payload, or of each item of its list."""
+    path = parse_path(field)
+    while section == "claims" and not (terms or {}).get("optional") and path and path[-1] != EACH:
+        path = path[:-1]
+    return path
+
+
+def _has(contract: JsonObject, field: FieldPath) -> bool:
+    if any(field[: len(claim)] == claim for claim in map(parse_path, contract.get("claims") or ())):
+        return True
+    try:
+        SchemaReader(contract["structure"]["schema"]).shape().at(field)
+    except Mistake:
+        return False
+    return True
 
 
 def _changes(old: Json, new: Json, path: _Path) -> Iterator[Change]:

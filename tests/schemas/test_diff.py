@@ -7,7 +7,7 @@ import pytest
 from fivegate import SetupError
 from fivegate.schemas.diff import diff_contracts, diff_schemas, refuse_breaking, worst
 
-from support.projects import STRING, closed
+from support.projects import STRING, claim_of, closed
 from support.schemas import DRAFT_7, mutated, random_schema, random_value, validator, written_for
 
 SAFE, UNKNOWN, BREAKING = "safe", "unknown", "breaking"
@@ -176,3 +176,22 @@ def test_a_breaking_change_needs_a_major_version():
     refuse_breaking(tighter | {"version": "2.0.0"}, [CONTRACT])
     refuse_breaking(tighter | {"id": "other", "version": "1.1.0"}, [CONTRACT])
     refuse_breaking(edited("structure.schema.properties.note", STRING) | {"version": "1.1.0"}, [CONTRACT])
+
+
+@pytest.mark.parametrize(
+    ("terms", "breaks"),
+    [
+        ({"claims": {"extra": {"optional": True}}}, False),
+        ({"claims": {"rows[*].sku": {}}}, False),
+        ({"urls": {"link": ["https://example.com/"]}, "paths": {"link": ["a/"]}}, False),
+        ({"claims": {"extra": {}}}, True),
+        ({"claims": {"title": {"optional": True}}}, True),
+        ({"urls": {"title": ["https://example.com/"]}}, True),
+    ],
+)
+def test_a_new_optional_field_may_bring_its_own_terms_in_a_minor_version(terms, breaks):
+    rows = {"type": "array", "items": closed(sku=claim_of(STRING))}
+    wider = closed(title=claim_of(STRING), extra=claim_of(STRING), link=STRING, rows=rows)
+    old = {"structure": {"schema": closed(title=claim_of(STRING))}}
+    changes = diff_contracts(old, {"structure": {"schema": wider}} | terms)
+    assert any(change.breaks for change in changes) == breaks
