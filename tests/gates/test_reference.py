@@ -10,7 +10,7 @@ import yaml
 from fivegate.gates.amounts import amounts_in
 from fivegate.gates.cel_functions import EXTENSIONS, FUNCTIONS
 from fivegate.gates.expressions import Scope
-from fivegate.gates.structure import _UNFINISHED
+from fivegate.gates.structure import UNFINISHED
 from fivegate.gates.variables import TRUSTED
 from fivegate.schemas.contract import AmountTerms, ContractTerms, NumberFormat
 from fivegate.schemas.shape import ANYTHING
@@ -34,7 +34,7 @@ COMPUTED = {
     ("gates/lookups.py", "lookup.terms.missing or ''"): [],
     ("gates/policy.py", "code"): [],
     ("gates/structure.py", "flaw.code"): [],
-    ("gates/structure.py", "code"): [code for code, _ in _UNFINISHED.values()],
+    ("gates/structure.py", "code"): [code for code, _ in UNFINISHED.values()],
 }
 
 
