@@ -4,8 +4,9 @@ from faults.kinds import KINDS
 from faults.trial import Trial, draw_kinds
 
 # The slow ones first, so that the others fall within them.
-SHORT = ["kill_leader", "restart_database", "system_down", "cut_kafka_commit", "delete_local_state"]
-SHORT += ["kill_worker", "cut_database_commit", "system_hangs", "kill_worker", "cut_kafka_commit"]
+SHORT = ["restore_after_compaction", "kill_group_coordinator", "restart_database", "system_down"]
+SHORT += ["cut_kafka_commit", "kill_worker", "cut_database_commit", "system_hangs"]
+SHORT += ["kill_worker", "cut_kafka_commit"]
 
 
 def test_nothing_is_lost_repeated_or_wrongly_accepted(tmp_path):
