@@ -1,11 +1,13 @@
 """Whether what a system holds is the command. Fields that the system adds are no difference."""
 
+import json
 from collections.abc import Iterator
 
 from fivegate.schemas.systems import SystemSettings
 from fivegate.schemas.values import Json, parse_time, pointer
 
 _NOTHING = object()
+_MAX_SHOWN = 400
 
 
 def differences(command: Json, held: Json, system: SystemSettings) -> list[str]:
@@ -19,6 +21,17 @@ def differences(command: Json, held: Json, system: SystemSettings) -> list[str]:
         else:
             found += _differ(wanted, _at(held, theirs, system.ignore_case), ours, system.ignore_case)
     return found
+
+
+def held_at(places: list[str], held: Json, system: SystemSettings) -> dict[str, str | None]:
+    """For an operator: the beginning of what the system holds at each of the command's places, as JSON."""
+    shown: dict[str, str | None] = dict.fromkeys(places)
+    for ours, theirs in (system.compare or {"": ""}).items():
+        for place in (place for place in places if f"{place}/".startswith(f"{ours}/")):
+            if (value := _at(held, theirs + place.removeprefix(ours), system.ignore_case)) is not _NOTHING:
+                text = json.dumps(value, ensure_ascii=False, default=str)[:_MAX_SHOWN]
+                shown[place] = text.encode(errors="replace").decode()
+    return shown
 
 
 def _differ(wanted: Json, held: Json, path: str, ignore_case: bool) -> Iterator[str]:

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 from fivegate.reconcile.adapters import Answer, Done, Held, NotSent, Receipt, Refused, Unknown
 from fivegate.reconcile.ledger.book import Book
 from fivegate.reconcile.ledger.closing import confirm, outcome_of, report, void
-from fivegate.reconcile.ledger.comparing import differences
+from fivegate.reconcile.ledger.comparing import differences, held_at
 from fivegate.reconcile.ledger.entries import Effect
 from fivegate.reconcile.ledger.states import IN_FLIGHT, SETTLED, UNCONFIRMED, State
 from fivegate.schemas.outcome import Outcome
@@ -138,7 +138,8 @@ def learn(book: Book, system: System, effect: Effect, held: Sequence[Held] | Unk
     elif places := differences(book.record(effect).command, held[0].fields, system.settings):
         where = ", ".join(place or "/" for place in places[:5])
         message = f"what {system.name} holds differs from the command at {where}"
-        _contradict(book, effect, "held_differently", message, receipts=[held[0].receipt.id])
+        theirs = held_at(places[:20], held[0].fields, system.settings)
+        _contradict(book, effect, "held_differently", message, receipts=[held[0].receipt.id], held=theirs)
     elif _agrees(book, system, effect, held[0].receipt) and effect.state in UNCONFIRMED:
         _keep(effect, held[0].receipt)
         confirm(book, effect, "found", by="lookup")
