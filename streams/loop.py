@@ -8,7 +8,7 @@ Three rules keep it short:
 """
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Protocol
@@ -53,10 +53,15 @@ class Loop:
     stop: Stop
     # For telemetry, where the group is not named after it.
     gate: str | None = None
+    # Further topics for the same group.
+    others: Sequence[str] = ()
+    # For a stage that may miss records: where it starts without offsets. It also skips what has expired.
+    first_offsets: Callable[[Sequence[Partition]], Mapping[Partition, int]] | None = None
 
     def run(self) -> None:
         """Returns on a stop, once the batch in hand is committed. Raises only `SetupError`."""
-        watch = self.cluster.telemetry.watch(Source(self.gate or self.group, self.group, self.topic))
+        source = Source(self.gate or self.group, self.group, self.topic, self.others)
+        watch = self.cluster.telemetry.watch(source)
         patience = Patience(self.stop, watch.pulse)
         with Watchdog(_STUCK_SECONDS) as watchdog:
             patience.retry(lambda: self._run_session(patience, watchdog, watch))
@@ -107,14 +112,16 @@ class _Member:
         self.next_offsets: dict[Partition, int] = {}
         self._consumer = loop.cluster.consumer(
             loop.group,
-            auto_offset_reset="error",
+            auto_offset_reset="earliest" if loop.first_offsets else "error",
             enable_partition_eof=True,
             # Eager, so that the generation never changes between an assignment and its revocation.
             group_protocol="classic",
             partition_assignment_strategy="roundrobin",
             error_cb=self._on_error,
         )
-        self._consumer.subscribe([self._topic], on_assign=self._on_assign, on_revoke=self._on_revoke)
+        self._consumer.subscribe(
+            [self._topic, *loop.others], on_assign=self._on_assign, on_revoke=self._on_revoke
+        )
 
     def next_batch(self) -> list[Message]:
         """Wait for one record, then take whatever else has already arrived."""
@@ -161,13 +168,15 @@ class _Member:
         # Kafka checks nothing for a commit with no member id, which is what an evicted client holds.
         if not consumer.memberid():
             raise Unavailable("this worker was put out of its group")
-        numbers = sorted(each.partition for each in partitions)
-        starts = self._starts(numbers)
-        self._reached = {Partition(self._topic, number): starts[number] for number in numbers}
+        assigned = [Partition(each.topic, each.partition) for each in partitions]
+        numbers = sorted(number for topic, number in assigned if topic == self._topic)
+        starts = self._starts(assigned)
+        self._reached = {partition: starts[partition] for partition in assigned}
         self._loop.stage.assigned(numbers)
-        consumer.assign([TopicPartition(self._topic, number, starts[number]) for number in numbers])
+        consumer.assign([TopicPartition(*partition, starts[partition]) for partition in assigned])
         self._watch.assigned()
-        log.info("Reading %s, partitions %s", self._topic, numbers)
+        more = f", and {len(assigned) - len(numbers)} of other topics" if self._loop.others else ""
+        log.info("Reading %s, partitions %s%s", self._topic, numbers, more)
 
     def _on_revoke(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
         self._batch.clear()
@@ -178,16 +187,20 @@ class _Member:
         if error.code() in (KafkaError._ALL_BROKERS_DOWN, KafkaError._AUTHENTICATION):
             raise fault(error)
 
-    def _starts(self, numbers: list[int]) -> Mapping[int, int]:
+    def _starts(self, partitions: list[Partition]) -> Mapping[Partition, int]:
         """Waits out any transaction of an earlier owner. Partition 0 shows whether the group has expired."""
-        asked = [TopicPartition(self._topic, number) for number in {0, *numbers}]
+        asked = [TopicPartition(*partition) for partition in {Partition(self._topic, 0), *partitions}]
         starts = {}
         for each in self._consumer.committed(asked, timeout=TRANSACTION_SECONDS / 3):
             if each.error is not None:
                 raise fault(each.error)
             if each.offset < 0 and each.partition < self._loop.original_partitions:
                 raise self._lost_offsets(f"it has no offset for partition {each.partition}")
-            starts[each.partition] = each.offset if each.offset >= 0 else OFFSET_BEGINNING
+            starts[Partition(each.topic, each.partition)] = (
+                each.offset if each.offset >= 0 else OFFSET_BEGINNING
+            )
+        if self._loop.first_offsets and (new := [each for each in partitions if starts[each] < 0]):
+            starts |= self._loop.first_offsets(new)
         return starts
 
     def _lost_offsets(self, detail: str) -> SetupError:

@@ -36,8 +36,8 @@ def of_groups(cluster: Cluster, reader: Reader) -> tuple[dict[str, GateProgress]
     return gates, {topic: fed[topic] for topic in cluster.settings.inputs}
 
 
-def gate_progress(cluster: Cluster, reader: Reader, group: str, topic: str) -> GateProgress:
-    partitions = cluster.partitions_named([topic])
+def gate_progress(cluster: Cluster, reader: Reader, group: str, *topics: str) -> GateProgress:
+    partitions = cluster.partitions_named(topics)
     starts = cluster.offsets(partitions, OffsetSpec.earliest()) | committed_offsets(cluster, group)
     ends = cluster.offsets(partitions)
     lag = sum(end - starts[partition] for partition, end in ends.items())

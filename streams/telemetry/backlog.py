@@ -33,7 +33,8 @@ class Backlog:
         cluster, counts = self._cluster, self._cluster.partition_counts()
         for source in self.sources.copy():
             gate = (source.gate,)
-            partitions = [Partition(source.topic, number) for number in range(counts.get(source.topic, 0))]
+            topics = source.topic, *source.others
+            partitions = [Partition(name, number) for name in topics for number in range(counts.get(name, 0))]
             committed = committed_offsets(cluster, source.group)
             firsts = cluster.offsets(partitions, OffsetSpec.earliest())
             # The end first: if the stable offset is still short of it later, a transaction is open.

@@ -26,6 +26,7 @@ class Source(NamedTuple):
     gate: str
     group: str
     topic: str
+    others: Sequence[str] = ()
 
 
 class Commit(NamedTuple):
