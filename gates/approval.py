@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
+from fivegate.gates import statements
 from fivegate.gates.expressions import Message, Scope, Variables, evaluate
 from fivegate.gates.lookups import Asked, Lookups, describe_non_boolean
 from fivegate.gates.verdict import Inquiry, Verdict, rejected, then
@@ -35,8 +36,10 @@ class Approval:
         with at("message"):
             self._message = Message(scope, terms.message or "the policy does not let {reviewer} decide this")
 
-    def authority(self, reviewer: str, variables: Variables) -> Inquiry | Verdict:
-        """Whether `reviewer` may decide on the command in `variables`."""
+    def authority(self, reviewer: str, variables: Variables, author: str | None = None) -> Inquiry | Verdict:
+        """Whether `reviewer` may decide on the command in `variables`. `author` supplied a value in it."""
+        if reviewer == author:
+            return rejected("not_permitted", f"{reviewer} supplied a value, so somebody else must approve")
         if reviewer in (variables["actor"], variables["person"]):
             return rejected("not_permitted", "nobody may decide their own request")
         variables = variables | {"reviewer": reviewer}
@@ -53,6 +56,10 @@ class Approval:
             return self._apply(row.get("decisions", []), record, variables, verdict)
 
         return Inquiry([key], judge)
+
+    def vouch(self, author: str, variables: Variables, rest: Inquiry) -> Inquiry | Verdict:
+        """Only somebody who could decide on a command may supply a value in it."""
+        return then(self.authority(author, variables), lambda verdict: verdict if verdict.reasons else rest)
 
     def _judge_authority(self, variables: Variables, asked: list[Asked], rows: Rows) -> Verdict:
         digests: list[JsonObject] = []
@@ -96,7 +103,7 @@ class Approval:
             return again if authority.reasons else Verdict(used, (), None, verdict.findings)
 
         # A reviewer who has since lost the right to approve has approved nothing.
-        return then(self.authority(latest["reviewer"], variables), conclude)
+        return then(self.authority(latest["reviewer"], variables, statements.author(record)), conclude)
 
 
 def _answers(approval: Decision, variables: Variables, verdict: Verdict) -> bool:

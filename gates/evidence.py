@@ -1,6 +1,6 @@
 """Gate 3: does each claim stand in a source that is real, fresh, fit for it, and the person's to read?"""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -8,6 +8,7 @@ from functools import partial
 
 from pydantic import ValidationError
 
+from fivegate.gates import statements
 from fivegate.gates.amounts import amounts_in
 from fivegate.gates.claims import Claim, Claims
 from fivegate.gates.expressions import show
@@ -49,6 +50,8 @@ class Evidence:
             for place, terms, body in self._claims.of(record.payload)
             if body is not None and body["status"] == "supported"
         ]
+        if record.arrival.replay_of and (statement := statements.cited(record)):
+            claims = [claim for claim in claims if pointer(claim[0]) not in statement["paths"]]
         given = {source.id: source for source in record.envelope.sources or ()}
         elsewhere = {}
         if self._fragments is not None:
@@ -56,6 +59,15 @@ class Evidence:
             references = {reference for *_, body in claims for reference in _references(body)} - given.keys()
             elsewhere = {reference: RowKey(self._fragments, tenant, (reference,)) for reference in references}
         return Inquiry(list(elsewhere.values()), partial(_judge, record, now, claims, given, elsewhere))
+
+    def stored(
+        self, tenant: str | None, references: Collection[str], fetch: Callable[[Collection[RowKey]], Rows]
+    ) -> list[Source]:
+        """Those of the references that are in the table of fragments, as they are now."""
+        if self._fragments is None:
+            return []
+        keys = [RowKey(self._fragments, None if self._shared else tenant, (each,)) for each in references]
+        return [source for row in fetch(keys).values() if isinstance(source := _fragment(row), Source)]
 
 
 def _judge(
@@ -113,7 +125,7 @@ class _Examination:
             words = fold(quote) if isinstance(quote, str) else ""
             if not self._in_any(references, words, self._search.occurs):
                 objections.append(Reason("quote_not_found", "", f'"{quote}" is not in {_listed(references)}'))
-        for part in _parts(body["value"]) if terms.value_in_source or terms.amount else ():
+        for part in parts_of(body["value"]) if terms.value_in_source or terms.amount else ():
             if complaint := self._unmatched(part, terms.amount, references):
                 objections.append(Reason("value_not_in_source", "", complaint))
                 break
@@ -187,13 +199,13 @@ def _listed(references: list[str]) -> str:
     return "the source " + " or ".join(f"'{reference}'" for reference in references)
 
 
-def _parts(value: Json) -> list[Json]:
+def parts_of(value: Json) -> list[Json]:
     """Every part of a value must stand in a source."""
     if isinstance(value, (str, int)):
         return [value]
     if isinstance(value, (dict, list)):
         return [
-            part for each in (value.values() if isinstance(value, dict) else value) for part in _parts(each)
+            part for each in (value.values() if isinstance(value, dict) else value) for part in parts_of(each)
         ]
     return [] if value is None else [ANYTHING.typed(value)]
 

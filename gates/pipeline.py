@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from importlib.metadata import version
 from typing import Literal, TypeAlias, TypeVar, cast
 
-from fivegate.gates import admission, chain, effect
+from fivegate.gates import admission, chain, effect, statements
 from fivegate.gates.catalog import Catalog, Contract, Unusable
 from fivegate.gates.command import Unbuildable, canonical
 from fivegate.gates.inputs import Unpacked
@@ -147,9 +147,9 @@ class Sitting:
     def _ask(self, gate: RowGate, record: Record) -> Inquiry | Verdict:
         contract = self.catalog.contract(record.envelope.contract)
         if gate == "semantics" and contract.terms.follows:
-            return chain.ask(record, contract.terms.follows, lambda: contract.semantics.ask(record, self.now))
+            return chain.ask(record, contract.terms.follows, lambda: self._ask_semantics(contract, record))
         if gate == "semantics":
-            return contract.semantics.ask(record, self.now)
+            return self._ask_semantics(contract, record)
         if gate == "evidence":
             return contract.evidence.ask(record, self.now)
         variables = contract.semantics.recall(record, self.now)
@@ -159,6 +159,19 @@ class Sitting:
             "plan": contract.planner.plan(variables),
         }
         return self.catalog.policy(contract.terms.policy).ask(record, variables, findings)
+
+    def _ask_semantics(self, contract: Contract, record: Record) -> Inquiry | Verdict:
+        step = contract.semantics.ask(record, self.now)
+        # The label only says that a statement is worth looking for. The row is what counts.
+        if record.arrival.replay_of and isinstance(step, Verdict) and step.outcome == "abstained":
+            return statements.consult(
+                record,
+                step,
+                contract.claims,
+                contract.structure,
+                lambda it: contract.semantics.ask(it, self.now),
+            )
+        return step
 
     def _late(self, record: Record) -> Verdict | None:
         deadline = record.envelope.deadline

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 
+from fivegate.gates import statements
 from fivegate.gates.approval import Approval
 from fivegate.gates.expressions import Message, Scope, Variables, evaluate
 from fivegate.gates.lookups import Asked, Lookups, describe_non_boolean
@@ -36,11 +37,14 @@ class Policy:
             self.approval = Approval(terms.approval, shapes, tables)
         self._used = {"policy": self.name, "revision": self.revision, "policy_digest": digest_json(document)}
 
-    def ask(self, record: Record, variables: Variables, findings: Findings) -> Inquiry:
+    def ask(self, record: Record, variables: Variables, findings: Findings) -> Inquiry | Verdict:
         """`variables` and `findings` both hold the command."""
         asked = self._lookups.ask(variables)
         needs = [key for key in asked if isinstance(key, RowKey) and key not in record.rows]
-        return Inquiry(needs, partial(self._judge, record, variables, findings, asked))
+        inquiry = Inquiry(needs, partial(self._judge, record, variables, findings, asked))
+        if record.arrival.replay_of and (author := statements.author(record)):
+            return self.approval.vouch(author, variables, inquiry)
+        return inquiry
 
     def _judge(
         self, record: Record, variables: Variables, findings: Findings, asked: list[Asked], fetched: Rows

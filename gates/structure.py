@@ -14,7 +14,7 @@ from fivegate.schemas.mistakes import Mistake, Place, at, suggestion
 from fivegate.schemas.outcome import OutcomeName, Reason
 from fivegate.schemas.record import Record
 from fivegate.schemas.submission import Envelope
-from fivegate.schemas.values import JsonObject, digest_json, pointer
+from fivegate.schemas.values import Json, JsonObject, digest_json, pointer
 
 UNFINISHED: dict[State, tuple[str, str]] = {
     "truncated": ("truncated", "the response was cut short"),
@@ -78,6 +78,14 @@ class Structure:
         return Verdict(
             self._used, violations, None, {"payload": None if violations else payload, "repairs": made}
         )
+
+    def violations(self, payload: Json) -> list[Reason]:
+        """For a payload that has been completed since this gate passed it."""
+        try:
+            payload = strict_json.checked(payload, self._bounds)
+        except Flaw as flaw:
+            return [Reason(flaw.code, flaw.path, flaw.message)]
+        return self._validator.violations(payload) or self._validator.unsafe_integers(payload)
 
     def _find_payload(self, envelope: Envelope, output: Document) -> tuple[str | Embedded, Flaw | None]:
         format = envelope.format or "text"

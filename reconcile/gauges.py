@@ -29,7 +29,8 @@ def measure(metrics: "Metrics", ledger: Ledger) -> None:
         now = ledger.clock()
         _effects(metrics, connection, now, list(ledger.settings.systems))
         waiting = select(func.count(), func.min(requests.c.requested_at)).where(requests.c.open)
-        count, oldest = connection.execute(waiting).one()
+        # Many deployments never answer an abstention, and need no alert about those.
+        count, oldest = connection.execute(waiting.where(requests.c.kind != "abstained")).one()
         metrics.reviews.replace({(): count})
         metrics.oldest_review.replace({(): _age(oldest, now)})
         metrics.outbox.replace({(): connection.scalar(select(func.count()).select_from(outbox)) or 0})

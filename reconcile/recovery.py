@@ -88,7 +88,9 @@ def _read_outcomes(
             if id and (id not in published or outcome["outcome"] != "indeterminate_effect"):
                 published[id] = {"outcome": outcome["outcome"], "receipt": outcome["receipt"]}
         if asked := [
-            cluster.outcomes.to_json(each) for each in chunk if each.topic() == cluster.name("review")
+            cluster.outcomes.to_json(each)
+            for each in chunk
+            if each.topic() in (cluster.name("review"), cluster.name("abstained"))
         ]:
             with ledger.turn(recovering=True) as book:
                 reviews.enqueue(book, asked)

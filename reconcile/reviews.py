@@ -1,20 +1,23 @@
 """The review queue. A decision is a new record of authority, and the proposal is never touched."""
 
 import logging
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, fields, replace
 from datetime import datetime
-from typing import Self
+from typing import Literal, Self, get_args
 
 import orjson
-from sqlalchemy import select, update
+from sqlalchemy import ColumnElement, func, select, true, update
 
-from fivegate.gates.catalog import Catalog, Unusable
-from fivegate.gates.pipeline import Fetch, resolve
+from fivegate.gates import statements
+from fivegate.gates.catalog import Catalog, Contract, Unusable
+from fivegate.gates.pipeline import ROW_GATES, Fetch, Sitting, resolve
+from fivegate.gates.policy import Policy
 from fivegate.reconcile.ledger.book import Book
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.schemas.errors import FivegateError, describe_bug
-from fivegate.schemas.outcome import Original
+from fivegate.schemas.objects import REFERENCE
+from fivegate.schemas.outcome import Original, Outcome
 from fivegate.schemas.record import Arrival, Origin, Record
 from fivegate.schemas.submission import MAX_IDENTIFIER
 from fivegate.schemas.values import JsonObject, digest_json, parse_time
@@ -23,6 +26,11 @@ from fivegate.streams.arrivals import replay_headers
 from fivegate.streams.cluster import RESUBMISSIONS
 
 MAX_REASON = 2000
+CHANGED = "the command has changed since it was shown, so nothing was approved"
+
+# An asset is a review whose checks looked at something generated.
+Kind = Literal["review", "asset", "abstained"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
 
 log = logging.getLogger(__name__)
 
@@ -45,20 +53,27 @@ class Request:
     person: str | None
     follows: str | None
     reasons: list[JsonObject]
-    # The `review` outcome, as it was published.
+    # The outcome, as it was published.
     outcome: bytes
     requested_at: datetime
+    kind: Kind
     open: bool = True
 
     @classmethod
     def of(cls, data: bytes) -> Self:
         outcome = orjson.loads(data)
         record, entry = _record(outcome), outcome["trail"][-1]
+        kind: Kind = "asset" if any(name.startswith("asset-") for name in objects_in(record)) else "review"
+        key, asked = record.review_key, entry.get("request")
+        if outcome["outcome"] == "abstained":
+            # There is no command yet, so the question is about these very bytes.
+            kind, key = "abstained", record.arrival.fingerprint
+            asked = {"id": digest_json([kind, key])[:16], "round": 1}
         return cls(
-            id=entry["request"]["id"],
-            review_key=record.review_key,
-            command_digest=digest_json(record.command),
-            round=entry["request"]["round"],
+            id=asked["id"],
+            review_key=key,
+            command_digest="" if kind == "abstained" else digest_json(record.command),
+            round=asked["round"],
             origin=str(record.arrival.origin),
             tenant=record.envelope.tenant,
             contract=outcome["contract"],
@@ -69,6 +84,7 @@ class Request:
             reasons=outcome["reasons"],
             outcome=data,
             requested_at=parse_time(entry["at"]),
+            kind=kind,
         )
 
     @property
@@ -93,12 +109,28 @@ def enqueue(book: Book, outcomes: Iterable[bytes]) -> None:
         book.append(requests, **vars(new[id]))
 
 
-def waiting(ledger: Ledger, tenants: Collection[str] | None, most: int) -> list[Request]:
+def waiting(
+    ledger: Ledger,
+    tenants: Collection[str] | None,
+    most: int,
+    kinds: Sequence[Kind] = ("review", "asset"),
+    skip: int = 0,
+) -> list[Request]:
     """Oldest first."""
-    query = REQUESTS.where(requests.c.open).order_by(requests.c.requested_at).limit(most)
+    query = REQUESTS.where(*_open(tenants, kinds)).order_by(requests.c.requested_at, requests.c.id)
     with ledger.reading() as (connection, _):
-        rows = connection.execute(query if tenants is None else query.where(requests.c.tenant.in_(tenants)))
-        return [Request(*row) for row in rows]
+        return [Request(*row) for row in connection.execute(query.limit(most).offset(skip))]
+
+
+def count_waiting(ledger: Ledger, tenants: Collection[str] | None, most: int) -> dict[Kind, int]:
+    """Counting stops at `most` of a kind, so that a long queue costs no more than a short one."""
+    firsts = (
+        select(requests.c.kind).where(*_open(tenants, [kind])).order_by(requests.c.requested_at).limit(most)
+        for kind in KINDS
+    )
+    query = select(*(select(func.count()).select_from(each.subquery()).scalar_subquery() for each in firsts))
+    with ledger.reading() as (connection, _):
+        return dict(zip(KINDS, connection.execute(query).one(), strict=True))
 
 
 def find(ledger: Ledger, id: str) -> Request:
@@ -118,19 +150,56 @@ def decide(
     approved: bool,
     reviewer: str,
     reason: str,
+    shown: str | None = None,
 ) -> None:
-    """Record the decision, and send the submission through the gates again."""
+    """Record the decision, and send the submission through the gates again.
+
+    `shown` is the digest of the command that the reviewer saw. Denying an abstention only closes it.
+    """
     require_signature(reviewer, reason)
-    record = request.record
-    try:
-        contract = catalog.contract(request.contract)
-        policy = catalog.policy(contract.terms.policy)
-    except Unusable as error:
-        raise NotAllowed(str(error)) from None
+    _, policy = terms_of(catalog, request)
+    if request.kind == "abstained" and approved:
+        raise NotAllowed("the model abstained, so there is no command to approve; supply the missing values")
+    if request.kind != "abstained":
+        require_authority(ledger, catalog, fetch, request, reviewer, approving=approved)
+    if approved:
+        current = judge_again(ledger, catalog, fetch, request.record).command
+        if current is not None and digest_json(current) != request.command_digest:
+            raise NotAllowed(f"{CHANGED}. Deny this request, and have the response submitted again")
+        if shown not in (None, request.command_digest):
+            raise NotAllowed(CHANGED)
+    conclude(ledger, policy, request, approved=approved, reviewer=reviewer, reason=reason)
+
+
+def require_authority(
+    ledger: Ledger, catalog: Catalog, fetch: Fetch, request: Request, reviewer: str, *, approving: bool
+) -> None:
+    record, (contract, policy) = request.record, terms_of(catalog, request)
     variables = contract.view.of(record, ledger.clock()) | {"command": record.command}
-    (authority,) = resolve([record], [policy.approval.authority(reviewer, variables)], fetch)
+    author = statements.author(record) if approving else None
+    (authority,) = resolve([record], [policy.approval.authority(reviewer, variables, author)], fetch)
     if authority.reasons:
         raise NotAllowed(authority.reasons[0].message)
+
+
+def judge_again(ledger: Ledger, catalog: Catalog, fetch: Fetch, record: Record) -> Record | Outcome:
+    """What semantics, evidence and policy would make of the record's replay, now."""
+    arrival = record.arrival._replace(replay_of=str(record.arrival.origin))
+    again = replace(record, arrival=arrival, command=None, trail=[*record.trail])
+    return Sitting(catalog, ledger.clock()).judge_in_turn(ROW_GATES, [again], fetch)[0]
+
+
+def conclude(
+    ledger: Ledger,
+    policy: Policy,
+    request: Request,
+    *,
+    approved: bool,
+    reviewer: str,
+    reason: str,
+    supplied: JsonObject | None = None,
+) -> None:
+    """For callers that have checked the reviewer's authority."""
     with ledger.turn() as book:
         if earlier := book.connection.execute(
             select(decisions).where(decisions.c.request == request.id)
@@ -147,9 +216,23 @@ def decide(
             policy=f"{policy.name}/{policy.revision}",
             decided_at=book.now,
             expires_at=book.now + policy.approval.expires,
+            supplied=supplied,
         )
         book.connection.execute(update(requests).where(requests.c.id == request.id).values(open=False))
-        book.publish(RESUBMISSIONS, record.arrival.key, record.arrival.value, replay_headers(record.arrival))
+        if approved or request.kind != "abstained":
+            resubmit(book, request.record.arrival)
+
+
+def resubmit(book: Book, arrival: Arrival) -> None:
+    book.publish(RESUBMISSIONS, arrival.key, arrival.value, replay_headers(arrival))
+
+
+def terms_of(catalog: Catalog, request: Request) -> tuple[Contract, Policy]:
+    try:
+        contract = catalog.contract(request.contract)
+        return contract, catalog.policy(contract.terms.policy)
+    except Unusable as error:
+        raise NotAllowed(str(error)) from None
 
 
 def require_signature(name: str, reason: str) -> None:
@@ -159,12 +242,29 @@ def require_signature(name: str, reason: str) -> None:
         raise NotAllowed(f"a decision needs a reason, of at most {MAX_REASON} characters")
 
 
+def objects_in(record: Record) -> list[str]:
+    """The references of the stored objects that the semantics gate looked at."""
+    rows = (row for entry in record.trail if entry["gate"] == "semantics" for row in entry.get("rows", ()))
+    return [row["key"][0] for row in rows if row["digest"] and REFERENCE.fullmatch(str(row["key"][0]))]
+
+
+def _open(tenants: Collection[str] | None, kinds: Sequence[Kind]) -> list[ColumnElement[bool]]:
+    conditions = [requests.c.open == true(), requests.c.kind.in_(kinds)]
+    return conditions if tenants is None else [*conditions, requests.c.tenant.in_(tenants)]
+
+
 def _record(outcome: JsonObject) -> Record:
+    arrival = arrival_in(outcome)
+    known = {name: outcome[name] for name in ("action_key", "payload", "repairs", "command", "trail")}
+    return Record(arrival, arrival.read_envelope(), **known)
+
+
+def arrival_in(outcome: JsonObject) -> Arrival:
     original = Original(**outcome["submission"])
     key = None
     if outcome["key"] is not None or outcome["key_base64"] is not None:
         key = Original("", 0, outcome["key"], outcome["key_base64"]).to_bytes()
-    arrival = Arrival(
+    return Arrival(
         Origin(**outcome["origin"]),
         parse_time(outcome["trail"][0]["at"]),
         original.to_bytes(),
@@ -172,5 +272,3 @@ def _record(outcome: JsonObject) -> Record:
         envelope=original.envelope.encode() if original.envelope else None,
         bare=original.bare,
     )
-    envelope = arrival.read_envelope()
-    return Record(arrival, envelope, outcome["action_key"], outcome["payload"], command=outcome["command"])

@@ -58,9 +58,19 @@ def run_reconciler(root: Path, cluster: Cluster, stop: Stop) -> None:
             "reconcile": CommandStage("effect", cluster, registry, ledger, relay, topic_id),
             "reviews": ReviewStage(ledger, cluster),
         }
-        # Reading either topic twice changes nothing, so a group with no offsets starts at the beginning.
+        others = {"reviews": [cluster.name("abstained")]}
+        # Reading any of these twice changes nothing, so a group with no offsets starts at the beginning.
         loops = [
-            Loop(cluster, group, cluster.name(LEDGER_INPUT[group]), 0, f"{name}.{group}", stages[group], stop)
+            Loop(
+                cluster,
+                group,
+                cluster.name(LEDGER_INPUT[group]),
+                0,
+                f"{name}.{group}",
+                stages[group],
+                stop,
+                others=others.get(group, ()),
+            )
             for group in stages
         ]
         dispatchers = [Dispatcher(ledger, system, judge.again, stop, cluster.telemetry) for system in systems]

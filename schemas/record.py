@@ -48,6 +48,11 @@ class Arrival(NamedTuple):
     # Whether `value` is a response alone, from one of the settings' inputs.
     bare: bool = False
 
+    @property
+    def fingerprint(self) -> str:
+        """The digest of all that is judged, which for a bare response is more than its bytes."""
+        return digest((self.envelope or b"") + self.value)
+
     def read_envelope(self) -> Envelope:
         """For a record that has passed the structure gate, so unknown fields are a newer release's."""
         return Envelope.model_validate_json(self.envelope or self.value, extra="ignore")
@@ -79,7 +84,7 @@ class Record:
     @property
     def review_key(self) -> str:
         """What a reviewer's decision is filed under. With no intent, it holds for these very bytes."""
-        return self.action_key or digest((self.arrival.envelope or b"") + self.arrival.value)
+        return self.action_key or self.arrival.fingerprint
 
 
 class KeyEntry(NamedTuple):

@@ -1,4 +1,4 @@
-"""Reviewers' decisions and the links of chains, as rows for the gates."""
+"""Reviewers' decisions and statements, and the links of chains, as rows for the gates."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from fivegate.schemas.own_tables import DECISIONS
+from fivegate.schemas.own_tables import DECISIONS, FOLLOW_UPS, STATEMENTS
 from fivegate.schemas.tables import Row, RowKey, Rows
 from fivegate.store.database import Database
 from fivegate.store.schema import decisions, effects, intents, requests
@@ -25,7 +25,7 @@ class OwnRows:
         self._exists = self._exists or self._database.revision() > 0
         if not (wanted and self._exists):
             return {}
-        read = _decisions if next(iter(wanted.values())).table == DECISIONS else _follow_ups
+        read = _READERS[next(iter(wanted.values())).table]
         with self._database.transaction() as connection:
             return {wanted[name]: row for name, row in read(connection, list(wanted)).items()}
 
@@ -36,7 +36,9 @@ class OwnRows:
 def _decisions(connection: Connection, review_keys: list[str]) -> dict[str, Row]:
     asked = requests.c["review_key", "origin", "command_digest", "round", "reasons", "actor", "person"]
     query = (
-        select(*asked, decisions).join_from(requests, decisions).where(requests.c.review_key.in_(review_keys))
+        select(*asked, decisions)
+        .join_from(requests, decisions)
+        .where(requests.c.review_key.in_(review_keys), requests.c.kind != "abstained")
     )
     found: dict[str, Row] = {}
     for row in connection.execute(query):
@@ -46,6 +48,18 @@ def _decisions(connection: Connection, review_keys: list[str]) -> dict[str, Row]
     return found
 
 
+def _statements(connection: Connection, digests: list[str]) -> dict[str, Row]:
+    query = (
+        select(requests.c.review_key, *decisions.c["request", "reviewer", "decided_at", "supplied"])
+        .join_from(requests, decisions)
+        .where(requests.c.review_key.in_(digests), decisions.c.supplied.is_not(None))
+    )
+    return {
+        digest: {"request": request, "reviewer": reviewer, "decided_at": decided_at, "values": values}
+        for digest, request, reviewer, decided_at, values in connection.execute(query)
+    }
+
+
 def _follow_ups(connection: Connection, action_keys: list[str]) -> dict[str, Row]:
     query = (
         select(intents.c.action_key, effects.c.follow_up)
@@ -53,3 +67,6 @@ def _follow_ups(connection: Connection, action_keys: list[str]) -> dict[str, Row
         .where(intents.c.action_key.in_(action_keys), effects.c.follow_up.is_not(None))
     )
     return {key: {"digest": digest} for key, digest in connection.execute(query)}
+
+
+_READERS = {DECISIONS: _decisions, STATEMENTS: _statements, FOLLOW_UPS: _follow_ups}

@@ -23,7 +23,7 @@ from sqlalchemy import (
 )
 
 # The number of the last migration that this release has.
-REVISION = 1
+REVISION = 2
 VERSION_TABLE = "fivegate_migrations"
 
 
@@ -229,8 +229,10 @@ requests = Table(
     Column("outcome", LargeBinary, nullable=False),
     Column("requested_at", Time, nullable=False),
     Column("open", Boolean, nullable=False),
+    Column("kind", Text, nullable=False, server_default="review"),
     UniqueConstraint("review_key", "command_digest", "round", name="fivegate_requests_once"),
-    Index("ix_fivegate_requests_queue", "open", "requested_at"),
+    Index("ix_fivegate_requests_queue", "open", "kind", "requested_at"),
+    Index("ix_fivegate_requests_tenant_queue", "open", "kind", "tenant", "requested_at"),
 )
 
 # One for each request, so one for each action key, command and round.
@@ -244,4 +246,36 @@ decisions = Table(
     Column("policy", Text, nullable=False),
     Column("decided_at", Time, nullable=False),
     Column("expires_at", Time, nullable=False),
+    # For an abstention: the values that the reviewer states, by each claim's path.
+    Column("supplied", _Json),
+)
+
+# A record of the journal is sent again at most once. If it is rejected again, that is a new record.
+replays = Table(
+    "fivegate_replays",
+    metadata,
+    Column("record", Text, primary_key=True),
+    Column("operator", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("at", Time, nullable=False),
+)
+
+# Records that were accepted and should not have been. Each keeps its bytes, to outlast the journal.
+defects = Table(
+    "fivegate_defects",
+    metadata,
+    Column("record", Text, primary_key=True),
+    Column("attempt", Text, nullable=False),
+    Column("tenant", Text),
+    Column("contract", Text, nullable=False),
+    Column("intent", Text),
+    Column("release", Text),
+    Column("language", Text),
+    Column("expected", Text, nullable=False),
+    Column("description", Text, nullable=False),
+    Column("reporter", Text, nullable=False),
+    Column("submission", LargeBinary),
+    Column("payload", _Json),
+    Column("judged_at", Time, nullable=False),
+    Column("reported_at", Time, nullable=False, index=True),
 )

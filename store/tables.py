@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.objects import ObjectSettings
-from fivegate.schemas.own_tables import DECISIONS, FOLLOW_UPS
+from fivegate.schemas.own_tables import DECISIONS, FOLLOW_UPS, STATEMENTS
 from fivegate.schemas.tables import RowKey, Rows, TableSettings
 from fivegate.store.csv_table import CsvTable
 from fivegate.store.object_table import ObjectTable
@@ -43,7 +43,7 @@ class Tables:
             by_table.setdefault(key.table, []).append(key)
         rows: Rows = {}
         for name, its_keys in by_table.items():
-            if name in (DECISIONS, FOLLOW_UPS):
+            if name in (DECISIONS, FOLLOW_UPS, STATEMENTS):
                 rows |= self._own_rows.fetch(its_keys)
                 continue
             if name not in self._tables:

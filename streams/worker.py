@@ -12,7 +12,7 @@ from pathlib import Path
 
 from fivegate.gates.pipeline import Fetch
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.own_tables import DECISIONS, FOLLOW_UPS
+from fivegate.schemas.own_tables import DECISIONS, FOLLOW_UPS, STATEMENTS
 from fivegate.schemas.record import GateName
 from fivegate.schemas.values import digest_json
 from fivegate.store import files
@@ -73,7 +73,7 @@ def _feed_loop(
 
 
 def _without_ledger(fetch: Fetch) -> Fetch:
-    return lambda keys: fetch([key for key in keys if key.table not in (DECISIONS, FOLLOW_UPS)])
+    return lambda keys: fetch([key for key in keys if key.table not in (DECISIONS, FOLLOW_UPS, STATEMENTS)])
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from fivegate import FivegateError, SetupError, Unavailable
 from fivegate.reconcile.ledger.entries import identity
 from fivegate.reconcile.ledger.ledger import Ledger, Restored
 from fivegate.schemas.settings import Settings
-from fivegate.store import schema
+from fivegate.store import journal_schema, schema
 from fivegate.store.database import Database
 
 from support.ledger import SETTINGS, Books, command
@@ -26,7 +26,7 @@ def execute(books, statement):
 def test_the_migrations_make_exactly_the_tables_that_the_code_uses(books):
     with books.database.transaction() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": schema.VERSION_TABLE})
-        assert compare_metadata(context, schema.metadata) == []
+        assert compare_metadata(context, journal_schema.metadata) == []
     assert books.database.revision() == schema.REVISION
     assert not books.database.migrate()
 
