@@ -59,7 +59,7 @@ class Search:
         for position, end in ((last, len(text)), (0, min(last + len(words) - 1, len(text)))):
             while (start := text.find(words, position, end)) >= 0:
                 self._spend(start - position + len(words))
-                if not whole or _is_whole(words, text, start):
+                if not whole or is_whole(words, text, start):
                     self._last[text] = start
                     return True
                 position = start + 1
@@ -72,7 +72,7 @@ class Search:
             raise TooMuchToSearch
 
 
-def _is_whole(words: str, text: str, start: int) -> bool:
+def is_whole(words: str, text: str, start: int) -> bool:
     end = start + len(words)
     if text[start - 1 : start] == " " == text[end : end + 1]:
         return True

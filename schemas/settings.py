@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
+from fivegate.schemas.console import ConsoleSettings
 from fivegate.schemas.encodings import SchemaRegistrySettings
 from fivegate.schemas.inputs import Inputs, RawSettings
 from fivegate.schemas.objects import ObjectSettings
@@ -61,6 +62,7 @@ class Settings(Model):
     tables: dict[str, TableSettings] = {}
     objects: ObjectSettings = ObjectSettings()
     systems: dict[Name, SystemSettings] = {}
+    console: ConsoleSettings = ConsoleSettings()
     max_submission_bytes: Annotated[int, Field(ge=1024, le=16 * MIB)] = 4 * MIB
     key_window: Duration = timedelta(days=7)
 

@@ -60,5 +60,13 @@ def parse_duration(text: object) -> timedelta:
     return timedelta(**{_UNITS[match[2]]: int(match[1])})
 
 
+def parse_moment(text: str, now: datetime) -> datetime:
+    """A time with its zone, or a duration before now."""
+    try:
+        return now - parse_duration(text) if _DURATION.fullmatch(text) else parse_time(text)
+    except ValueError:
+        raise ValueError("must be a duration, such as 24h, or a time, such as 2026-01-31T09:00:00Z") from None
+
+
 Time = Annotated[datetime, PlainValidator(parse_time)]
 Duration = Annotated[timedelta, PlainValidator(parse_duration)]

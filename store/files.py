@@ -13,6 +13,7 @@ from fivegate.gates import strict_json
 from fivegate.gates.catalog import Catalog, Contract
 from fivegate.gates.inputs import check_input
 from fivegate.gates.policy import Policy
+from fivegate.schemas.console import OidcSettings
 from fivegate.schemas.contract import ContractTerms
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.evolution import RetirementTerms
@@ -55,8 +56,12 @@ def read_settings(root: Path) -> Settings:
     with placed(path, parsed):
         document = parsed.value or {}
         if isinstance(document, dict):
-            # Only the reconciler reaches systems of record, so only it needs their secrets.
+            # Only the reconciler needs the secrets of systems of record, and only the console its own.
+            console = document.get("console")
+            sign_in = console.pop("oidc", None) if isinstance(console, dict) else None
             document = _with_variables({**document, "systems": {}}) | {"systems": document.get("systems", {})}
+            if sign_in is not None:
+                document["console"]["oidc"] = sign_in
         settings = validated(Settings, document)
     kafka = settings.kafka.model_copy(
         update={"servers": os.environ.get("FIVEGATE_KAFKA") or settings.kafka.servers}
@@ -70,6 +75,12 @@ def system_options(root: Path, settings: Settings, name: str) -> Iterator[JsonOb
     """An adapter's options with their variables filled in. Its mistakes get their file and line."""
     with placed(*_settings_file(root)), at("systems", name):
         yield _with_variables(settings.systems[name].options)
+
+
+def oidc_settings(root: Path, settings: Settings) -> OidcSettings | None:
+    with placed(*_settings_file(root)), at("console", "oidc"):
+        written = settings.console.oidc
+        return None if written is None else validated(OidcSettings, _with_variables(written))
 
 
 def read_definitions(root: Path, settings: Settings) -> Definitions:

@@ -1,6 +1,7 @@
 """From Kafka's messages to arrivals, and from a feed's records to the submissions that they stand for."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import cast
 
@@ -83,3 +84,13 @@ def unpack(cluster: Cluster, feed: Feed, message: Message, now: datetime) -> tup
     else:
         unpacked = Unpacked(arrival.value if fits else b"")
     return arrival, unpacked if terms.tenants is None else unpacked._replace(tenants=terms.tenants)
+
+
+def reopen(cluster: Cluster, arrival: Arrival) -> Unpacked:
+    """What `unpack` would make of an arrival that was kept whole, if it came again as a resubmission."""
+    if arrival.bare and arrival.envelope:
+        return wrap(arrival.envelope, arrival.value)
+    if cluster.frames and arrival.value.startswith(MAGIC):
+        with suppress(Unreadable):
+            return Unpacked(submissions.decode(cluster.frames, arrival.value)[0])
+    return Unpacked(arrival.value)

@@ -1,15 +1,20 @@
 """The ledger, for commands. Its modules are slow to load, so only the commands that need them import them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fivegate.cli.connect import connect
+from fivegate.gates.catalog import Catalog
+from fivegate.gates.pipeline import Fetch
 from fivegate.store import files
 from fivegate.streams.cluster import Cluster
+from fivegate.streams.reader import Reader
+from fivegate.streams.registry import Registry
 
 if TYPE_CHECKING:
+    from fivegate.reconcile.journal.journal import Journal
     from fivegate.reconcile.ledger.ledger import Ledger
 
 
@@ -19,6 +24,21 @@ def ledger_of(root: Path) -> Iterator["Ledger"]:
 
     with open_ledger(root, files.read_settings(root)) as ledger:
         yield ledger
+
+
+@contextmanager
+def journal_of(root: Path, *, create: bool = False) -> Iterator["Journal"]:
+    from fivegate.reconcile.journal.journal import open_journal
+
+    with open_journal(root, files.read_settings(root), create=create) as journal:
+        yield journal
+
+
+@contextmanager
+def judging_in(root: Path, cluster: Cluster) -> Iterator[tuple[Catalog, Fetch]]:
+    """What has been published, and the project's tables."""
+    with Reader(cluster) as reader, closing(files.open_tables(root, cluster.settings)) as tables:
+        yield Registry(cluster, reader).catalog(), tables.fetch
 
 
 @contextmanager

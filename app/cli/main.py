@@ -16,9 +16,12 @@ from fivegate.cli import (
     demo,
     effects,
     init,
+    journal,
+    replay,
     review,
     run,
     status,
+    trace,
     traffic,
     upload,
 )
@@ -40,12 +43,15 @@ for command in (
     upload.upload,
     status.status,
     run.clear_observation,
+    journal.overview,
+    trace.trace,
+    replay.replay,
     run.broker,
     init.editor_schemas,
 ):
     app.command()(command)
 app.command("migrate")(run.migrate_database)
-for group in (contract.app, review.app, effects.app, budget.app):
+for group in (contract.app, review.app, effects.app, budget.app, trace.defect_app, journal.app):
     app.add_typer(group)
 
 

@@ -1,6 +1,5 @@
 """`fivegate review`."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +8,8 @@ import typer
 from rich.text import Text
 
 from fivegate.cli import terminal
-from fivegate.cli.books import ledger_of, publishing_ledger_of
+from fivegate.cli.books import judging_in, ledger_of, publishing_ledger_of
+from fivegate.cli.connect import connect
 from fivegate.cli.options import (
     JsonOption,
     MostOption,
@@ -18,15 +18,13 @@ from fivegate.cli.options import (
     TenantOption,
     project_root,
 )
+from fivegate.schemas.errors import SetupError
 from fivegate.schemas.values import JsonObject
-from fivegate.store import files
-from fivegate.streams.reader import Reader
-from fivegate.streams.registry import Registry
 
 if TYPE_CHECKING:
     from fivegate.reconcile.reviews import Request
 
-app = typer.Typer(name="review", help="List, approve and deny what waits for a person.")
+app = typer.Typer(name="review", help="List and decide what waits for a person.")
 
 IdArgument = Annotated[
     str, typer.Argument(metavar="ID", help="The request, as `fivegate review list` names it.")
@@ -40,6 +38,7 @@ ReviewerOption = Annotated[
 @app.command("list")
 def list_requests(
     context: typer.Context,
+    abstained: Annotated[bool, typer.Option("--abstained", help="List abstentions instead.")] = False,
     tenant: TenantOption = None,
     most: MostOption = 100,
     as_json: JsonOption = False,
@@ -52,7 +51,8 @@ def list_requests(
     from fivegate.reconcile import reviews
 
     with ledger_of(root) as ledger:
-        requests = [_described(each) for each in reviews.waiting(ledger, [tenant] if tenant else None, most)]
+        kinds: list[reviews.Kind] = ["abstained"] if abstained else ["review", "asset"]
+        requests = list(map(_described, reviews.waiting(ledger, [tenant] if tenant else None, most, kinds)))
     if as_json:
         terminal.show_json(requests)
         return
@@ -64,14 +64,50 @@ def list_requests(
 
 
 @app.command()
-def show(context: typer.Context, id: IdArgument, project: ProjectOption = None) -> None:
+def show(
+    context: typer.Context,
+    id: IdArgument,
+    reviewer: Annotated[
+        str | None, typer.Option("--reviewer", "--as", help="Print what the console would show this person.")
+    ] = None,
+    project: ProjectOption = None,
+) -> None:
     """Print a request's whole outcome as JSON, with the payload, the sources and the trail."""
-    from fivegate.reconcile import reviews
+    from fivegate.reconcile import briefing, reviews, sources
 
-    with ledger_of(project_root(context, project)) as ledger:
-        print(
-            orjson.dumps(orjson.loads(reviews.find(ledger, id).outcome), option=orjson.OPT_INDENT_2).decode()
-        )
+    root = project_root(context, project)
+    with ledger_of(root) as ledger:
+        request = reviews.find(ledger, id)
+        shown = orjson.loads(request.outcome)
+        if reviewer is not None:
+            with (
+                connect(root, ledger.settings) as (cluster, _),
+                judging_in(root, cluster) as (catalog, fetch),
+            ):
+                shown = briefing.brief(ledger, request, sources.Viewpoint(reviewer, lambda: catalog, fetch))
+    print(orjson.dumps(shown, option=orjson.OPT_INDENT_2 | orjson.OPT_UTC_Z).decode())
+
+
+@app.command()
+def asset(
+    context: typer.Context,
+    id: IdArgument,
+    folder: Annotated[Path, typer.Option("--to", exists=True, file_okay=False, help="A folder.")] = Path(),
+    project: ProjectOption = None,
+) -> None:
+    """Save the images that a request is about, and print their paths."""
+    from fivegate.reconcile import briefing, reviews
+
+    root = project_root(context, project)
+    with ledger_of(root) as ledger:
+        request = reviews.find(ledger, id)
+        if not (references := reviews.objects_in(request.record)):
+            raise SetupError(f"the request {id} has no image")
+        for reference in references:
+            data, media_type = briefing.stored_image(ledger, root, request, reference)
+            path = folder / f"{reference}.{media_type.removeprefix('image/')}"
+            path.write_bytes(data)
+            print(path)
 
 
 @app.command()
@@ -80,10 +116,13 @@ def approve(
     id: IdArgument,
     reviewer: ReviewerOption,
     reason: ReasonOption,
+    shown: Annotated[
+        str | None, typer.Option("--command-digest", help="Approve only the command with this digest.")
+    ] = None,
     project: ProjectOption = None,
 ) -> None:
     """Approve one command of one intent. The submission then passes all five gates again."""
-    _decide(project_root(context, project), id, True, reviewer, reason)
+    _decide(project_root(context, project), id, True, reviewer, reason, shown)
 
 
 @app.command()
@@ -94,19 +133,46 @@ def deny(
     reason: ReasonOption,
     project: ProjectOption = None,
 ) -> None:
-    """Deny one command of one intent. It ends as rejected_policy, review_denied."""
+    """Deny one command of one intent, as rejected_policy, review_denied; or dismiss an abstention."""
     _decide(project_root(context, project), id, False, reviewer, reason)
 
 
-def _decide(root: Path, id: str, approved: bool, reviewer: str, reason: str) -> None:
+@app.command()
+def supply(
+    context: typer.Context,
+    id: IdArgument,
+    values: Annotated[list[str], typer.Argument(metavar="PATH=VALUE...", help="Such as /asset_ref=P-101.")],
+    reviewer: ReviewerOption,
+    reason: ReasonOption,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the command that would run.")] = False,
+    project: ProjectOption = None,
+) -> None:
+    """State the values on which the model abstained. Your statement is their evidence."""
+    from fivegate.reconcile import reviews, supplying
+
+    root, texts = project_root(context, project), dict(each.partition("=")[::2] for each in values)
+    with publishing_ledger_of(root) as (ledger, cluster), judging_in(root, cluster) as judging:
+        about = (ledger, *judging, request := reviews.find(ledger, id), texts)
+        if dry_run:
+            trial = supplying.try_values(*about, reviewer)
+        else:
+            trial = supplying.supply(*about, reviewer=reviewer, reason=reason)
+            terminal.out.print(terminal.plain(f"Supplied the values of {request.intent or id}"))
+    terminal.out.print(f"  would run: {terminal.spell(trial.command)}", soft_wrap=True)
+    for doubt in trial.doubts:
+        terminal.out.print(terminal.plain(f"  somebody else must approve: {doubt.message}"), soft_wrap=True)
+
+
+def _decide(
+    root: Path, id: str, approved: bool, reviewer: str, reason: str, shown: str | None = None
+) -> None:
     from fivegate.reconcile import reviews
 
-    with publishing_ledger_of(root) as (ledger, cluster), Reader(cluster) as reader:
-        request, catalog = reviews.find(ledger, id), Registry(cluster, reader).catalog()
-        with closing(files.open_tables(root, ledger.settings)) as tables:
-            reviews.decide(
-                ledger, catalog, tables.fetch, request, approved=approved, reviewer=reviewer, reason=reason
-            )
+    with publishing_ledger_of(root) as (ledger, cluster), judging_in(root, cluster) as judging:
+        request = reviews.find(ledger, id)
+        reviews.decide(
+            ledger, *judging, request, approved=approved, reviewer=reviewer, reason=reason, shown=shown
+        )
     terminal.out.print(terminal.plain(f"{'Approved' if approved else 'Denied'} {request.intent or id}"))
 
 
@@ -114,6 +180,8 @@ def _described(request: "Request") -> JsonObject:
     names = ("id", "tenant", "contract", "intent", "actor", "person", "requested_at", "reasons", "origin")
     record = request.record
     return {name: getattr(request, name) for name in names} | {
+        "kind": request.kind,
+        "command_digest": request.command_digest or None,
         "attempt": record.id,
         "action_key": record.action_key,
         "command": record.command,
@@ -126,5 +194,10 @@ def _show(request: JsonObject) -> None:
     ]
     text = Text.assemble((request["id"], "bold"), "  ", " · ".join(map(terminal.spell, about)))
     for reason in request["reasons"]:
-        text += Text.assemble("\n  ", (reason["code"], "yellow"), ": ", terminal.plain(reason["message"]))
-    terminal.out.print(text + Text(f"\n  would run: {terminal.spell(request['command'])}\n"), soft_wrap=True)
+        place = f" at {reason['path']}" if reason["path"] else ""
+        text += Text.assemble(
+            "\n  ", (reason["code"], "yellow"), terminal.plain(f"{place}: {reason['message']}")
+        )
+    if request["kind"] != "abstained":
+        text += Text(f"\n  would run: {terminal.spell(request['command'])}")
+    terminal.out.print(text + Text("\n"), soft_wrap=True)

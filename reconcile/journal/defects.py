@@ -1,0 +1,121 @@
+"""Defects that escaped: records that were accepted, and that somebody downstream found to be wrong."""
+
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+import orjson
+from sqlalchemy import func, insert, or_, select
+from sqlalchemy.exc import IntegrityError
+
+from fivegate.reconcile.journal.entries import read_entries
+from fivegate.reconcile.journal.journal import Journal, of_tenants
+from fivegate.reconcile.ledger.ledger import Ledger
+from fivegate.reconcile.reviews import NotAllowed, require_signature
+from fivegate.schemas.outcome import REJECTION
+from fivegate.schemas.record import Arrival, Origin
+from fivegate.schemas.values import Json, JsonObject, format_time, parse_time
+from fivegate.store.journal_schema import outcomes
+from fivegate.store.schema import defects
+from fivegate.streams.arrivals import reopen
+from fivegate.streams.cluster import Cluster
+
+# What a test case, which is judged alone and has no effect, can expect in place of `accepted`.
+EXPECTATIONS = (*(name for gate, name in REJECTION.items() if gate != "effect"), "abstained", "review")
+
+_NAMES = ("record", "attempt", "intent", "action_key", "receipt_id")
+_MAX_NAME = 80
+
+
+class Escaped(NamedTuple):
+    contract: str
+    arrival: Arrival
+    payload: Json
+    case: JsonObject
+
+
+def report(
+    journal: Journal,
+    ledger: Ledger,
+    cluster: Cluster,
+    name: str,
+    tenants: Collection[str] | None,
+    *,
+    expected: str,
+    reporter: str,
+    description: str,
+) -> str:
+    """Returns the record's id. A record is counted once, however many report it."""
+    require_signature(reporter, description)
+    if expected not in EXPECTATIONS:
+        raise NotAllowed(f"the outcome that it should have had must be one of {', '.join(EXPECTATIONS)}")
+    query = select(outcomes.c.record).where(
+        or_(*(outcomes.c[column] == name for column in _NAMES)),
+        outcomes.c.outcome == "accepted",
+        of_tenants(outcomes, tenants),
+    )
+    with journal.database.transaction() as connection:
+        entries = read_entries(connection, connection.scalars(query.limit(5)).all())
+    if not entries:
+        raise NotAllowed(f"the journal has no accepted record under {name}")
+    if len(entries) > 1:
+        records = ", ".join(f"{each.labels['record']} ({each.labels['contract']})" for each in entries)
+        raise NotAllowed(f"several accepted records go by {name}; name one: {records}")
+    (entry,) = entries
+    outcome = entry.outcomes[-1][1]
+    row = {name: entry.labels[name] for name in ("record", "attempt", "tenant", "contract", "intent")} | {
+        "release": outcome["release"],
+        "language": outcome["language"],
+        "expected": expected,
+        "description": description,
+        "reporter": reporter,
+        "submission": entry.arrival and reopen(cluster, entry.arrival).submission,
+        "payload": outcome["payload"],
+        "judged_at": parse_time(outcome["trail"][0]["at"]),
+        "reported_at": ledger.clock(),
+    }
+    try:
+        with ledger.database.transaction() as connection:
+            connection.execute(insert(defects).values(row))
+    except IntegrityError:
+        raise NotAllowed("a defect has already been reported in that record") from None
+    return str(row["record"])
+
+
+def listed(ledger: Ledger, tenants: Collection[str] | None, most: int) -> list[JsonObject]:
+    """Newest first."""
+    query = select(*(column for column in defects.c if column.name not in ("submission", "payload")))
+    query = query.where(of_tenants(defects, tenants)).order_by(defects.c.reported_at.desc()).limit(most)
+    with ledger.reading() as (connection, _):
+        return [{str(name): it for name, it in row._asdict().items()} for row in connection.execute(query)]
+
+
+def count(
+    ledger: Ledger, tenants: Collection[str] | None, since: datetime, filters: Mapping[str, str]
+) -> int:
+    query = select(func.count()).where(defects.c.reported_at >= since, of_tenants(defects, tenants))
+    with ledger.reading() as (connection, _):
+        return connection.scalar(query.where(*(defects.c[name] == it for name, it in filters.items()))) or 0
+
+
+def as_case(ledger: Ledger, record: str, tenants: Collection[str] | None) -> Escaped:
+    """Its case, for `cases.jsonl`, fails until the contract is mended."""
+    with ledger.reading() as (connection, _):
+        query = select(defects).where(defects.c.record == record, of_tenants(defects, tenants))
+        defect = connection.execute(query).first()
+    if defect is None:
+        raise NotAllowed(
+            f"no defect has been reported in {record}; `fivegate defect list` shows those that have"
+        )
+    if defect.submission is None:
+        raise NotAllowed("the journal did not have the submission's bytes when the defect was reported")
+    submission = orjson.loads(defect.submission)
+    del submission["contract"]
+    case = {
+        "name": f"escaped {record[:8]}: {' '.join(defect.description.split())[:_MAX_NAME]}",
+        "outcome": defect.expected,
+        "now": format_time(defect.judged_at),
+        "submission": submission,
+    }
+    arrival = Arrival(Origin("case", 0, 0), defect.judged_at, defect.submission)
+    return Escaped(defect.contract, arrival, defect.payload, case)

@@ -1,0 +1,126 @@
+"""The journal's door. It has its own connections, and never takes the ledger's lock."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from sqlalchemy import ColumnElement, Connection, Table, delete, select, true
+from sqlalchemy.dialects import postgresql, sqlite
+
+from fivegate.schemas.errors import SetupError
+from fivegate.schemas.settings import Settings
+from fivegate.schemas.values import JsonObject, digest_json
+from fivegate.store import files
+from fivegate.store.database import Database
+from fivegate.store.engines import locate
+from fivegate.store.journal_schema import counts, outcomes, submissions
+
+MINUTE, HOUR, DAY = 60, 3600, 86_400
+LABELS = ("tenant", "contract", "release", "language", "outcome", "gate", "reason")
+
+# The finer counts serve only the shorter periods of the overview.
+_KEPT_FOR = {MINUTE: timedelta(hours=2), HOUR: timedelta(days=2), DAY: timedelta.max}
+_PRUNED_AT_ONCE = 5000
+
+
+class Journal:
+    """Safe across threads and processes."""
+
+    def __init__(self, database: Database, retention: timedelta) -> None:
+        self.database, self.retention = database, retention
+
+    def store(self, new_submissions: Sequence[JsonObject], new_outcomes: Sequence[JsonObject]) -> int:
+        """Rows that it holds already change nothing, counts included. Returns how many were new."""
+        oldest = datetime.now(UTC) - self.retention
+        with self.database.transaction() as connection:
+            added = _add(connection, submissions, [row for row in new_submissions if row["at"] >= oldest])
+            counted = _add(connection, outcomes, [row for row in new_outcomes if row["at"] >= oldest])
+            _count(connection, counted)
+        return len(added) + len(counted)
+
+    def prune(self, now: datetime) -> bool:
+        """Delete a little of what is past its retention. Returns whether there may be more."""
+        more = False
+        with self.database.transaction() as connection:
+            for table in (submissions, outcomes):
+                is_old = table.c.at < now - self.retention
+                some = select(table.c.record).where(is_old).order_by(table.c.at).limit(_PRUNED_AT_ONCE)
+                deleted = connection.execute(delete(table).where(is_old, table.c.record.in_(some)))
+                more |= deleted.rowcount >= _PRUNED_AT_ONCE
+            for seconds, kept in _KEPT_FOR.items():
+                first = floor(now - min(kept, self.retention), seconds)
+                connection.execute(delete(counts).where(counts.c.seconds == seconds, counts.c.start < first))
+        return more
+
+
+@contextmanager
+def open_journal(root: Path, settings: Settings, *, create: bool = False) -> Iterator[Journal]:
+    with closing(Database(_url(root, settings), root)) as database:
+        if create:
+            database.migrate()
+        elif not database.revision():
+            raise SetupError(
+                "there is no journal yet; `fivegate run console` or `fivegate journal rebuild` makes it"
+            )
+        database.require_usable()
+        yield Journal(database, settings.console.retention)
+
+
+def record_id(origin: str, digest: str) -> str:
+    """The bytes keep it unique if a topic is made again, and its offsets start over."""
+    return digest_json([origin, digest])[:32]
+
+
+def of_tenants(table: Table, tenants: Collection[str] | None) -> ColumnElement[bool]:
+    """None stands for all, and only that sees the records with no tenant."""
+    return true() if tenants is None else table.c.tenant.in_(tenants)
+
+
+def floor(time: datetime, seconds: int) -> datetime:
+    return datetime.fromtimestamp(time.timestamp() // seconds * seconds, UTC)
+
+
+def _url(root: Path, settings: Settings) -> str:
+    """SQLite has one writer to a file, so there the journal has a file of its own."""
+    if settings.console.database:
+        return settings.console.database
+    url = files.database_url(settings)
+    return f"{url}.journal" if isinstance(locate(url, root, "database"), Path) else url
+
+
+def _insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def _add(connection: Connection, table: Table, rows: Sequence[JsonObject]) -> list[JsonObject]:
+    key = table.primary_key.columns
+    keyed = {tuple(row[column.name] for column in key): row for row in rows}
+    if not keyed:
+        return []
+    # In one order, here and below, so that two writers cannot deadlock.
+    ordered = [keyed[each] for each in sorted(keyed)]
+    added = connection.execute(_insert(connection, table).on_conflict_do_nothing().returning(*key), ordered)
+    return [keyed[tuple(row)] for row in added]
+
+
+def _count(connection: Connection, rows: Sequence[JsonObject]) -> None:
+    totals = Counter(
+        (seconds, floor(row["at"], seconds), tuple(row[name] or "" for name in LABELS))
+        for row in rows
+        for seconds in _KEPT_FOR
+    )
+    if not totals:
+        return
+    insert = _insert(connection, counts)
+    connection.execute(
+        insert.on_conflict_do_update(
+            index_elements=list(counts.primary_key), set_={"total": counts.c.total + insert.excluded.total}
+        ),
+        [
+            {"seconds": seconds, "start": start, "labels": digest_json(labels)[:32], "total": total}
+            | dict(zip(LABELS, labels, strict=True))
+            for (seconds, start, labels), total in sorted(totals.items())
+        ],
+    )

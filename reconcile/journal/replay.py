@@ -1,0 +1,160 @@
+"""Sends rejected records through the gates again, each at most once, linked to its original."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sqlalchemy import ColumnElement, Connection, select, tuple_
+
+from fivegate.gates.catalog import Catalog
+from fivegate.gates.pipeline import ROW_GATES, Fetch, Sitting
+from fivegate.reconcile.journal.entries import Entry, read_entries
+from fivegate.reconcile.journal.journal import Journal, of_tenants
+from fivegate.reconcile.ledger.ledger import Ledger
+from fivegate.reconcile.reviews import NotAllowed, require_signature, resubmit
+from fivegate.schemas.outcome import REJECTION, Outcome
+from fivegate.schemas.values import JsonObject
+from fivegate.store.journal_schema import outcomes
+from fivegate.store.schema import replays
+from fivegate.streams.arrivals import reopen
+from fivegate.streams.cluster import Cluster
+
+REPLAYABLE = tuple(REJECTION.values())
+
+# Records can be large, and a turn at the ledger must be short.
+_AT_ONCE = 50
+_SCANNED_AT_ONCE = 500
+# A replay would get round these.
+_FINAL = {
+    "review_denied": "a reviewer denied it",
+    "tenant_not_allowed": "its topic may not speak for its tenant",
+}
+
+
+@dataclass(frozen=True)
+class Selection:
+    since: datetime
+    until: datetime
+    tenants: Collection[str] | None = None
+    outcome: str | None = None
+    reason: str | None = None
+    # `id@version`, or an id for all its versions.
+    contract: str | None = None
+
+    def conditions(self) -> Iterator[ColumnElement[bool]]:
+        if self.outcome not in (None, *REPLAYABLE):
+            raise NotAllowed(f"only rejections can be replayed: {', '.join(REPLAYABLE)}")
+        yield outcomes.c.outcome.in_([self.outcome] if self.outcome else REPLAYABLE)
+        yield outcomes.c.at.between(self.since, self.until)
+        yield of_tenants(outcomes, self.tenants)
+        if self.reason:
+            yield outcomes.c.reasons.contains(f" {self.reason} ", autoescape=True)
+        if self.contract and "@" in self.contract:
+            yield outcomes.c.contract == self.contract
+        elif self.contract:
+            yield outcomes.c.contract.startswith(f"{self.contract}@", autoescape=True)
+
+
+def select_records(journal: Journal, ledger: Ledger, selection: Selection, most: int) -> list[str]:
+    """Oldest first, leaving out those that have been replayed, and those that never can be."""
+    place = outcomes.c["at", "record"]
+    query = select(*place).where(*selection.conditions()).order_by(*place).limit(_SCANNED_AT_ONCE)
+    query = query.where(outcomes.c.reason.not_in(_FINAL))
+    found: list[str] = []
+    page = query
+    while len(found) < most:
+        with journal.database.transaction() as connection:
+            rows = connection.execute(page).all()
+        if not rows:
+            break
+        with ledger.reading() as (connection, _):
+            done = _replayed(connection, [row.record for row in rows])
+        found += [row.record for row in rows if row.record not in done]
+        page = query.where(tuple_(*place) > tuple(rows[-1]))
+    return found[:most]
+
+
+def preview(
+    journal: Journal, cluster: Cluster, catalog: Catalog, fetch: Fetch, records: Sequence[str]
+) -> Iterator[JsonObject]:
+    """What the first four gates would say now. The fifth knows of repeats and budgets only when it runs."""
+    limit = cluster.settings.max_submission_bytes
+    for chunk in _chunks(journal, records, None):
+        sitting = Sitting(catalog, datetime.now(UTC))
+        opened = [
+            sitting.structure(
+                arrival._replace(replay_of=str(arrival.origin)), limit, unpacked=reopen(cluster, arrival)
+            )
+            for entry, bar in chunk
+            if not bar and (arrival := entry.arrival)
+        ]
+        results = iter(sitting.judge_in_turn(ROW_GATES, opened, fetch))
+        for entry, bar in chunk:
+            at, before = entry.outcomes[-1]
+            now = None if bar else next(results)
+            was = {"outcome": before["outcome"], "reason": before["reasons"][0]["code"]}
+            would = None if now is None else {"outcome": "passes", "reason": None}
+            if isinstance(now, Outcome):
+                would = {"outcome": now.outcome, "reason": now.reasons[0].code}
+            changes = would not in (None, was)
+            yield entry.labels | {"at": at, "was": was, "would_be": would, "changes": changes, "bar": bar}
+
+
+def send(
+    journal: Journal,
+    ledger: Ledger,
+    records: Sequence[str],
+    tenants: Collection[str] | None,
+    *,
+    operator: str,
+    reason: str,
+) -> int:
+    """Returns how many were sent. Each is noted in the same turn that puts it in the outbox."""
+    require_signature(operator, reason)
+    sent = 0
+    for chunk in _chunks(journal, records, tenants):
+        arrivals = {
+            entry.labels["record"]: entry.arrival for entry, bar in chunk if entry.arrival and not bar
+        }
+        with ledger.turn() as book:
+            done = _replayed(book.connection, arrivals)
+            for record in (record for record in arrivals if record not in done):
+                book.append(replays, record=record, operator=operator, reason=reason, at=book.now)
+                resubmit(book, arrivals[record])
+                sent += 1
+    return sent
+
+
+def _chunks(
+    journal: Journal, records: Sequence[str], tenants: Collection[str] | None
+) -> Iterator[list[tuple[Entry, str | None]]]:
+    """The rejected records among them, each with what forbids its replay, if anything does."""
+    for first in range(0, len(records), _AT_ONCE):
+        rejected = select(outcomes.c.record).where(
+            outcomes.c.record.in_(records[first : first + _AT_ONCE]),
+            outcomes.c.outcome.in_(REPLAYABLE),
+            of_tenants(outcomes, tenants),
+        )
+        with journal.database.transaction() as connection:
+            entries = read_entries(connection, connection.scalars(rejected).all())
+            chunk = [(entry, _bar(connection, entry)) for entry in entries]
+        yield chunk
+
+
+def _bar(connection: Connection, entry: Entry) -> str | None:
+    if final := _FINAL.get(entry.outcomes[-1][1]["reasons"][0]["code"]):
+        return final
+    if entry.arrival is None or (entry.arrival.bare and entry.arrival.envelope is None):
+        return "it was not kept whole"
+    # The effect gate remembers a key only for its window, and a record with no intent has none.
+    name = "action_key" if entry.labels["action_key"] else "digest"
+    accepted = select(outcomes.c.record).where(
+        outcomes.c[name] == entry.labels[name],
+        outcomes.c.tenant == entry.labels["tenant"],
+        outcomes.c.outcome == "accepted",
+    )
+    return "another attempt has been accepted" if connection.execute(accepted.limit(1)).first() else None
+
+
+def _replayed(connection: Connection, records: Collection[str]) -> set[str]:
+    return set(connection.scalars(select(replays.c.record).where(replays.c.record.in_(list(records)))))
