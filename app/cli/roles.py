@@ -10,14 +10,14 @@ from fivegate.schemas.record import GATES
 from fivegate.schemas.settings import Settings
 from fivegate.store import files
 
-RECONCILE = "reconcile"
-ROLES = (*GATES, RECONCILE)
+RECONCILE, CONSOLE = "reconcile", "console"
+ROLES = (*GATES, RECONCILE, CONSOLE)
 
 
 def default_roles(settings: Settings, definitions: files.Definitions) -> list[str]:
-    """A project with no effects and no reviews needs no reconciler, and so no database."""
+    """A project with no effects and no reviews needs no database, unless it asks for the console."""
     has_reviews = any(policy.document.get("review") for policy in definitions.policies)
-    return [*GATES, RECONCILE] if settings.systems or has_reviews else [*GATES]
+    return [*ROLES] if settings.systems or has_reviews or "console" in settings.model_fields_set else [*GATES]
 
 
 def check_systems(root: Path, settings: Settings) -> None:

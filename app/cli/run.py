@@ -11,7 +11,7 @@ import typer
 from fivegate.cli import monitoring, terminal
 from fivegate.cli.connect import connect, deploy, local_broker
 from fivegate.cli.options import ProjectOption, project_root, start_of
-from fivegate.cli.roles import RECONCILE, ROLES, check_systems, default_roles, migrate
+from fivegate.cli.roles import CONSOLE, RECONCILE, ROLES, check_systems, default_roles, migrate
 from fivegate.cli.supervisor import Supervisor
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import suggestion
@@ -61,6 +61,8 @@ def run(
     terminal.log_to_stderr("run", log_level, log_format)
     if RECONCILE in roles:
         check_systems(root, settings)
+    if CONSOLE in roles:
+        files.oidc_settings(root, settings)
     with (
         observation.exclusively(root) if observe else nullcontext(),
         monitoring.monitored(metrics_host, metrics_port) as monitor,
@@ -73,7 +75,7 @@ def run(
         stop = Stop().on_signals()
         for name in Patience(stop).retry(lambda: deploy(cluster, definitions)) or ():
             log.info("Published %s", name)
-        if RECONCILE in roles and Patience(stop).retry(lambda: migrate(root, settings)):
+        if (RECONCILE in roles or CONSOLE in roles) and Patience(stop).retry(lambda: migrate(root, settings)):
             log.info("Migrated the database")
         if stop.requested:
             return

@@ -9,6 +9,7 @@ from pathlib import Path
 from fivegate.cli import inquiry
 from fivegate.cli.garbage import collect_rarely
 from fivegate.cli.lifeline import die_with_parent
+from fivegate.cli.roles import CONSOLE
 from fivegate.cli.supervisor import CANNOT_RUN
 from fivegate.cli.terminal import log_to_stderr
 from fivegate.schemas.errors import SetupError, describe_bug
@@ -37,6 +38,12 @@ def main(role: str, folder: str, level: str, log_format: str) -> int:
             _answer_supervisor(cluster.telemetry)
             if role in GATES:
                 run_worker(role, Path(folder), cluster, stop)
+            elif role == CONSOLE:
+                from fivegate.console.serving import run_console
+
+                # Where cores are short, the gates come first.
+                os.nice(5)
+                run_console(Path(folder), cluster, stop)
             else:
                 # SQLAlchemy is slow to import, and a gate may never need it.
                 from fivegate.reconcile.worker import run_reconciler

@@ -12,7 +12,8 @@ from rich.text import Text
 from fivegate.cli.connect import deploy, local_broker
 from fivegate.cli.demo import feed, funnel
 from fivegate.cli.demo.example import Example, example
-from fivegate.cli.roles import RECONCILE, default_roles, migrate
+from fivegate.cli.demo.offer import offer_console
+from fivegate.cli.roles import CONSOLE, RECONCILE, default_roles, migrate
 from fivegate.cli.supervisor import Supervisor
 from fivegate.cli.terminal import out
 from fivegate.schemas.errors import SetupError, Unavailable
@@ -36,7 +37,7 @@ def demo(name: Annotated[str, typer.Argument(help="The example to run.")] = "mai
         definitions = files.read_definitions(root, settings)
         for contract in definitions.contracts:
             out.print(Text.assemble((contract.terms.name, "bold"), f"\n{contract.terms.description}\n"))
-        roles = default_roles(settings, definitions)
+        roles = [role for role in default_roles(settings, definitions) if role != CONSOLE]
         out.print("Starting Apache Kafka …")
         with local_broker(root) as broker:
             cluster = Cluster(broker.address, settings)
@@ -52,10 +53,15 @@ def demo(name: Annotated[str, typer.Argument(help="The example to run.")] = "mai
             )
             with Supervisor(roles, root, broker.address, "error") as supervisor:
                 seen = _watch(cluster, supervisor, project, definitions, submissions)
+                _sum_up(seen, len(submissions))
+                offer_console(project, cluster, supervisor, has_reconciler=RECONCILE in roles)
+
+
+def _sum_up(seen: funnel.Funnel, sent: int) -> None:
     out.print(funnel.explanations(seen), funnel.receipts(seen), sep="")
-    later = seen.total - len(submissions)
+    later = seen.total - sent
     also = f", and each of the {later} that followed an approval or an effect," if later else ""
-    out.print(f"Each of the {len(submissions)} submissions{also} has exactly one outcome.")
+    out.print(f"Each of the {sent} submissions{also} has exactly one outcome.")
 
 
 def _watch(

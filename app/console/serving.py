@@ -1,0 +1,111 @@
+"""The `console` role: the journal's loop and the web server, in one process."""
+
+import errno
+import logging
+import socket
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import uvicorn
+
+from fivegate.console.backend import Backend, LagGauge
+from fivegate.console.sign_in import LocalDoor, OidcDoor
+from fivegate.console.site import build
+from fivegate.gates.catalog import Catalog
+from fivegate.reconcile.journal.feeding import GROUP, Feeder, keep_pruning, lags
+from fivegate.reconcile.journal.journal import open_journal
+from fivegate.reconcile.ledger.ledger import open_ledger
+from fivegate.schemas.console import ConsoleSettings
+from fivegate.schemas.errors import SetupError
+from fivegate.store import files
+from fivegate.streams.cluster import Cluster
+from fivegate.streams.reader import Reader
+from fivegate.streams.registry import Registry
+from fivegate.streams.stop import Patience, Stop
+from fivegate.streams.together import run_together
+from fivegate.streams.worker import take_slot, transactional_id
+
+log = logging.getLogger(__name__)
+
+
+def print_link(link: str) -> None:
+    """Not through the log, which may be sent elsewhere, and is never to hold a secret."""
+    print(f"Sign in to the console with this one-time link: {link}", file=sys.stderr, flush=True)
+
+
+def run_console(
+    root: Path,
+    cluster: Cluster,
+    stop: Stop,
+    names: Sequence[str] = (),
+    show: Callable[[str], None] = print_link,
+) -> None:
+    """Work until `stop`. `names` are suggested to whoever signs in by link, and `show` is given each link."""
+    settings, oidc = cluster.settings, files.oidc_settings(root, cluster.settings)
+    with ExitStack() as resources:
+        name = transactional_id(cluster, resources.enter_context(take_slot(root, "console")))
+        listener = resources.enter_context(_listen(settings.console))
+        ledger = Patience(stop).retry(lambda: resources.enter_context(open_ledger(root, settings)))
+        journal = Patience(stop).retry(
+            lambda: resources.enter_context(open_journal(root, settings, create=True))
+        )
+        if ledger is None or journal is None:
+            return
+        registry, reading = Registry(cluster, resources.enter_context(Reader(cluster))), threading.Lock()
+
+        def catalog() -> Catalog:
+            with reading:
+                return registry.catalog()
+
+        lag_reader = resources.enter_context(Reader(cluster))
+        backend = Backend(
+            root,
+            cluster,
+            ledger,
+            journal,
+            resources.enter_context(closing(files.open_tables(root, settings))).fetch,
+            catalog,
+            LagGauge(lambda: lags(cluster, lag_reader), resources.enter_context(ThreadPoolExecutor(1))),
+        )
+        port = listener.getsockname()[1]
+        address = settings.console.url or f"http://{settings.console.host}:{port}"
+        if oidc is None:
+            local = LocalDoor(settings.console, lambda path: show(address + path), names)
+            app = build(backend, local, port)
+            local.announce()
+        else:
+            app = build(backend, OidcDoor(settings.console, oidc), port)
+            log.info("The console is at %s", address)
+        # An access log would hold sign-in links and searches.
+        server = uvicorn.Server(
+            uvicorn.Config(
+                app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=5
+            )
+        )
+
+        def close_on_stop() -> None:
+            stop.sleep(float("inf"))
+            server.should_exit = True
+
+        loop = Feeder(journal, cluster).loop(f"{name}.{GROUP}", stop)
+        run_together(
+            [lambda: server.run([listener]), close_on_stop, loop.run, lambda: keep_pruning(journal, stop)],
+            stop,
+        )
+
+
+def _listen(settings: ConsoleSettings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server((settings.host, settings.port), family=family)
+    except OSError as error:
+        # A provider sends people back to one address. A link can name any.
+        if error.errno == errno.EADDRINUSE and settings.oidc is None:
+            return socket.create_server((settings.host, 0))
+        raise SetupError(
+            f"the console cannot listen on {settings.host}:{settings.port}: {error.strerror}"
+        ) from None

@@ -1,0 +1,84 @@
+"""A real browser, and a deployment with both the maintenance and the sales-cards examples in it."""
+
+import re
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+from operator import attrgetter
+
+import pytest
+import yaml
+from authlib.oauth2 import OAuth2Request
+from oidc_provider_mock import User, run_server_in_thread
+from playwright.sync_api import sync_playwright
+
+from support import missing, sales_cards
+from support.deployment import Deployment, eventually
+
+# The provider's sign-in page names a style sheet on another host, and Chromium has errands of its own.
+_LOOPBACK_ONLY = [
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+    "--no-proxy-server",
+]
+
+
+@contextmanager
+def chromium():
+    program = shutil.which("chromium") or missing("Chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, args=_LOOPBACK_ONLY)
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def provider(groups):
+    """An OpenID Connect provider that takes any name. `groups` are by name. Yields the issuer."""
+    users = [User(sub=name, claims={"groups": its_own}) for name, its_own in groups.items()]
+    with pytest.MonkeyPatch.context() as patch, run_server_in_thread(user_claims=users) as server:
+        if sys.version_info < (3, 12):
+            _bring_up_to_date(patch)
+        yield f"http://localhost:{server.server_port}"
+
+
+def _bring_up_to_date(patch):
+    """The provider's last release for Python 3.11 was written for an earlier Authlib."""
+    from oidc_provider_mock._app import OpenIDCode
+
+    for name in ("data", "redirect_uri"):
+        patch.setattr(OAuth2Request, name, property(attrgetter(f"payload.{name}")), raising=False)
+    for name, answer in {
+        "get_client_claims": lambda code, _: {"iss": code.get_jwt_config(None)["iss"]},
+        "resolve_client_private_key": lambda code, _: code.get_jwt_config(None)["key"],
+    }.items():
+        patch.setattr(OpenIDCode, name, answer)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def both_examples(root, servers, cmms):
+    deployment = Deployment(root, servers, effects=True)
+    for folder in ("contracts", "policies", "tables"):
+        shutil.copytree(sales_cards.EXAMPLE / folder, root / folder, dirs_exist_ok=True)
+    deployment.configure(**yaml.safe_load((sales_cards.EXAMPLE / "fivegate.yaml").read_text()))
+    crm = deployment.spawn(sys.executable, sales_cards.EXAMPLE / "services.py", stdout=subprocess.PIPE)
+    deployment.environment |= dict(
+        each.split("=", 1) for each in shlex.split(crm.stdout.readline().decode())[1:]
+    )
+    deployment.environment |= {"CMMS_URL": cmms.url, "FIVEGATE_DATABASE": f"sqlite:///{root}/ledger.db"}
+    return deployment
+
+
+def newest_link(deployment):
+    return eventually(lambda: re.findall(r"http://\S+/sign-in\?token=\S+", deployment.log), "a link")[-1]
+
+
+def shows(page, url, text):
+    """Load a page until it has the text, since the journal and the queue follow the topics."""
+    eventually(lambda: page.goto(url) and text in page.inner_text("main"), f"{text} at {url}")
