@@ -24,9 +24,14 @@ class Script(Model):
     count: int = 300
     # Commands to run first.
     before: list[str] = []
-    # Tried in turn on a request, for up to `approve` requests of each contract.
+    # Tried in turn on a request, for up to `approve` requests of each contract. The rest stay in the queue.
     reviewers: list[str] = []
-    approve: int = 1000
+    approve: int | dict[str, int] = 1000
+
+    def approvals_of(self, contract: str) -> int:
+        return (
+            self.approve if isinstance(self.approve, int) else self.approve.get(contract.partition("@")[0], 0)
+        )
 
 
 class Example:

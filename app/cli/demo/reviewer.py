@@ -29,7 +29,9 @@ class Reviewer:
             closing(files.open_tables(self._root, self._settings)) as tables,
         ):
             for request in reviews.waiting(ledger, None, 10_000):
-                if request.id not in self._seen and self._approved[request.contract] < self._script.approve:
+                if request.id not in self._seen and self._approved[
+                    request.contract
+                ] < self._script.approvals_of(request.contract):
                     for name in self._script.reviewers:
                         with suppress(reviews.NotAllowed):
                             reviews.decide(
