@@ -7,11 +7,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from fivegate import Project
-from fivegate.reconcile import reviews
+from fivegate.reconcile import reviews, supplying
 from fivegate.schemas.record import Arrival, Origin
 from fivegate.store import files
 
-from support.maintenance import EXAMPLE, drafted
+from support.maintenance import EXAMPLE, cases, drafted
 
 POLICY = "policies/maintenance.yaml"
 
@@ -36,27 +36,23 @@ class Desk:
         )
         with Project.load(self.root) as project:
             (outcome,) = project.check_batch([arrival], {}, self.books.now)
-        if outcome.outcome == "review":
+        self.outcome = outcome
+        if outcome.outcome in ("review", "abstained"):
             with self.books.ledger.turn() as book:
                 reviews.enqueue(book, [outcome.to_json(), b"not an outcome"])
         return "/".join([outcome.outcome, *(reason.code for reason in outcome.reasons[:1])])
 
-    def decide(self, reviewer="super-1", approved=True):
+    def _about(self, kind):
         settings = files.read_settings(self.root)
-        catalog, tables = (
-            files.read_definitions(self.root, settings).catalog(),
-            files.open_tables(self.root, settings),
-        )
-        (request,) = reviews.waiting(self.books.ledger, None, 9)
-        reviews.decide(
-            self.books.ledger,
-            catalog,
-            tables.fetch,
-            request,
-            approved=approved,
-            reviewer=reviewer,
-            reason="so",
-        )
+        catalog = files.read_definitions(self.root, settings).catalog()
+        (request,) = reviews.waiting(self.books.ledger, None, 9, [kind])
+        return self.books.ledger, catalog, files.open_tables(self.root, settings).fetch, request
+
+    def decide(self, reviewer="super-1", approved=True):
+        reviews.decide(*self._about("review"), approved=approved, reviewer=reviewer, reason="so")
+
+    def supply(self, texts, reviewer="super-1"):
+        supplying.supply(*self._about("abstained"), texts, reviewer=reviewer, reason="so")
 
 
 @pytest.fixture
@@ -128,3 +124,53 @@ def test_the_replay_of_a_denial_is_denied_even_if_the_policy_has_relaxed(desk):
 
 def test_a_forged_replay_header_approves_nothing(desk):
     assert desk.judge(drafted("a", shutdown), replay_of="raw:0:0") == REVIEW
+
+
+def test_nothing_is_approved_if_the_reference_data_now_gives_another_command(desk):
+    contract = "contracts/maintenance-triage/1.0.0/contract.yaml"
+    desk.edit(contract, "    asset: asset.id\n", "    asset: asset.id\n    zone: site.timezone\n")
+    desk.judge(drafted("a", shutdown))
+    desk.edit("tables/sites.csv", "Asia/Tehran", "Iran")
+    with pytest.raises(reviews.NotAllowed, match="the command has changed"):
+        desk.decide()
+    assert desk.books.published("resubmissions") == []
+
+
+def without_asset(change=lambda draft: None):
+    """A submission that abstains on its asset, and the value that it leaves out."""
+    texts = {}
+
+    def abstain(draft):
+        texts["/asset_ref"] = tag = draft.output["asset_ref"]["value"]
+        draft.source("note")["text"] = draft.source("note")["text"].replace(tag, "")
+        draft.output["asset_ref"] = cases.unsupported("absent", "not_mentioned")
+        change(draft)
+
+    return drafted("a", abstain), texts
+
+
+def test_a_statement_is_the_evidence_for_its_claim_in_those_very_bytes(desk):
+    proposal, texts = without_asset()
+    assert desk.judge(proposal) == desk.judge(proposal, "raw:0:0") == "abstained/claim_absent"
+    for wrong, reviewer, refusal in [
+        ({"/asset_ref": "P-999"}, "super-1", "unknown_asset"),
+        (texts | {"/severity": "major"}, "super-1", "for each of /asset_ref$"),
+        (texts, "super-2", "is not a supervisor"),
+    ]:
+        with pytest.raises(reviews.NotAllowed, match=refusal):
+            desk.supply(wrong, reviewer)
+    desk.supply(texts)
+    assert desk.books.published("resubmissions") == [proposal]
+    assert desk.judge(proposal, "raw:0:0") == "accepted"
+    assert desk.outcome.command["asset"] == texts["/asset_ref"]
+    assert desk.outcome.trail[1]["statement"]["reviewer"] == "super-1"
+    assert desk.judge(proposal | {"intent": "b"}, "raw:0:0") == "abstained/claim_absent"
+
+
+def test_a_statement_excuses_no_other_claim_and_a_model_cannot_cite_one(desk):
+    proposal, texts = without_asset(lambda draft: draft.output["finding"].update(quote="never written"))
+    desk.judge(proposal)
+    with pytest.raises(reviews.NotAllowed, match="quote_not_found"):
+        desk.supply(texts)
+    citing = drafted("b", lambda draft: draft.output["asset_ref"].update(evidence_refs=["statement"]))
+    assert desk.judge(citing, "raw:0:0") == "rejected_evidence/unknown_source"
