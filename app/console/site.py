@@ -41,7 +41,8 @@ def build(backend: Backend, door: Door, port: int) -> FastAPI:
     for module in (overview, review, trace, defects, replay, effects):
         app.include_router(module.pages)
     app.include_router(session_pages)
-    app.mount("/static", StaticFiles(packages=[("fivegate.console", "static")]))
+    # In a clone, the installed files are links.
+    app.mount("/static", StaticFiles(packages=[("fivegate.console", "static")], follow_symlink=True))
     for kind in (HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)
     app.middleware("http")(_guard)

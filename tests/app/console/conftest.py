@@ -38,10 +38,11 @@ def running(kafka, tmp_path_factory, cmms):
 
 @pytest.fixture(scope="module")
 def page(browser, running):
-    """Signed in by the link. Whatever the browser blocks, or fetches from elsewhere, fails the tests."""
+    """Signed in by the link. The tests fail on whatever it blocks, misses, or fetches from elsewhere."""
     page, complaints = browser.new_page(), []
     page.on("console", lambda said: "Content Security Policy" in said.text and complaints.append(said.text))
     page.on("request", lambda asked: asked.url.startswith(running.url) or complaints.append(asked.url))
+    page.on("response", lambda it: "/static/" in it.url and not it.ok and complaints.append(it.url))
     page.goto(running.first_link)
     yield page
     assert complaints == []
