@@ -1,2 +1,3 @@
 reviewers: [super-1, super-2, super-3]
-approve: 2
+# The rest wait in the console.
+approve: 1
