@@ -3,7 +3,6 @@
 import errno
 import logging
 import socket
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -34,7 +33,7 @@ log = logging.getLogger(__name__)
 
 def print_link(link: str) -> None:
     """Not through the log, which may be sent elsewhere, and is never to hold a secret."""
-    print(f"Sign in to the console with this one-time link: {link}", file=sys.stderr, flush=True)
+    print(f"Sign in to the console with this one-time link: {link}", flush=True)
 
 
 def run_console(

@@ -1,6 +1,7 @@
 """A real browser, and a deployment with both the maintenance and the sales-cards examples in it."""
 
 import re
+import select
 import shlex
 import shutil
 import socket
@@ -75,8 +76,9 @@ def both_examples(root, servers, cmms):
     return deployment
 
 
-def newest_link(deployment):
-    return eventually(lambda: re.findall(r"http://\S+/sign-in\?token=\S+", deployment.log), "a link")[-1]
+def first_link(run):
+    eventually(lambda: select.select([run.stdout], [], [], 0)[0], "a link")
+    return re.search(r"http://\S+/sign-in\?token=\S+", run.stdout.readline().decode())[0]
 
 
 def shows(page, url, text):

@@ -1,10 +1,12 @@
 import socket
+import subprocess
 from contextlib import closing
 
 import pytest
 
 from support.cmms import FaultyCmms
-from support.console import both_examples, chromium, newest_link
+from support.console import both_examples, chromium, first_link
+from support.deployment import FIVEGATE
 
 
 @pytest.fixture(scope="module")
@@ -29,11 +31,11 @@ def running(kafka, tmp_path_factory, cmms):
         socket.create_server(("127.0.0.1", 0)) as taken,
     ):
         deployment.configure(console={"port": taken.getsockname()[1]})
-        deployment.start()
-        deployment.first_link = newest_link(deployment)
+        deployment.first_link = first_link(deployment.spawn(FIVEGATE, "run", stdout=subprocess.PIPE))
         deployment.url = deployment.first_link.partition("/sign-in")[0]
         yield deployment
         assert "Internal error" not in deployment.log, deployment.log
+        assert "token=" not in deployment.log
 
 
 @pytest.fixture(scope="module")
