@@ -35,10 +35,13 @@ _PLAIN = {
     **dict(zip("，．％（）", ",.%()", strict=True)),
 }
 
-_CURRENCY = r"(?:[A-Z]{0,2}[$¢-¥₠-⃀﷼]|[A-Z]{3})"
+_SYMBOL = "[A-Z]{0,2}[$¢-¥₠-⃀﷼฿]"
+# A currency that is not known here would hide the sign beyond it.
+_ABBREVIATIONS = "[Kk]r|zł|Kč|Ft|lei|Fr|Rs|Rp|RM|TL|R|лв|руб|грн|ریال|ريال|تومان|درهم|دلار|یورو|円|元|원"
+_CURRENCY = rf"(?:{_SYMBOL}|[A-Z]{{3}}|(?:{_ABBREVIATIONS})\.?)"
 _GAP = "[ \u00a0]?"
 # These two are matched against the few characters before a number.
-_MINUS = re.compile(rf"(?:^|[\s:=|(]|{_CURRENCY}(?<![A-Z]))-(?:{_CURRENCY}{_GAP})?\Z")
+_MINUS = re.compile(rf"(?:^|[\s:=|(]|{_SYMBOL})-(?:{_CURRENCY}{_GAP})?\Z")
 _DOUBT_BEFORE = re.compile(
     rf"""(?: [\w%٪‰#^]                          # P250, ٪19
            | [-—]{_GAP}(?:{_CURRENCY}{_GAP})?   # P-250, and "- 250", which may be a dash or a minus
@@ -47,11 +50,14 @@ _DOUBT_BEFORE = re.compile(
          )\Z""",
     re.VERBOSE,
 )
-_DOUBT_AFTER = re.compile(rf"\w|-|/\d|{_GAP}(?:[%٪‰]|CR\b)|{_GAP}{_CURRENCY}-(?!\w)")
+_DOUBT_AFTER = re.compile(rf"\w|-|/\d|{_GAP}(?:[%٪‰]|C[Rr]\b)|{_GAP}{_CURRENCY}-(?!\w)")
 # Brackets mean a negative amount to an accountant, and nothing to anybody else.
 _OPENS = re.compile(rf"\({_GAP}(?:{_CURRENCY}{_GAP})?\Z")
 _CLOSES = re.compile(rf"{_GAP}(?:{_CURRENCY}{_GAP})?\)")
+# Spreadsheets set the sign and the currency at one edge of a cell, and the number at the other.
+_FAR_SIGN = re.compile(rf"(?<!\w)[-(]{_CURRENCY}\Z")
 _CONTEXT = 8
+_CELL = 48
 
 
 def amounts_in(text: str, terms: AmountTerms) -> set[int]:
@@ -97,6 +103,10 @@ def _sign(text: str, start: int, end: int) -> int:
         return 0
     if _MINUS.search(text, before, start):
         return -1
+    left = text[max(start - _CELL, 0) : start]
+    edge = len(left.rstrip(" \t\u00a0"))
+    if left[edge:] not in ("", " ", "\u00a0") and _FAR_SIGN.search(left, max(edge - _CONTEXT, 0), edge):
+        return 0
     return 0 if _DOUBT_BEFORE.search(text, before, start) else 1
 
 

@@ -151,3 +151,12 @@ def test_a_mistake_in_an_amount_stops_the_load(tmp_path, value, terms, complaint
 @pytest.mark.parametrize("mark", "\u2005\u2006\u2008\u200a\u205f‘′´＇`·‚⁄")
 def test_a_typesetters_separator_does_not_cut_a_number_in_two(mark):
     assert amounts_in(f"1{mark}250,00", CENTS) <= {125000}
+
+
+@pytest.mark.parametrize("currency", ["$", "EUR", "kr", "kr.", "Rs.", "R", "zł", "руб.", "تومان"])
+@pytest.mark.parametrize(
+    "form", ["-_ 250", "(_ 250)", "(250 _)", "250 _-", "-_     250", "(_\t250)", "_ 250 Cr"]
+)
+def test_no_currency_hides_the_sign_of_a_credit(currency, form):
+    assert amounts_in(form.replace("_", currency), CENTS) <= {-25000}
+    assert amounts_in(f"SKU-ABC  {currency}   250 {currency}", CENTS) == {25000}
