@@ -8,7 +8,8 @@ from typing import Any, Required, TypedDict, Unpack
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from fivegate.schemas.mistakes import validated
+from fivegate.gates.providers import FORMATS
+from fivegate.schemas.mistakes import Mistake, suggestion, validated
 from fivegate.schemas.submission import Envelope
 from fivegate.schemas.values import Json, JsonObject
 
@@ -61,7 +62,11 @@ def envelope_of(fields: Mapping[str, Any]) -> JsonObject:
             if value is not None
         }
     )
-    validated(Envelope, envelope)
+    given = validated(Envelope, envelope)
+    if "@" not in (given.contract or ""):
+        raise Mistake("must be an id and a version, such as ticket@1.0.0", "contract")
+    if given.format is not None and given.format not in FORMATS:
+        raise Mistake(f"is not known{suggestion(given.format, FORMATS)}", "format")
     return envelope
 
 

@@ -141,6 +141,10 @@ def test_the_applications_mistakes_raise_at_once():
         submission("{}", contract="a@1.0.0", deadline=datetime.fromisoformat("2027-01-01T00:00"))
     with pytest.raises(SetupError, match="did you mean 'tenant'"):
         submission("{}", contract="a@1.0.0", tenent="north")
+    with pytest.raises(SetupError, match="an id and a version"):
+        submission("{}", contract="a")
+    with pytest.raises(SetupError, match="did you mean 'gemini'"):
+        submission("{}", contract="a@1.0.0", format="gemni")
 
 
 def test_a_source_cannot_pose_as_another():
