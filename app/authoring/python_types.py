@@ -1,5 +1,6 @@
 """A Pydantic model's schema. Pydantic's own takes values that the model refuses."""
 
+import re
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
@@ -40,6 +41,19 @@ class FaithfulSchema(GenerateJsonSchema):
         if digits and "multipleOf" in said:
             digits = {"allOf": [digits]}
         return {"type": "number", **said, **digits}
+
+    def uuid_schema(self, schema: core_schema.UuidSchema) -> JsonSchemaValue:
+        said = super().uuid_schema(schema)
+        if version := schema.get("version"):
+            said["pattern"] = f"^.{{14}}{version}.{{4}}[89abAB].{{16}}$"
+        return said
+
+    def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        """No validator knows the formats `uuid1` to `uuid8`, so they would take any string."""
+        said = super().generate_inner(schema)
+        if re.fullmatch(r"uuid\d", str(said.get("format"))):
+            said["format"] = "uuid"
+        return said
 
     def url_schema(self, schema: core_schema.UrlSchema) -> JsonSchemaValue:
         """Or an `HttpUrl` would take `javascript:` and `file:`."""

@@ -52,6 +52,8 @@ def start(fivegate, tmp_path):
         ),
         ("Decimal = Field(max_digits=3, decimal_places=1, ge=0, le=1000)", [0, 99.9], [-1, 100]),
         ("Decimal = Field(multiple_of=Decimal('0.25'), decimal_places=1)", [0.5], [0.25, 0.1]),
+        ("Decimal = Field(decimal_places=2)", [9_999_999_999_999.99, 1_234_567_890.07, 0.29], [1e-7]),
+        ("UUID4", ["00000000-0000-4000-8000-000000000000"], ["x", "00000000-0000-1000-8000-000000000000"]),
         ("HttpUrl", ["https://example.com/a"], ["javascript:alert(1)", "file:///notes", "httpx://a"]),
     ],
 )
