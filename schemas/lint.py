@@ -31,6 +31,7 @@ _NOT_MONEY = {"rate", "ratio", "percent", "percentage", "pct", "weight", "kg", "
 _TIMES = {"at", "time", "timestamp", "datetime", "deadline"}
 _BOUNDED_FORMATS = {"date", "date-time", "time", "uuid", "ipv4", "ipv6", "hostname"}
 _ZONELESS_FORMATS = {"local-date-time", "date-time-local", "partial-time", "time-local", "local-time"}
+_MEMBERS = ("items", "additionalProperties")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ESCAPE_OR_CLASS = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]")
 
@@ -69,8 +70,7 @@ def lint_schema(schema: Json, intended: list[str]) -> list[Finding]:
         fields = {(*place, "properties", name): child for name, child in node.get("properties", {}).items()}
         for home, child in fields.items():
             found += [(code, home, why) for code, why in _of_field(reader, str(home[-1]), child)]
-        if isinstance(items := node.get("items"), dict):
-            fields[*place, "items"] = items
+        fields |= {(*place, key): node[key] for key in _MEMBERS if isinstance(node.get(key), dict)}
         found += [
             ("unbounded_string", home, "is a string of any length; give it a maxLength")
             for home, child in fields.items()
@@ -84,7 +84,8 @@ def lint_schema(schema: Json, intended: list[str]) -> list[Finding]:
 def _of_field(reader: SchemaReader, name: str, node: Json) -> Iterator[tuple[Code, str]]:
     words = [word.lower() for word in _WORD.findall(name)]
     parts = reader.parts(node)
-    # A claim's value goes by the claim's name.
+    # A list's items, a mapping's values and a claim's value go by its name.
+    parts += [each for part in parts for key in _MEMBERS for each in reader.parts(part.get(key))]
     parts += [each for part in parts for each in reader.parts(part.get("properties", {}).get("value"))]
     types = {each for part in parts for each in types_of(part)}
     formats = {part["format"] for part in parts if "format" in part}

@@ -76,3 +76,16 @@ def test_the_advice_on_keeping_a_finding_works(fivegate, tmp_path):
     assert (ran.code, "no claim behind title" in ran.out) == (1, True)
     (tmp_path / "contracts/ticket/1.0.0/lint.yaml").write_text(ran.out.splitlines()[-1].strip())
     assert fivegate("contract lint ticket").code == 0
+
+
+@pytest.mark.parametrize(
+    ("field", "code"),
+    [
+        ({"type": "array", "items": {"type": "number"}}, "float_money"),
+        ({"type": "object", "additionalProperties": {"type": "number"}}, "float_money"),
+        ({"type": "object", "additionalProperties": {"type": "string"}}, "unbounded_string"),
+    ],
+)
+def test_looks_inside_lists_and_mappings(fivegate, tmp_path, field, code):
+    (tmp_path / "in.json").write_text(json.dumps(closed(prices=field)))
+    assert code in fivegate("contract lint in.json").out
