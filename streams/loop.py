@@ -104,8 +104,8 @@ class _Member:
         self._watch = watch
         self._loop, self._topic = loop, loop.topic
         self._batch: list[Message] = []
-        # The last record or end-of-partition of the batch in hand, by partition.
-        self._read: dict[int | None, Message] = {}
+        # The last record or end-of-partition of the batch in hand, by topic and partition.
+        self._read: dict[tuple[str | None, int | None], Message] = {}
         self._reached: dict[Partition, int] = {}
         self.membership: object = None
         # What has been reached, and is not yet committed.
@@ -134,12 +134,12 @@ class _Member:
                 break
             if (error := message.error()) is None:
                 batch.append(message)
-                read[message.partition()] = message
+                read[message.topic(), message.partition()] = message
                 size, wait = size + len(message) + len(message.key() or b""), 0
             elif error.code() == KafkaError._PARTITION_EOF:
                 # Past the last transaction marker. Once retention had removed that from a quiet
                 # partition, an offset before it would look like lost records.
-                read[message.partition()] = message
+                read[message.topic(), message.partition()] = message
             else:
                 raise self._lost_offsets(error.str()) if _is_lost_offset(error) else fault(error)
         for last in read.values():
