@@ -6,8 +6,6 @@ import orjson
 import typer
 from rich.text import Text
 
-from fivegate.authoring.cases import CASES_FILE, read_cases
-from fivegate.authoring.folders import find_folders
 from fivegate.cli import terminal
 from fivegate.cli.books import journal_of, ledger_of
 from fivegate.cli.options import (
@@ -123,6 +121,8 @@ def save(
     project: ProjectOption = None,
 ) -> None:
     """Add a defect to a contract's cases.jsonl. The case holds the submission's sources: read it first."""
+    from fivegate.authoring.cases import CASES_FILE, read_cases
+    from fivegate.authoring.folders import find_folders
     from fivegate.reconcile.journal import defects
 
     root = project_root(context, project)
