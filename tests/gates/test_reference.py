@@ -66,7 +66,7 @@ def keys(annotation, path=""):
 def codes_passed():
     """Each expression that becomes a reason's code, also through a function that hands its argument on."""
     every_call = [(file, *each) for file, tree in SOURCES.items() for each in calls(tree)]
-    makers, known = {"Reason": (0, "code"), "Flaw": (0, "code")}, None
+    makers, known = {"Reason": (0, "code", 3), "Flaw": (0, "code", 3)}, None
     while makers != known:
         known, found = dict(makers), []
         for file, call, function in every_call:
@@ -75,7 +75,7 @@ def codes_passed():
                     [each.arg for each in function.args.args if each.arg != "self"] if function else []
                 )
                 if isinstance(code, ast.Name) and code.id in parameters:
-                    makers[function.name] = parameters.index(code.id), code.id
+                    makers[function.name] = parameters.index(code.id), code.id, len(parameters)
                 else:
                     found += [(file, value) for value in values(code, function)]
     return found
@@ -85,7 +85,10 @@ def code_arguments(call, makers):
     name = getattr(call.func, "attr", None) or getattr(call.func, "id", None)
     if name not in makers and name != "replace":
         return []
-    position, keyword = makers.get(name, (len(call.args), "code"))
+    position, keyword, most = makers.get(name, (len(call.args), "code", len(call.args)))
+    if len(call.args) > most:
+        # Another function of the same name.
+        return []
     return call.args[position : position + 1] + [each.value for each in call.keywords if each.arg == keyword]
 
 
