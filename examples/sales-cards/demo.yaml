@@ -6,3 +6,5 @@ before:
 reviewers: [manager-1, manager-2, manager-3]
 # The rest wait in the console.
 approve: {follow-up-card: 16, card-attachment: 6}
+# The CRM refuses this card, so it is no first thing to try there.
+always: [-edited]

@@ -1,10 +1,15 @@
 import os
+import pty
 import re
+import select
+import signal
 import subprocess
+from contextlib import contextmanager
 
+import httpx
 import psutil
 
-from support.deployment import FIVEGATE
+from support.deployment import FIVEGATE, PATIENCE_SECONDS, eventually
 
 
 def test_the_demo_runs_from_nothing_and_leaves_nothing(tmp_path):
@@ -26,3 +31,51 @@ def test_the_demo_runs_from_nothing_and_leaves_nothing(tmp_path):
     assert "exactly one outcome" in " ".join(done.stdout.split())
     assert list(tmp_path.iterdir()) == []
     assert not any(str(tmp_path) in (each.info["cwd"] or "") for each in psutil.process_iter(["cwd"]))
+
+
+@contextmanager
+def on_terminal(command, **variables):
+    """Yields the process, a function that waits for a pattern on its screen, and one that types."""
+    ours, its = pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), its)
+    environment, screen = os.environ | {"TERM": "xterm", **variables}, bytearray()
+
+    def find(pattern):
+        while select.select([ours], [], [], 0)[0]:
+            screen.extend(os.read(ours, 2**16))
+        return re.search(pattern, screen.decode(errors="replace"))
+
+    with subprocess.Popen(command, env=environment, start_new_session=True, **streams) as process:
+        try:
+            yield process, lambda it: eventually(lambda: find(it), it), lambda keys: os.write(ours, keys)
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+            os.close(ours)
+            os.close(its)
+
+
+def test_on_a_terminal_it_offers_the_console_where_an_approval_yields_a_work_order(tmp_path):
+    with on_terminal([FIVEGATE, "demo"], TMPDIR=str(tmp_path)) as (demo, read_until, answer):
+        read_until(r"Open the console.*\[Y/n\]")
+        answer(b"\n")
+        link = read_until(r"(http://\S+/sign-in\?token=[\w-]{43})")[1]
+        url = link.partition("/sign-in")[0]
+        with httpx.Client(base_url=url, follow_redirects=True, trust_env=False) as web:
+            web.get(link).raise_for_status()
+            assert "claim_absent" in web.get("/review?kind=abstained").text
+            row = next(row for row in web.get("/review").text.split("<tr>") if "a shutdown" in row)
+            request, intent = re.search(r'href="(.*?)"><bdi>(.*?)<', row).groups()
+            form = dict(re.findall(r'name="(csrf|shown)" value="(.*?)"', web.get(request).text))
+
+            def approves(name):
+                web.post("/act-as", data=form | {"name": name})
+                return web.post(request, data=form | {"action": "approve", "reason": "agreed"}).is_success
+
+            assert any(map(approves, ("super-1", "super-2", "super-3")))
+            eventually(lambda: "WO-" in web.get("/trace", params={"id": intent}).text, "a work order")
+            idle = 'journal</td><td class="n">1</td><td class="n">0<'
+            eventually(lambda: idle in web.get("/").text, "the journal to commit all its topics")
+        demo.send_signal(signal.SIGINT)
+        assert demo.wait(PATIENCE_SECONDS) == 0
+    assert list(tmp_path.iterdir()) == []

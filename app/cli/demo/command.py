@@ -60,7 +60,8 @@ def demo(name: Annotated[str, typer.Argument(help="The example to run.")] = "mai
 def _sum_up(seen: funnel.Funnel, sent: int) -> None:
     out.print(funnel.explanations(seen), funnel.receipts(seen), sep="")
     later = seen.total - sent
-    also = f", and each of the {later} that followed an approval or an effect," if later else ""
+    those = "the one" if later == 1 else f"each of the {later}"
+    also = f", and {those} that followed an approval or an effect," if later else ""
     out.print(f"Each of the {sent} submissions{also} has exactly one outcome.")
 
 

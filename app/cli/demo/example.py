@@ -15,7 +15,7 @@ import yaml
 
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import suggestion, validated
-from fivegate.schemas.values import Model
+from fivegate.schemas.values import Json, Model
 
 
 class Script(Model):
@@ -27,11 +27,13 @@ class Script(Model):
     # Tried in turn on a request, for up to `approve` requests of each contract. The rest stay in the queue.
     reviewers: list[str] = []
     approve: int | dict[str, int] = 1000
+    # A request whose command holds one of these texts never stays.
+    always: list[str] = []
 
-    def approvals_of(self, contract: str) -> int:
-        return (
-            self.approve if isinstance(self.approve, int) else self.approve.get(contract.partition("@")[0], 0)
-        )
+    def approves(self, contract: str, command: Json, so_far: int) -> bool:
+        id = contract.partition("@")[0]
+        most = self.approve if isinstance(self.approve, int) else self.approve.get(id, 0)
+        return so_far < most or any(text in str(command) for text in self.always)
 
 
 class Example:

@@ -29,9 +29,8 @@ class Reviewer:
             closing(files.open_tables(self._root, self._settings)) as tables,
         ):
             for request in reviews.waiting(ledger, None, 10_000):
-                if request.id not in self._seen and self._approved[
-                    request.contract
-                ] < self._script.approvals_of(request.contract):
+                about = request.contract, request.record.command, self._approved[request.contract]
+                if request.id not in self._seen and self._script.approves(*about):
                     for name in self._script.reviewers:
                         with suppress(reviews.NotAllowed):
                             reviews.decide(
