@@ -126,7 +126,9 @@ def download(name: str, data: bytes) -> Response:
 
 
 def problem(request: Request, status: int, message: str) -> Response:
-    title = {200: "Signed out", 401: "Sign in", 409: "Not done"}.get(status, HTTPStatus(status).phrase)
+    title = {200: "Signed out", 401: "Sign in", 409: "Not done"}.get(
+        status, HTTPStatus(status).phrase.capitalize()
+    )
     if message == HTTPStatus.NOT_FOUND.phrase:
         message = "There is nothing here, or it belongs to a tenant that you cannot see."
     if getattr(request.state, "visitor", None):
