@@ -263,6 +263,27 @@ def test_a_conflict_shows_both_sides_is_settled_and_can_be_reported_as_a_defect(
     assert "expected rejected_semantics, but got accepted" in " ".join(tested.split())
 
 
+def test_commands_answer_an_abstention_and_trace_it(running):
+    def unsure(draft):
+        draft.output["severity"] = cases.unsupported("ambiguous", "unreadable")
+
+    def listed():
+        lines = running.command("review", "list", "--abstained", "--json").stdout.splitlines()
+        return [each["id"] for each in map(json.loads, lines) if each["intent"] == "typed-1"]
+
+    running.judged([drafted("typed-1", unsure, release="typed")])
+    (id,) = eventually(listed, "the abstention")
+    shown = json.loads(running.command("review", "show", id, "--as", "super-1").stdout)
+    assert [field["path"] for field in shown["fields"] if field["missing"]] == ["/severity"]
+    running.command("review", "supply", id, "/severity=major", "--as", "super-1", "--reason", "on site")
+    accepted = outcome(running, "typed-1", "accepted")
+    assert accepted["command"]["severity"] == "major"
+    eventually(lambda: "1 accepted" in running.command("overview", "--release", "typed").stdout, "the count")
+    told = running.command("trace", accepted["receipt"]["id"]).stdout
+    assert "#1 abstained" in told
+    assert "#2 accepted" in told
+
+
 def test_the_journal_can_be_rebuilt_from_the_topics(page, running, tmp_path):
     running.judged([drafted("rebuilt-1", release="rebuilt")])
     with closing(Deployment(tmp_path / "other", running.servers)) as other:
