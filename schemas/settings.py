@@ -8,6 +8,7 @@ from pydantic import Field, field_validator
 from fivegate.schemas.console import ConsoleSettings
 from fivegate.schemas.encodings import SchemaRegistrySettings
 from fivegate.schemas.inputs import Inputs, RawSettings
+from fivegate.schemas.kafka_client import refuse_reserved
 from fivegate.schemas.objects import ObjectSettings
 from fivegate.schemas.systems import SystemSettings
 from fivegate.schemas.tables import TableSettings
@@ -15,24 +16,6 @@ from fivegate.schemas.values import Duration, Model
 from fivegate.schemas.words import Name
 
 MIB = 2**20
-
-# Exactly-once rests on these, so fivegate alone sets them.
-_RESERVED_CLIENT_SETTINGS = {
-    "acks",
-    "auto.offset.reset",
-    "bootstrap.servers",
-    "enable.auto.commit",
-    "enable.idempotence",
-    "group.id",
-    "group.instance.id",
-    "group.protocol",
-    "isolation.level",
-    "message.max.bytes",
-    "partition.assignment.strategy",
-    "partitioner",
-    "request.required.acks",
-    "transactional.id",
-}
 
 
 class KafkaSettings(Model):
@@ -46,10 +29,7 @@ class KafkaSettings(Model):
     @field_validator("client")
     @classmethod
     def _keeps_the_promise(cls, client: dict[str, str | int | bool]) -> dict[str, str | int | bool]:
-        if reserved := sorted(_RESERVED_CLIENT_SETTINGS & client.keys()):
-            raise ValueError(
-                f"cannot set {', '.join(reserved)}: exactly-once depends on fivegate's own value"
-            )
+        refuse_reserved(client)
         return client
 
 

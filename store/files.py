@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote
 
 import orjson
 
@@ -17,6 +18,7 @@ from fivegate.schemas.console import OidcSettings
 from fivegate.schemas.contract import ContractTerms
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.evolution import RetirementTerms
+from fivegate.schemas.kafka_client import with_environment
 from fivegate.schemas.mistakes import Mistake, at, suggestion, validated
 from fivegate.schemas.policy import ALLOW_EVERYONE
 from fivegate.schemas.settings import Settings
@@ -64,7 +66,11 @@ def read_settings(root: Path) -> Settings:
                 document["console"]["oidc"] = sign_in
         settings = validated(Settings, document)
     kafka = settings.kafka.model_copy(
-        update={"servers": os.environ.get("FIVEGATE_KAFKA") or settings.kafka.servers}
+        update={
+            "servers": os.environ.get("FIVEGATE_KAFKA") or settings.kafka.servers,
+            "instance": os.environ.get("FIVEGATE_INSTANCE") or settings.kafka.instance,
+            "client": with_environment(settings.kafka.client, os.environ),
+        }
     )
     database = os.environ.get("FIVEGATE_DATABASE") or settings.database
     return settings.model_copy(update={"kafka": kafka, "database": database})
@@ -81,6 +87,13 @@ def oidc_settings(root: Path, settings: Settings) -> OidcSettings | None:
     with placed(*_settings_file(root)), at("console", "oidc"):
         written = settings.console.oidc
         return None if written is None else validated(OidcSettings, _with_variables(written))
+def system_option(root: Path, settings: Settings, name: str, option: str) -> str:
+    """One option alone, for a command that has none of the system's secrets."""
+    with placed(*_settings_file(root)), at("systems", name):
+        value = settings.systems[name].options.get(option)
+        if not isinstance(value, str):
+            raise Mistake("must be given, as text", option)
+        return str(_with_variables({option: value})[option])
 
 
 def read_definitions(root: Path, settings: Settings) -> Definitions:
@@ -143,17 +156,22 @@ def _retirement(contract_path: Path, terms: ContractTerms) -> JsonObject | None:
 
 def state_folder(root: Path) -> Path:
     """Where a project keeps what it makes for itself, out of sight of version control."""
-    folder = root / STATE_FOLDER
+    folder = root / state_path()
     try:
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         (folder / ".gitignore").write_text("*\n")
     except OSError as error:
-        raise SetupError(f"{folder} must be writable: {error.strerror}") from None
+        raise SetupError(f"{folder} must be writable: {error.strerror}; or set FIVEGATE_STATE") from None
     return folder
 
 
 def database_url(settings: Settings) -> str:
-    return settings.database or f"sqlite:///{STATE_FOLDER}/fivegate.db"
+    return settings.database or f"sqlite:///{quote(state_path())}/fivegate.db"
+
+
+def state_path() -> str:
+    """From the project's folder, unless it is absolute."""
+    return os.environ.get("FIVEGATE_STATE") or STATE_FOLDER
 
 
 def open_tables(root: Path, settings: Settings) -> Tables:

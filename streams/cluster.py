@@ -34,11 +34,13 @@ PASSED: dict[GateName, str] = {gate: f"passed.{gate}" for gate in GATES[:-1]}
 INPUT: dict[GateName, str] = dict(zip(GATES, (RAW, *PASSED.values()), strict=True))
 # The reconciler's two groups, and what each reads.
 LEDGER_INPUT = {"reconcile": COMMANDS, "reviews": "review"}
+# The group that readers name and never join, and the transactional id that all relays share.
+READER, RELAY = "reader", "relay"
 
 _TOO_SMALL = (
     "a topic or broker takes smaller records than it must; `fivegate publish` restores its topics' limits"
 )
-_NOT_ALLOWED = "grant this client the permission, or correct kafka.client in fivegate.yaml"
+_NOT_ALLOWED = "grant this client what `fivegate topics acls` lists for its role, or correct kafka.client"
 _REMEDIES = {
     KafkaError.MSG_SIZE_TOO_LARGE: _TOO_SMALL,
     KafkaError.RECORD_LIST_TOO_LARGE: _TOO_SMALL,
@@ -97,7 +99,8 @@ class Cluster:
 
     @cached_property
     def admin(self) -> AdminClient:
-        return AdminClient(self._config({}, {}))
+        with kafka_faults():
+            return AdminClient(self._config({}, {}))
 
     @cached_property
     def frames(self) -> Frames | None:

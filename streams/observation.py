@@ -109,4 +109,4 @@ def _note(root: Path) -> _Note | None:
 
 
 def _path(root: Path) -> Path:
-    return root / files.STATE_FOLDER / FOLDER / "note.json"
+    return root / files.state_path() / FOLDER / "note.json"
