@@ -1,5 +1,6 @@
 """Finds a project's Kafka: the one that it names, or else a local broker."""
 
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from rich.progress import BarColumn, DownloadColumn, Progress
 
 from fivegate.cli.terminal import err
-from fivegate.schemas.errors import SetupError
+from fivegate.schemas.errors import SetupError, Unavailable
 from fivegate.schemas.settings import Settings
 from fivegate.store import files
 from fivegate.streams import observation
@@ -16,6 +17,8 @@ from fivegate.streams.local import LocalBroker
 from fivegate.streams.reader import Reader
 from fivegate.streams.registry import Registry, describe
 from fivegate.streams.topics import provision, register_schemas
+
+_SETTLING_SECONDS = 30
 
 
 @contextmanager
@@ -66,3 +69,16 @@ def deploy(cluster: Cluster, definitions: files.Definitions) -> list[str]:
         provision(cluster, registry)
         register_schemas(cluster)
         return [describe(name) for name in registry.publish(definitions)]
+
+
+def deploy_patiently(cluster: Cluster, definitions: files.Definitions) -> list[str]:
+    """A new cluster answers before its coordinators do. One that does not answer at all is not waited for."""
+    cluster.partition_counts()
+    deadline = time.monotonic() + _SETTLING_SECONDS
+    while True:
+        try:
+            return deploy(cluster, definitions)
+        except Unavailable:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.2)

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from fivegate.cli import monitoring, terminal
-from fivegate.cli.connect import connect, deploy, local_broker
+from fivegate.cli.connect import connect, deploy, deploy_patiently, local_broker
 from fivegate.cli.options import ProjectOption, project_root, start_of
 from fivegate.cli.roles import CONSOLE, RECONCILE, ROLES, check_systems, default_roles, migrate
 from fivegate.cli.supervisor import Supervisor
@@ -33,6 +33,9 @@ ObserveOption = Annotated[
 RewindOption = Annotated[
     str | None, typer.Option("--since", metavar="DURATION", help="With --observe: start this far back.")
 ]
+SetupOption = Annotated[
+    bool, typer.Option(help="Publish and migrate first. Without, the workers need no right to do either.")
+]
 
 
 def run(
@@ -44,6 +47,7 @@ def run(
     metrics_host: monitoring.HostOption = monitoring.LOOPBACK,
     log_format: monitoring.LogFormatOption = "text",
     log_level: monitoring.LogLevelOption = "info",
+    setup: SetupOption = True,
     project: ProjectOption = None,
 ) -> None:
     """Create the topics, publish the project's contracts, and run the workers until stopped."""
@@ -52,6 +56,8 @@ def run(
             raise SetupError(f"there is no role '{role}'{suggestion(role, ROLES)}")
     if observe and roles:
         raise SetupError("--observe runs the five gates and nothing else, so it takes no roles")
+    if observe and not setup:
+        raise SetupError("--observe makes topics of its own, so it cannot go with --no-setup")
     if since and not observe:
         raise SetupError("--since goes with --observe; an input's 'start' says where a deployment begins")
     start = start_of(since) if since else None
@@ -73,9 +79,10 @@ def run(
             os.environ[observation.VARIABLE] = "1"
             log.info("Observing %s, under %s", ", ".join(cluster.settings.inputs), cluster.name(""))
         stop = Stop().on_signals()
-        for name in Patience(stop).retry(lambda: deploy(cluster, definitions)) or ():
-            log.info("Published %s", name)
-        if (RECONCILE in roles or CONSOLE in roles) and Patience(stop).retry(lambda: migrate(root, settings)):
+        if setup:
+            for name in Patience(stop).retry(lambda: deploy(cluster, definitions)) or ():
+                log.info("Published %s", name)
+        if setup and {RECONCILE, CONSOLE} & {*roles} and Patience(stop).retry(lambda: migrate(root, settings)):
             log.info("Migrated the database")
         if stop.requested:
             return
@@ -93,7 +100,7 @@ def publish(context: typer.Context, project: ProjectOption = None) -> None:
     root = project_root(context, project)
     settings, definitions = _load(root)
     with connect(root, settings) as (cluster, _):
-        published = deploy(cluster, definitions)
+        published = deploy_patiently(cluster, definitions)
     terminal.out.print("\n".join(f"Published {name}" for name in published) or "Nothing new to publish")
 
 
@@ -135,4 +142,4 @@ def _load(root: Path) -> tuple[Settings, files.Definitions]:
 
 def _require_running(local: LocalBroker | None, root: Path) -> None:
     if local is not None and not local.running:
-        raise SetupError(f"the local broker has died; its log is in {root / files.STATE_FOLDER / 'broker'}")
+        raise SetupError(f"the local broker has died; its log is in {files.state_folder(root) / 'broker'}")

@@ -3,6 +3,13 @@
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic
 
+from fivegate.cli.connect import deploy_patiently
+from fivegate.schemas.errors import Unavailable
+from fivegate.schemas.settings import KafkaSettings, Settings
+from fivegate.store.files import Definitions
+from fivegate.streams import topics
+from fivegate.streams.cluster import Cluster
+
 from support.deployment import eventually, plain_submissions
 
 
@@ -76,3 +83,19 @@ def test_records_deleted_before_they_were_read_stop_the_gate(deployment):
     done(deployment.admin.delete_records([TopicPartition(deployment.prefix + "raw", 0, 2)]))
     assert "has lost its place" in deployment.command("run", "structure", status=2).stderr
     assert deployment.poll() == []
+
+
+def test_publishing_waits_for_a_new_clusters_coordinators(kafka, monkeypatch):
+    refusals = [Unavailable("Kafka: Coordinator load in progress")]
+    start_group = topics._start_group
+
+    def slow_to_load(*arguments):
+        if refusals:
+            raise refusals.pop()
+        return start_group(*arguments)
+
+    monkeypatch.setattr(topics, "_start_group", slow_to_load)
+    cluster = Cluster(kafka.address, Settings(kafka=KafkaSettings(prefix="patient.", partitions=1)))
+    deploy_patiently(cluster, Definitions([], []))
+    assert not refusals
+    assert list(topics.committed_offsets(cluster, "effect").values()) == [0]
