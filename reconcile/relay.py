@@ -15,7 +15,7 @@ from fivegate.reconcile.metering import note_published
 from fivegate.schemas.outcome import OUTCOMES
 from fivegate.schemas.record import BATCH_BYTES, BATCH_RECORDS
 from fivegate.store.schema import outbox
-from fivegate.streams.cluster import CURSOR, INPUT, RESUBMISSIONS, Cluster, Partition, kafka_faults
+from fivegate.streams.cluster import CURSOR, INPUT, RELAY, RESUBMISSIONS, Cluster, Partition, kafka_faults
 from fivegate.streams.reader import Reader
 from fivegate.streams.stop import Patience, Stop
 from fivegate.streams.transactions import TRANSACTION_SECONDS, Transactions, Write
@@ -48,7 +48,7 @@ class Relay:
             return
         with (
             kafka_faults(),
-            closing(Transactions(self._cluster, self._cluster.name("relay"))) as transactions,
+            closing(Transactions(self._cluster, self._cluster.name(RELAY))) as transactions,
         ):
             # Only now is the cursor sure to stand still.
             cursor = read_cursor(self._cluster)

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from confluent_kafka import KafkaError, Message, TopicPartition
 
 from fivegate.schemas.errors import Unavailable
-from fivegate.streams.cluster import REQUEST_SECONDS, Cluster, Partition, fault, kafka_faults
+from fivegate.streams.cluster import READER, REQUEST_SECONDS, Cluster, Partition, fault, kafka_faults
 
 
 def partition_of(message: Message) -> Partition:
@@ -22,9 +22,7 @@ class Reader(AbstractContextManager["Reader"]):
     def __init__(self, cluster: Cluster) -> None:
         self._closed = False
         with kafka_faults():
-            self._consumer = cluster.consumer(
-                "reader", enable_partition_eof=True, auto_offset_reset="earliest"
-            )
+            self._consumer = cluster.consumer(READER, enable_partition_eof=True, auto_offset_reset="earliest")
 
     def __exit__(self, *_: object) -> None:
         self._closed = True

@@ -63,12 +63,8 @@ class Registry:
         return [validated(ContractTerms, each) for each in documents if _is_contract(each)]
 
     def publish(self, definitions: Definitions) -> list[str]:
-        """Returns the names that are new. Policies go first, so that no contract is ever without its own."""
-        documents = {f"policy/{each.name}/{each.revision}": each.document for each in definitions.policies}
-        documents |= {f"contract/{each.terms.name}": each.document for each in definitions.contracts}
-        documents |= {
-            f"retirement/{name}/{each['revision']}": each for name, each in definitions.retirements.items()
-        }
+        """Returns the names that are new."""
+        documents = documents_of(definitions)
         self.catch_up()
         self._refuse_changes(documents)
         contracts = [
@@ -118,6 +114,14 @@ class Registry:
             cause = str(error) if isinstance(error, SetupError) else describe_bug(error)
             log.error("%s does not load, so its records will be rejected: %s", describe(name), cause)
             return cause
+
+
+def documents_of(definitions: Definitions) -> dict[str, Json]:
+    """By their names in the topic. Policies go first, so that no contract is ever without its own."""
+    documents = {f"policy/{each.name}/{each.revision}": each.document for each in definitions.policies}
+    documents |= {f"contract/{each.terms.name}": each.document for each in definitions.contracts}
+    retirements = definitions.retirements.items()
+    return documents | {f"retirement/{name}/{each['revision']}": each for name, each in retirements}
 
 
 def describe(name: str) -> str:

@@ -41,7 +41,7 @@ _Needs: TypeAlias = dict[str, str | int]
 
 def provision(cluster: Cluster, registry: Registry) -> None:
     """Safe to run at any time, and from several processes at once."""
-    needs = _needs(cluster)
+    needs = topic_needs(cluster)
     if ours := cluster.settings.inputs.keys() & set(map(cluster.name, needs)):
         raise SetupError(f"{min(ours)} is one of this deployment's own topics, so it cannot be an input")
     # A misspelt input should leave nothing behind.
@@ -84,7 +84,7 @@ def original_partitions(entries: Mapping[str, Json], feed: Feed) -> int | None:
 
 
 def own_topics(cluster: Cluster) -> list[str]:
-    return list(_needs(cluster))
+    return list(topic_needs(cluster))
 
 
 def check_layout(cluster: Cluster, layout: dict[str, int]) -> None:
@@ -112,7 +112,7 @@ def committed_offsets(cluster: Cluster, group: str) -> dict[Partition, int]:
     return {Partition(each.topic, each.partition): each.offset for each in found if each.offset >= 0}
 
 
-def _needs(cluster: Cluster) -> dict[str, _Needs]:
+def topic_needs(cluster: Cluster) -> dict[str, _Needs]:
     settings = cluster.settings
     retention = int(settings.key_retention.total_seconds() * 1000)
     common: _Needs = {"cleanup.policy": "delete", "max.message.bytes": settings.max_message_bytes}
@@ -180,7 +180,7 @@ def _configure(cluster: Cluster, needs: dict[str, _Needs]) -> None:
         entries = [
             ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET)
             for name, value in wanted[resource].items()
-            if name in current and not _meets(current[name].value, value)
+            if name in current and not meets(current[name].value, value)
         ]
         if entries:
             changes.append(ConfigResource("topic", resource.name, incremental_configs=entries))
@@ -188,7 +188,7 @@ def _configure(cluster: Cluster, needs: dict[str, _Needs]) -> None:
         await_all(cluster.admin.incremental_alter_configs(changes, request_timeout=REQUEST_SECONDS).values())
 
 
-def _meets(current: str, needed: str | int) -> bool:
+def meets(current: str, needed: str | int) -> bool:
     if isinstance(needed, str):
         return current == needed
     return int(current) == -1 or int(current) >= needed >= 0

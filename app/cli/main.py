@@ -14,6 +14,7 @@ from fivegate.cli import (
     check,
     contract,
     demo,
+    doctor,
     effects,
     init,
     journal,
@@ -22,6 +23,7 @@ from fivegate.cli import (
     run,
     status,
     trace,
+    topics,
     traffic,
     upload,
 )
@@ -46,12 +48,13 @@ for command in (
     journal.overview,
     trace.trace,
     replay.replay,
+    doctor.doctor,
     run.broker,
     init.editor_schemas,
 ):
     app.command()(command)
 app.command("migrate")(run.migrate_database)
-for group in (contract.app, review.app, effects.app, budget.app, trace.defect_app, journal.app):
+for group in (contract.app, review.app, effects.app, budget.app, topics.app, trace.defect_app, journal.app):
     app.add_typer(group)
 
 

@@ -1,0 +1,1 @@
+"""Checks a real deployment, changes nothing, and names each remedy."""

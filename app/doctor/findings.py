@@ -1,0 +1,38 @@
+"""What a check says."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal, NamedTuple, TypeAlias
+
+from fivegate.schemas.errors import FivegateError
+
+# With `failed` the deployment does not work, or breaks the promise. With `warning` it works until bad luck.
+Status: TypeAlias = Literal["ok", "skipped", "warning", "failed"]
+
+_MOST_NAMES = 3
+
+
+class Finding(NamedTuple):
+    status: Status
+    detail: str
+    remedy: str = ""
+
+
+Check: TypeAlias = Callable[[], Iterable[Finding]]
+
+
+def attempt(check: Check) -> Iterator[Finding]:
+    """fivegate's errors name their own remedies, and one check's error stops no other check."""
+    try:
+        yield from check()
+    except FivegateError as error:
+        yield Finding("failed", str(error))
+
+
+def or_else(problems: Iterable[Finding], well: str) -> list[Finding]:
+    return list(problems) or [Finding("ok", well)]
+
+
+def some(names: Iterable[str]) -> str:
+    names = sorted(names)
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more

@@ -1,0 +1,189 @@
+"""The deployment's topics, what is published in them, and the groups that read them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from confluent_kafka.admin import ConfigResource, OffsetSpec, TopicMetadata
+
+from fivegate.doctor.findings import Finding, or_else, some
+from fivegate.schemas.record import GATES
+from fivegate.schemas.values import Json, digest_json
+from fivegate.store.files import Definitions
+from fivegate.streams.cluster import (
+    COMMANDS,
+    CONTRACTS,
+    INPUT,
+    LEDGER_INPUT,
+    REQUEST_SECONDS,
+    RESUBMISSIONS,
+    Cluster,
+    kafka_faults,
+)
+from fivegate.streams.feeds import feeds
+from fivegate.streams.reader import Reader
+from fivegate.streams.registry import Registry, describe, documents_of
+from fivegate.streams.topics import (
+    LAYOUT,
+    check_layout,
+    committed_offsets,
+    meets,
+    original_partitions,
+    topic_needs,
+)
+
+_PUBLISH = "run `fivegate publish`"
+# A long weekend.
+_OUTAGE_DAYS = 3
+_DAY_MS = 86_400_000
+
+
+class Topics:
+    """Each public method is a check. The others make sense only once `exist` has passed."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._needs = {cluster.name(topic): needs for topic, needs in topic_needs(cluster).items()}
+
+    def exist(self) -> Iterator[Finding]:
+        if missing := self._needs.keys() - self._metadata.keys():
+            if self._cluster.name(CONTRACTS) not in missing and LAYOUT in self._entries:
+                check_layout(self._cluster, self._entries[LAYOUT])
+            yield Finding("failed", f"missing, or hidden from this client: {some(missing)}", _PUBLISH)
+        elif LAYOUT not in self._entries:
+            yield Finding("failed", "they exist, but their set-up was cut short", _PUBLISH)
+        else:
+            yield Finding("ok", f"all {len(self._needs)} exist")
+
+    def settings(self) -> list[Finding]:
+        unmet = defaultdict(list)
+        for topic, config in self._configs.items():
+            for name, needed in self._needs[topic].items():
+                if name in config and not meets(config[name], needed):
+                    unmet[name, config[name], needed].append(topic)
+        problems = [
+            Finding("failed", f"{name} is {actual} on {some(topics)}, and must be {needed}", _PUBLISH)
+            for (name, actual, needed), topics in unmet.items()
+        ]
+        return or_else(problems, "compaction, record sizes and timestamps are as fivegate needs them")
+
+    def retention(self) -> list[Finding]:
+        queues = {
+            name: self._configs[name]
+            for name in map(self._cluster.name, (*INPUT.values(), RESUBMISSIONS, COMMANDS))
+        }
+        problems = [
+            Finding("warning", f"{name} lets an outage cost the unread records of {some(short)}", remedy)
+            for name, least, remedy in (
+                ("retention.ms", _OUTAGE_DAYS * _DAY_MS, f"keep them for at least {_OUTAGE_DAYS} days"),
+                ("retention.bytes", -1, "set it to -1, or be sure that it holds your longest backlog"),
+            )
+            if (short := [topic for topic, it in queues.items() if not meets(it.get(name, "-1"), least)])
+        ]
+        return or_else(problems, f"waiting records are kept for at least {_OUTAGE_DAYS} days")
+
+    def replication(self) -> list[Finding]:
+        found = defaultdict(set)
+        for topic, config in self._configs.items():
+            least = int(config.get("min.insync.replicas", 1))
+            unclean = config.get("unclean.leader.election.enable") == "true"
+            for each in self._metadata[topic].partitions.values():
+                for problem in replication_problems(len(each.replicas), len(each.isrs), least, unclean):
+                    found[problem].add(topic)
+        problems = (each._replace(detail=f"{each.detail}: {some(names)}") for each, names in found.items())
+        return or_else(problems, "every partition can lose a broker")
+
+    def partitions(self) -> Iterator[Finding]:
+        check_layout(self._cluster, self._entries[LAYOUT])
+        yield Finding("ok", f"the keys have their original {self._entries[LAYOUT]['effect']}")
+
+    def offsets(self) -> list[Finding]:
+        problems = []
+        begun = [(it.group, it.topic, original_partitions(self._entries, it)) for it in feeds(self._cluster)]
+        begun += [(gate, self._cluster.name(INPUT[gate]), self._entries[LAYOUT][gate]) for gate in GATES[1:]]
+        for group, topic, original in begun:
+            firsts = self._cluster.offsets(self._cluster.partitions_named([topic]), OffsetSpec.earliest())
+            committed = committed_offsets(self._cluster, group)
+            if original is None:
+                problems.append(Finding("failed", f"the input {topic} has not been set up", _PUBLISH))
+            # A partition that was added later starts at its beginning.
+            elif lost := [
+                each.number
+                for each, first in firsts.items()
+                if committed.get(each, -1 if each.number < original else first) < first
+            ]:
+                name = self._cluster.name(group)
+                remedy = (
+                    f"choose where to go on: kafka-consumer-groups.sh --group {name} --topic {topic} "
+                    "--reset-offsets --execute, with --to-earliest or --to-datetime"
+                )
+                problems.append(
+                    Finding("failed", f"{name} has lost its place in partitions {sorted(lost)}", remedy)
+                )
+        return or_else(problems, "every gate has its place")
+
+    def workers(self, reconciles: bool) -> list[Finding]:
+        inputs = {str(gate): INPUT[gate] for gate in GATES}
+        if reconciles:
+            inputs["reconcile"] = LEDGER_INPUT["reconcile"]
+        counts = {role: self._cluster.members(role) for role in inputs}
+        problems = []
+        if idle := [role for role, count in counts.items() if not count]:
+            problems.append(
+                Finding("warning", f"none for {', '.join(idle)}", "start them with `fivegate run`")
+            )
+        for role, count in counts.items():
+            if count > (partitions := len(self._metadata[self._cluster.name(inputs[role])].partitions)):
+                detail = f"{role} has {count}, and only {partitions} partitions to give them"
+                problems.append(Finding("warning", detail, f"run {partitions} at most"))
+        return or_else(problems, ", ".join(f"{role} {count}" for role, count in counts.items()))
+
+    def published(self, definitions: Definitions) -> list[Finding]:
+        documents, problems = documents_of(definitions), []
+        for name, document in documents.items():
+            if name not in self._entries:
+                problems.append(Finding("failed", f"{describe(name)} is not published", _PUBLISH))
+            elif digest_json(self._entries[name]) != digest_json(document):
+                detail = f"{describe(name)} is published with other content"
+                problems.append(Finding("failed", detail, "give this one a new number"))
+        return or_else(problems, f"all {len(documents)} contracts and policies are published")
+
+    @cached_property
+    def _metadata(self) -> dict[str, TopicMetadata]:
+        with kafka_faults():
+            return self._cluster.admin.list_topics(timeout=REQUEST_SECONDS).topics
+
+    @cached_property
+    def _configs(self) -> dict[str, dict[str, str]]:
+        resources = [ConfigResource("topic", topic) for topic in self._needs]
+        futures = self._cluster.admin.describe_configs(resources, request_timeout=REQUEST_SECONDS)
+        with kafka_faults():
+            return {
+                resource.name: {name: entry.value for name, entry in future.result().items()}
+                for resource, future in futures.items()
+            }
+
+    @cached_property
+    def _entries(self) -> dict[str, Json]:
+        with Reader(self._cluster) as reader:
+            registry = Registry(self._cluster, reader)
+            registry.catch_up()
+        return registry.entries
+
+
+def replication_problems(replicas: int, in_sync: int, least: int, unclean: bool) -> Iterator[Finding]:
+    """For one partition. `least` is its min.insync.replicas."""
+    if in_sync < min(least, replicas):
+        yield Finding("failed", "too few replicas are in sync to take writes", "bring the brokers back")
+    elif in_sync < replicas:
+        yield Finding("warning", "replicas are out of sync", "bring the brokers back")
+    if replicas < 3:
+        remedy = "reassign them to three brokers, and set kafka.replication: 3 for new topics"
+        yield Finding("warning", "fewer than 3 replicas", remedy)
+    elif least < 2:
+        yield Finding("warning", "a committed record can rest on one broker", "set min.insync.replicas=2")
+    elif least >= replicas:
+        yield Finding("warning", "one lost broker stops all writes", "lower min.insync.replicas")
+    if unclean:
+        remedy = "set unclean.leader.election.enable=false"
+        yield Finding("failed", "a stale leader could drop committed records", remedy)
