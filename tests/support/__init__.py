@@ -1,6 +1,7 @@
 """What several test modules share."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -13,3 +14,7 @@ def missing(what):
     if os.environ.get("CI"):
         pytest.fail(f"{what} is not installed")
     pytest.skip(f"{what} is not installed")
+
+
+def program(name):
+    return shutil.which(name) or missing(name)

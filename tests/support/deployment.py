@@ -44,8 +44,9 @@ def plain_submissions(count, seed):
 
 
 class Deployment:
-    def __init__(self, root, servers, example=EXAMPLE, *, effects=False):
+    def __init__(self, root, servers, example=EXAMPLE, *, effects=False, client=None):
         """Without `effects`, the maintenance example runs as the five gates alone."""
+        self._client = {"bootstrap.servers": servers, "log_level": 0, **(client or {})}
         self.root, self.servers = root, servers
         self.prefix = f"t{uuid.uuid4().hex[:8]}."
         self.environment = {k: v for k, v in os.environ.items() if k != "FIVEGATE_DATABASE"}
@@ -59,8 +60,8 @@ class Deployment:
         self._default_roles = GATES if example == EXAMPLE and not effects else ()
         # Short sessions, so that the group notices a killed worker soon.
         self.configure(kafka={"prefix": self.prefix, "partitions": 2, "client": {"session.timeout.ms": 3000}})
-        self.admin = AdminClient({"bootstrap.servers": servers, "log_level": 0})
-        self.producer = Producer({"bootstrap.servers": servers, "message.max.bytes": 2**25, "log_level": 0})
+        self.admin = AdminClient(self._client)
+        self.producer = Producer(self._client | {"message.max.bytes": 2**25})
         self.outcomes = []
         self.decode = lambda message: json.loads(message.value())
         self._runs, self._reader = [], None
@@ -198,9 +199,7 @@ class Deployment:
 
     def _assigned(self, topics):
         settings = {"group.id": "tests", "isolation.level": "read_committed", "fetch.wait.max.ms": 50}
-        consumer = Consumer(
-            {"bootstrap.servers": self.servers, "enable.auto.commit": False, "log_level": 0, **settings}
-        )
+        consumer = Consumer(self._client | settings | {"enable.auto.commit": False})
         known = self.admin.list_topics(timeout=PATIENCE_SECONDS).topics
         names = [self.prefix + topic for topic in topics]
         consumer.assign(

@@ -1,7 +1,6 @@
 """What watches a deployment: a real Prometheus, and a receiver of OTLP."""
 
 import json
-import shutil
 import socket
 import subprocess
 import threading
@@ -12,16 +11,12 @@ import httpx
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
 
-from support import ROOT, missing
+from support import ROOT, program
 
 ALERTS = ROOT / "helm/fivegate/files/alerts.yaml"
 DASHBOARD = ROOT / "helm/fivegate/files/dashboard.json"
 
 http = httpx.Client(trust_env=False, timeout=30)
-
-
-def program(name):
-    return shutil.which(name) or missing(name)
 
 
 class Scrape:

@@ -8,8 +8,8 @@ import yaml
 
 from fivegate.streams.telemetry import metrics
 
-from support import ROOT
-from support.monitoring import ALERTS, DASHBOARD, program
+from support import ROOT, program
+from support.monitoring import ALERTS, DASHBOARD
 
 CASES = Path(__file__).with_name("alerts_test.yaml")
 MANUAL = (ROOT / "docs/monitoring.md").read_text()

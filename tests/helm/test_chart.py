@@ -1,0 +1,160 @@
+"""The chart, as Helm and a real API server judge it. No pod runs here."""
+
+from importlib.metadata import version
+
+import pytest
+import yaml
+
+from fivegate.cli.roles import ROLES
+
+from support import ROOT
+from support.deployment import eventually
+from support.kubernetes import CHART, api_server, helm, render
+from support.monitoring import ALERTS, DASHBOARD
+
+VALUES = yaml.safe_load((ROOT / "tests/helm/values.yaml").read_text())
+EVERYTHING = VALUES | {
+    "projectVolume": {"configMap": {"name": "project"}},
+    "defaults": {
+        "env": [{"name": "OTEL_SERVICE_NAME", "value": "gates"}],
+        "podLabels": {"team": "sre"},
+        "podAnnotations": {"note": "a: b"},
+        "nodeSelector": {"disk": "ssd"},
+        "tolerations": [{"key": "gates", "operator": "Exists"}],
+        "serviceAccountName": "default",
+    },
+    "roles": {"policy": {"maxReplicas": 4, "env": [{"name": "HR_DATABASE", "value": "x"}]}},
+    "autoscaling": {"prometheus": "http://prometheus.monitoring:9090"},
+    "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
+    "prometheusRule": {"enabled": True},
+    "dashboard": {"enabled": True},
+    "networkPolicy": {
+        "enabled": True,
+        "metricsFrom": [{"namespaceSelector": {"matchLabels": {"name": "monitoring"}}}],
+        "egress": [{"ports": [{"port": 9093}]}],
+    },
+}
+OPERATORS_KINDS = {
+    "ServiceMonitor": "monitoring.coreos.com/v1",
+    "PrometheusRule": "monitoring.coreos.com/v1",
+    "ScaledObject": "keda.sh/v1alpha1",
+}
+PODS, SETS = "/api/v1/namespaces/gates/pods", "/apis/apps/v1/namespaces/gates/statefulsets"
+
+
+def pod_of(workload):
+    return workload["spec"].get("template", workload)
+
+
+def variables(workload):
+    return {each["name"]: each.get("value") for each in pod_of(workload)["spec"]["containers"][0]["env"]}
+
+
+def create(api, path, **document):
+    api.post(path, json=document).raise_for_status()
+
+
+def define(api, kind, api_version):
+    """By name only: the operators' own schemas are not at hand."""
+    (group, its_version), plural = api_version.split("/"), kind.lower() + "s"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": kind, "plural": plural},
+        "versions": [{"name": its_version, "served": True, "storage": True, "schema": schema}],
+    }
+    path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+    create(api, path, metadata={"name": f"{plural}.{group}"}, spec=spec)
+    eventually(lambda: api.get(f"/apis/{api_version}/{plural}").is_success)
+
+
+def test_it_installs_and_upgrades_under_the_restricted_level(tmp_path):
+    helm("lint", "--strict", CHART, values=EVERYTHING)
+    with api_server(tmp_path) as api:
+        levels = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
+        create(api, "/api/v1/namespaces", metadata={"name": "gates", "labels": levels})
+        create(api, "/api/v1/namespaces/gates/serviceaccounts", metadata={"name": "default"})
+        for kind, api_version in OPERATORS_KINDS.items():
+            define(api, kind, api_version)
+        release = (
+            "fivegate",
+            CHART,
+            "--namespace",
+            "gates",
+            "--no-hooks",
+            "--kubeconfig",
+            tmp_path / "kubeconfig",
+        )
+
+        assert "Warning" not in helm("install", *release, values=VALUES).stderr
+        changed = EVERYTHING | {"image": VALUES["image"] | {"tag": "2"}}
+        assert "Warning" not in helm("upgrade", *release, values=changed).stderr
+        sets = api.get(SETS).json()["items"]
+        assert {each["metadata"]["name"] for each in sets} == {f"fivegate-{role}" for role in ROLES}
+        assert {each["spec"]["template"]["spec"]["containers"][0]["image"][-2:] for each in sets} == {":2"}
+
+        # The level is enforced only on pods, and no controller is here to make them. Hooks would never end.
+        rendered, strictly = render(EVERYTHING), "?dryRun=All&fieldValidation=Strict"
+        job, doctor = rendered["Job", "fivegate-setup"], rendered["Pod", "fivegate-doctor"]
+        create(api, f"/apis/batch/v1/namespaces/gates/jobs{strictly}", **job)
+        for workload in (*sets, job, doctor):
+            spec = pod_of(workload)["spec"]
+            for claim in workload["spec"].get("volumeClaimTemplates", ()):
+                spec["volumes"].append({**claim["metadata"], "persistentVolumeClaim": {"claimName": "it"}})
+            create(api, PODS + strictly, metadata={"name": "it"}, spec=spec)
+        doctor["spec"]["containers"][0]["securityContext"]["allowPrivilegeEscalation"] = True
+        assert "violates PodSecurity" in api.post(PODS + strictly, json=doctor).text
+
+
+def test_each_role_gets_only_its_own_settings_and_secrets():
+    client = {"client": {"metadata.max.age.ms": 3_000_000, "socket.keepalive.enable": True}}
+    rendered = render(EVERYTHING | {"kafka": VALUES["kafka"] | client})
+    sets = {role: rendered["StatefulSet", f"fivegate-{role}"] for role in ROLES}
+    assert {role for role in ROLES if "fivegate-systems" in str(sets[role])} == {"reconcile"}
+    assert {role for role in ROLES if "fivegate-database" not in str(sets[role])} == {"structure", "effect"}
+    assert {role for role in ROLES if "HR_DATABASE" in variables(sets[role])} == {"policy"}
+    assert {role for role in ROLES if "volumeClaimTemplates" in sets[role]["spec"]} == {"effect"}
+    # KEDA owns this number.
+    assert {role for role in ROLES if "replicas" not in sets[role]["spec"]} == {"policy"}
+    assert variables(sets["policy"]).items() >= {
+        ("OTEL_SERVICE_NAME", "gates"),
+        ("FIVEGATE_KAFKA_CLIENT_METADATA_MAX_AGE_MS", "3000000"),
+        ("FIVEGATE_KAFKA_CLIENT_SOCKET_KEEPALIVE_ENABLE", "true"),
+    }
+
+
+def test_it_carries_the_rules_and_the_dashboard_unchanged():
+    rendered = render(EVERYTHING)
+    assert rendered["PrometheusRule", "fivegate"]["spec"] == yaml.safe_load(ALERTS.read_text())
+    assert rendered["ConfigMap", "fivegate-dashboard"]["data"] == {"fivegate.json": DASHBOARD.read_text()}
+
+
+def test_long_release_names_stay_apart_and_short_enough():
+    names = [{name for _, name in render(VALUES, "a" * 52 + last)} for last in "xy"]
+    assert not names[0] & names[1]
+    assert max(map(len, names[0])) <= 52
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"kafka": {}}, "/kafka/servers"),
+        ({"roles": {"polcy": {}}}, "polcy"),
+        ({"roles": {"policy": {"replica": 2}}}, "replica"),
+        ({"database": {}}, "set database.secret"),
+        ({"roles": {"policy": {"maxReplicas": 2}}}, "autoscaling.prometheus"),
+        ({"kafka": {"servers": "k:1", "client": {"sasl.password": "x"}}}, "kafka.clientFromSecret"),
+    ],
+)
+def test_a_mistake_in_the_values_is_named(change, message):
+    assert message in helm("template", CHART, values=VALUES | change, status=1).stderr
+
+
+def test_the_chart_is_of_this_release():
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version("fivegate")
+
+
+def test_the_docs_show_these_values():
+    example = (ROOT / "tests/helm/values.yaml").read_text().partition("\n")[2]
+    assert example in (ROOT / "docs/deployment.md").read_text()

@@ -1,0 +1,219 @@
+"""The chart's containers as local processes, on a broker with TLS, SCRAM and just the printed ACLs."""
+
+import json
+from contextlib import ExitStack, closing
+from datetime import UTC, datetime
+from types import SimpleNamespace
+
+import httpx
+import pytest
+import yaml
+from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka.admin import NewTopic
+
+from fivegate.cli.roles import ROLES
+from fivegate.doctor import brokers
+from fivegate.schemas.outcome import OUTCOMES
+from fivegate.schemas.record import GATES
+from fivegate.schemas.settings import KafkaSettings, Settings
+from fivegate.streams import acls
+from fivegate.streams.cluster import INPUT, Cluster
+
+from support import ROOT
+from support.cmms import FaultyCmms
+from support.deployment import PATIENCE_SECONDS, Deployment, eventually
+from support.kubernetes import Pod, answers, render
+from support.maintenance import cases, drafted
+from support.secured import password, secured_kafka, token_endpoint, variables
+
+OWN_INPUT = "answers"
+USERS = [f"fivegate-{role}" for role in (*ROLES, "setup", "operator")]
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, postgres_server):
+    folder = tmp_path_factory.mktemp("secured")
+    values = yaml.safe_load((ROOT / "tests/helm/values.yaml").read_text())
+    with ExitStack() as stack:
+        kafka = stack.enter_context(secured_kafka(folder))
+        kafka.add_users([*USERS, "orders"])
+        values["kafka"]["servers"] = kafka.address
+        rendered = render(values | {"metrics": {"host": "127.0.0.1"}})
+        deployment = Deployment(folder / "project", kafka.address, effects=True, client=kafka.client("admin"))
+        stack.enter_context(closing(deployment))
+        deployment.producer = Producer(kafka.config("orders"))
+        deployment.environment |= variables(kafka.client("admin"))
+        deployment.configure(inputs={OWN_INPUT: {"start": "earliest"}})
+        deployment.admin.create_topics([NewTopic(OWN_INPUT, 1)])[OWN_INPUT].result()
+        deployment.command("topics", "acls", "--producer", "User:orders", "--apply")
+
+        stack.callback((cmms := FaultyCmms()).go_down)
+        postgres_server.start()
+        postgres_server.execute("CREATE SCHEMA secured")
+        database = f"{postgres_server.url}?options=-csearch_path%3Dsecured"
+        deployment.environment |= variables(kafka.client("fivegate-operator")) | {
+            "FIVEGATE_DATABASE": database
+        }
+        secrets = {f"kafka-{user}": {"password": password(user)} for user in USERS} | {
+            "kafka-ca": {"ca.crt": kafka.certificate},
+            "fivegate-database": {"url": database},
+            "fivegate-systems": {"CMMS_URL": cmms.url},
+        }
+
+        def pod(kind, name, suffix=""):
+            spec = rendered[kind, name]["spec"]
+            return Pod(
+                name + suffix, spec.get("template", {}).get("spec", spec), deployment.root, secrets, folder
+            )
+
+        setup = pod("Job", "fivegate-setup")
+        assert setup.run_to_its_end() == 0, setup.log
+        workers = {role: pod("StatefulSet", f"fivegate-{role}", "-0") for role in ROLES}
+        oauth = {
+            "sasl.mechanism": "OAUTHBEARER",
+            "sasl.oauthbearer.method": "oidc",
+            "sasl.oauthbearer.token.endpoint.url": stack.enter_context(token_endpoint()),
+            "sasl.oauthbearer.client.id": "fivegate-evidence",
+            "sasl.oauthbearer.client.secret": password("fivegate-evidence"),
+            "sasl.password": "",
+        }
+        processes = []
+        for role, worker in workers.items():
+            process = worker.start(
+                *worker.spec["containers"], **variables(oauth if role == "evidence" else {})
+            )
+            processes.append(stack.enter_context(process))
+        stack.callback(lambda: [process.terminate() for process in processes])
+        for worker, process in zip(workers.values(), processes, strict=True):
+            eventually(
+                lambda it=worker, its=process: "Reading" in it.log or its.poll() is not None, worker.name
+            )
+            assert process.poll() is None, worker.log
+        yield SimpleNamespace(kafka=kafka, deployment=deployment, cmms=cmms, workers=workers, pod=pod)
+
+
+def cluster_as(site, user, **changes):
+    kafka = KafkaSettings(prefix=site.deployment.prefix, client=site.kafka.client(user) | changes)
+    return Cluster(site.kafka.address, Settings(kafka=kafka))
+
+
+def writable(site, user, topics):
+    """Those of the topics that take this user's write."""
+    producer, reports = Producer(site.kafka.config(user)), {}
+    for topic in topics:
+        name = site.deployment.prefix + topic
+        producer.produce(
+            name, b"{}", b"key", on_delivery=lambda error, _, it=topic: reports.update({it: error})
+        )
+    assert producer.flush(PATIENCE_SECONDS) == 0
+    assert {error.code() for error in reports.values() if error} <= {KafkaError.TOPIC_AUTHORIZATION_FAILED}
+    return {topic for topic in topics if reports[topic] is None}
+
+
+def test_every_case_of_the_example_gets_its_outcome(site):
+    generated = list(cases.generate(len(cases.CASES), 1, datetime.now(UTC), 1.0, cases.CASES))
+    site.deployment.send(submission for submission, _ in generated)
+    outcomes = site.deployment.wait_for(len(generated))
+    assert sorted(each["outcome"] for each in outcomes) == sorted(it["outcome"] for _, it in generated)
+    assert {each["outcome"] for each in outcomes} == set(OUTCOMES) - {"indeterminate_effect"}
+    accepted = [each["receipt"]["id"] for each in outcomes if each["outcome"] == "accepted"]
+    assert sorted(accepted) == sorted(order["id"] for order in site.cmms.orders)
+
+
+def test_the_reconciler_can_release_a_key_and_replay_what_an_operator_approves(site):
+    deployment = site.deployment
+    site.cmms.fault = lambda _: 422
+    assert deployment.judged([drafted("refused")])[0]["outcome"] == "rejected_effect"
+    site.cmms.fault = lambda _: None
+    assert deployment.judged([drafted("refused")])[0]["outcome"] == "accepted"
+
+    assert (
+        deployment.judged([drafted("held", lambda it: it.shutdown("technician"))])[0]["outcome"] == "review"
+    )
+
+    def request():
+        waiting = map(json.loads, deployment.command("review", "list", "--json").stdout.splitlines())
+        return next((each["id"] for each in waiting if each["intent"] == "held"), None)
+
+    before = len(deployment.outcomes)
+    deployment.command("review", "approve", eventually(request), "--as", "super-1", "--reason", "agreed")
+    assert deployment.wait_for(before + 1)[before]["outcome"] == "accepted"
+
+
+def test_a_topic_of_the_users_own_is_read(site):
+    before, producer = len(site.deployment.poll()), Producer(site.kafka.config("admin"))
+    producer.produce(OWN_INPUT, json.dumps(drafted("own")))
+    producer.flush(PATIENCE_SECONDS)
+    outcome = site.deployment.wait_for(before + 1)[before]
+    assert (outcome["outcome"], outcome["origin"]["topic"]) == ("accepted", OWN_INPUT)
+    assert site.deployment.status()["inputs"][OWN_INPUT] == {"workers": 1, "lag": 0}
+
+
+def test_a_producer_can_write_only_raw(site):
+    others = [
+        *list(INPUT.values())[1:],
+        "resubmissions",
+        "commands",
+        "contracts",
+        "keys",
+        "cursor",
+        *OUTCOMES,
+    ]
+    assert "passed.policy" in others
+    before = len(site.deployment.poll())
+    assert writable(site, "orders", ["raw", *others]) == {"raw"}
+    assert site.deployment.wait_for(before + 1)[before]["outcome"] == "rejected_structure"
+
+
+@pytest.mark.parametrize("gate", GATES[:-1])
+def test_a_gate_cannot_skip_the_next_or_change_the_rules(site, gate):
+    beyond = [INPUT[later] for later in GATES[GATES.index(gate) + 2 :]]
+    assert not writable(site, f"fivegate-{gate}", [*beyond, "commands", "accepted", "contracts", "keys"])
+
+
+def test_a_worker_cannot_create_topics_or_fence_another_role(site):
+    cluster = cluster_as(site, "fivegate-structure")
+    with pytest.raises(KafkaException, match="AUTHORIZATION_FAILED"):
+        cluster.admin.create_topics([NewTopic(cluster.name("new"), 1)])[cluster.name("new")].result()
+    producer = cluster.producer(transactional_id=cluster.name("effect-0.fivegate-effect-0.gates"))
+    with pytest.raises(KafkaException, match="TRANSACTIONAL_ID_AUTHORIZATION_FAILED"):
+        producer.init_transactions(PATIENCE_SECONDS)
+
+
+def test_the_probes_answer(site):
+    with httpx.Client(trust_env=False) as client:
+        for worker in site.workers.values():
+            for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+                asked = worker.spec["containers"][0][probe]["httpGet"]
+                url = f"http://127.0.0.1:{worker.ports[asked['port']]}{asked['path']}"
+                eventually(lambda url=url: answers(client, url), url)
+
+
+def test_the_charts_test_passes_and_skips_nothing(site):
+    doctor = site.pod("Pod", "fivegate-doctor")
+    assert doctor.run_to_its_end() == 0, doctor.log
+    findings = [line.split()[:2] for line in doctor.log.splitlines()[:-1] if line[:1].isalpha()]
+    # There is only one broker.
+    assert {check for status, check in findings if status != "ok"} == {"brokers", "replication"}, doctor.log
+    assert {"access", "encryption", "transactions", "database", "system"} < {check for _, check in findings}
+
+
+def test_the_doctor_names_what_is_wrong_with_credentials_and_acls(site):
+    (finding,) = brokers.reach(cluster_as(site, "fivegate-operator", **{"sasl.password": "WRONG"}))
+    assert (finding.status, "sasl.*" in finding.remedy, "WRONG" in str(finding)) == ("failed", True, False)
+    (finding,) = brokers.reach(cluster_as(site, "fivegate-operator", **{"ssl.ca.pem": ""}))
+    assert (finding.status, "ssl.ca.location" in finding.remedy) == ("failed", True)
+
+    admin = cluster_as(site, "admin")
+    acls.create(
+        admin, [("User:stranger", acls.Grant("Write", "topic", admin.name("passed.pol"), prefixed=True))]
+    )
+    (finding,) = eventually(lambda: [each for each in brokers.access(admin) if each.status == "warning"])
+    assert f"User:stranger may write {admin.name('passed.policy')}" in finding.detail
+
+
+def test_workers_leave_the_project_alone_and_log_no_trouble_or_password(site):
+    assert not (site.deployment.root / ".fivegate").exists()
+    assert (site.workers["effect"].folder / "state/workers/effect-0/keys.db").exists()
+    logs = "".join(worker.log for worker in site.workers.values())
+    assert not [word for word in ("PASSWORD", "ERROR", "uthoriz") if word in logs], logs
