@@ -31,6 +31,7 @@ from fivegate.streams.cluster import (
     RESUBMISSIONS,
     Cluster,
     kafka_faults,
+    subscriber_group,
 )
 from fivegate.streams.feeds import feeds
 from fivegate.streams.topics import own_topics
@@ -67,13 +68,17 @@ class Grant(NamedTuple):
     prefixed: bool = False
 
 
+# A reader is assigned its partitions and commits nothing, but its client still looks for a coordinator.
+_READING = Grant("Describe", "group", READER)
+
+
 def role_grants(cluster: Cluster, system_topics: Iterable[str] = ()) -> dict[str, list[Grant]]:
     """For each of fivegate's own roles. `system_topics` are the full names that `topic` adapters write."""
     topics = own_topics(cluster)
     roles = {str(gate): _gate(gate) for gate in GATES}
     roles |= {"reconcile": _reconciler(), "setup": _setup(topics), "operator": _operator(topics)}
     # Every role reads the contracts.
-    common = [Grant("Read", "topic", CONTRACTS), Grant("Describe", "group", READER)]
+    common = [Grant("Read", "topic", CONTRACTS), _READING]
     named = {role: _named(cluster, [*grants, *common]) for role, grants in roles.items()}
     for feed in feeds(cluster):
         read, group = Grant("Read", "topic", feed.topic), cluster.name(feed.group)
@@ -87,6 +92,17 @@ def role_grants(cluster: Cluster, system_topics: Iterable[str] = ()) -> dict[str
 
 def producer_grants(cluster: Cluster) -> list[Grant]:
     return _named(cluster, [Grant("Write", "topic", RAW)])
+
+
+def waiting_producer_grants(cluster: Cluster) -> list[Grant]:
+    """The client finds its outcomes among everyone's."""
+    return producer_grants(cluster) + _named(cluster, [*_each("Read", "topic", OUTCOMES), _READING])
+
+
+def subscriber_grants(cluster: Cluster, contract: str, group: str) -> list[Grant]:
+    """The client adapts old versions by what is published."""
+    own = Grant("Read", "group", subscriber_group(contract, group))
+    return consumer_grants(cluster) + _named(cluster, [own, Grant("Read", "topic", CONTRACTS), _READING])
 
 
 def consumer_grants(cluster: Cluster) -> list[Grant]:

@@ -73,6 +73,11 @@ class Partition(NamedTuple):
     number: int
 
 
+def subscriber_group(contract: str, group: str) -> str:
+    """Named apart, so that no subscriber can join a gate's group, or share another contract's."""
+    return f"subscriber.{contract}.{group}"
+
+
 def fault(error: KafkaError) -> FivegateError:
     """Whether a Kafka error needs a person, or only time."""
     if remedy := _REMEDIES.get(error.code()):

@@ -21,6 +21,7 @@ from fivegate.streams.cluster import Cluster
 app = typer.Typer(name="topics", help="Who may use the deployment's topics.", no_args_is_help=True)
 
 _PRINCIPAL = re.compile(r"[A-Za-z]+:.+")
+_SUBSCRIBER = re.compile(r"([^/=]+)/([^=]+)=(.+)")
 
 
 @app.command("acls")
@@ -32,8 +33,16 @@ def show_acls(
     producer: Annotated[
         list[str] | None, typer.Option(metavar="PRINCIPAL", help="May submit. Can be repeated.")
     ] = None,
+    waiting_producer: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PRINCIPAL", help="May submit, and read everyone's outcomes. Can be repeated."),
+    ] = None,
     consumer: Annotated[
         list[str] | None, typer.Option(metavar="PRINCIPAL", help="May read `accepted`. Can be repeated.")
+    ] = None,
+    subscriber: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CONTRACT/GROUP=PRINCIPAL", help="May run that Subscriber. Can be repeated."),
     ] = None,
     apply: Annotated[bool, typer.Option("--apply", help="Create them, as Kafka's administrator.")] = False,
     as_json: JsonOption = False,
@@ -46,7 +55,12 @@ def show_acls(
     own = acls.role_grants(cluster, _system_topics(root, settings))
     holders = [(role, principal.replace("{role}", role), grants) for role, grants in own.items()]
     holders += [("producer", each, acls.producer_grants(cluster)) for each in producer or ()]
+    holders += [("producer", each, acls.waiting_producer_grants(cluster)) for each in waiting_producer or ()]
     holders += [("consumer", each, acls.consumer_grants(cluster)) for each in consumer or ()]
+    for text in subscriber or ():
+        if not (text.isprintable() and (parts := _SUBSCRIBER.fullmatch(text))):
+            raise SetupError("--subscriber takes CONTRACT/GROUP=PRINCIPAL, as in triage/planner=User:billing")
+        holders.append(("subscriber", parts[3], acls.subscriber_grants(cluster, parts[1], parts[2])))
     for _, name, _ in holders:
         if not (_PRINCIPAL.fullmatch(name) and name.isprintable()):
             raise SetupError(f"the principal '{name}' must have its type, as in User:orders")

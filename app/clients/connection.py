@@ -36,7 +36,7 @@ def connect(deployment: Deployment) -> Iterator[Cluster]:
     if settings.kafka.servers:
         yield Cluster(settings.kafka.servers, settings)
         return
-    if not (root / files.STATE_FOLDER / "broker").is_dir():
+    if not (root / files.state_path() / "broker").is_dir():
         raise SetupError(
             f"{root.resolve()} names no Kafka; set FIVEGATE_KAFKA, or start `fivegate run` there"
         )

@@ -16,7 +16,7 @@ from fivegate.gates.versions import Adapter, Unconvertible, Versions
 from fivegate.schemas.errors import FivegateError, SetupError, Unavailable
 from fivegate.schemas.outcome import Outcome
 from fivegate.schemas.values import pointer
-from fivegate.streams.cluster import CONTRACTS, fault, kafka_faults
+from fivegate.streams.cluster import CONTRACTS, fault, kafka_faults, subscriber_group
 from fivegate.streams.reader import Reader, offset_of, partition_of
 from fivegate.streams.registry import Registry
 from fivegate.streams.stop import Patience, Stop
@@ -78,9 +78,8 @@ class Subscriber(Generic[T]):
                 known = f"; there are {', '.join(published)}" if published else ""
                 raise SetupError(f"no version {versions} of the contract '{contract}' is published{known}")
             with kafka_faults():
-                # Named apart, so that no subscriber can join a gate's group, or share another contract's.
                 self._kafka = cluster.consumer(
-                    f"subscriber.{contract}.{group}",
+                    subscriber_group(contract, group),
                     auto_offset_reset="earliest",
                     enable_auto_offset_store=False,
                 )

@@ -48,6 +48,17 @@ def test_outsiders_get_one_topic_each_and_only_the_reconciler_writes_to_a_system
     assert changers == publishers == {"User:fivegate-setup"}
 
 
+def test_a_subscriber_gets_its_own_group_and_no_other(acls):
+    grants = listed(acls("--json", "--subscriber", f"triage/planner={AWKWARD}"))
+    assert {each[2:] for each in grants if each[:2] == (AWKWARD, "Read")} == {
+        ("topic", "eu.accepted", False),
+        ("topic", "eu.contracts", False),
+        ("group", "eu.subscriber.triage.planner", False),
+    }
+    with pytest.raises(SetupError, match="CONTRACT/GROUP=PRINCIPAL"):
+        acls("--subscriber", AWKWARD)
+
+
 def test_the_script_grants_just_what_the_list_has(acls, tmp_path):
     tool = tmp_path / "kafka-acls.sh"
     tool.write_text("#!/bin/sh\nprintf '%s\\t' \"$@\"; echo\n")

@@ -5,12 +5,12 @@ from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
-import httpx
 import pytest
 import yaml
 from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import NewTopic
 
+from fivegate import clients
 from fivegate.cli.roles import ROLES
 from fivegate.doctor import brokers
 from fivegate.schemas.outcome import OUTCOMES
@@ -24,6 +24,7 @@ from support.cmms import FaultyCmms
 from support.deployment import PATIENCE_SECONDS, Deployment, eventually
 from support.kubernetes import Pod, answers, render
 from support.maintenance import cases, drafted
+from support.monitoring import Scrape, http
 from support.secured import password, secured_kafka, token_endpoint, variables
 
 OWN_INPUT = "answers"
@@ -36,7 +37,7 @@ def site(tmp_path_factory, postgres_server):
     values = yaml.safe_load((ROOT / "tests/helm/values.yaml").read_text())
     with ExitStack() as stack:
         kafka = stack.enter_context(secured_kafka(folder))
-        kafka.add_users([*USERS, "orders"])
+        kafka.add_users([*USERS, "orders", "planner", "billing"])
         values["kafka"]["servers"] = kafka.address
         rendered = render(values | {"metrics": {"host": "127.0.0.1"}})
         deployment = Deployment(folder / "project", kafka.address, effects=True, client=kafka.client("admin"))
@@ -45,14 +46,17 @@ def site(tmp_path_factory, postgres_server):
         deployment.environment |= variables(kafka.client("admin"))
         deployment.configure(inputs={OWN_INPUT: {"start": "earliest"}})
         deployment.admin.create_topics([NewTopic(OWN_INPUT, 1)])[OWN_INPUT].result()
-        deployment.command("topics", "acls", "--producer", "User:orders", "--apply")
+        applications = ["--producer", "User:orders", "--waiting-producer", "User:planner"]
+        applications += ["--subscriber", "maintenance-triage/plans=User:billing"]
+        deployment.command("topics", "acls", *applications, "--apply")
 
         stack.callback((cmms := FaultyCmms()).go_down)
         postgres_server.start()
         postgres_server.execute("CREATE SCHEMA secured")
         database = f"{postgres_server.url}?options=-csearch_path%3Dsecured"
         deployment.environment |= variables(kafka.client("fivegate-operator")) | {
-            "FIVEGATE_DATABASE": database
+            "FIVEGATE_DATABASE": database,
+            "CMMS_URL": cmms.url,
         }
         secrets = {f"kafka-{user}": {"password": password(user)} for user in USERS} | {
             "kafka-ca": {"ca.crt": kafka.certificate},
@@ -149,6 +153,31 @@ def test_a_topic_of_the_users_own_is_read(site):
     assert site.deployment.status()["inputs"][OWN_INPUT] == {"workers": 1, "lag": 0}
 
 
+def test_the_clients_work_with_their_acls(site):
+    def settings(user):
+        kafka = {"servers": site.kafka.address, "prefix": site.deployment.prefix}
+        return {"kafka": kafka | {"client": site.kafka.client(user)}}
+
+    def submit(producer, intent):
+        fields = drafted(intent)
+        return producer.submit(fields.pop("output"), **fields)
+
+    with clients.Producer(settings("orders"), outcomes=False) as producer:
+        submit(producer, "unheard")
+    with clients.Producer(settings("planner")) as producer:
+        assert submit(producer, "heard").outcome(PATIENCE_SECONDS).outcome == "accepted"
+    wanted = {"heard", "unheard"}
+    with clients.Subscriber(
+        "maintenance-triage", ">=1,<2", dict, group="plans", deployment=settings("billing")
+    ) as subscriber:
+        while wanted:
+            wanted.discard(subscriber.poll(PATIENCE_SECONDS).outcome.intent)
+
+
+def test_the_operator_can_audit(site):
+    assert "No violations" in site.deployment.command("audit").stdout
+
+
 def test_a_producer_can_write_only_raw(site):
     others = [
         *list(INPUT.values())[1:],
@@ -181,12 +210,23 @@ def test_a_worker_cannot_create_topics_or_fence_another_role(site):
 
 
 def test_the_probes_answer(site):
-    with httpx.Client(trust_env=False) as client:
-        for worker in site.workers.values():
-            for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
-                asked = worker.spec["containers"][0][probe]["httpGet"]
-                url = f"http://127.0.0.1:{worker.ports[asked['port']]}{asked['path']}"
-                eventually(lambda url=url: answers(client, url), url)
+    for worker in site.workers.values():
+        for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+            asked = worker.spec["containers"][0][probe]["httpGet"]
+            url = f"http://127.0.0.1:{worker.ports[asked['port']]}{asked['path']}"
+            eventually(lambda url=url: answers(http, url), url)
+
+
+def test_each_role_measures_its_lag_with_its_own_acls(site):
+    for role, worker in site.workers.items():
+        url = f"http://127.0.0.1:{worker.ports['metrics']}/metrics"
+
+        def is_idle(url=url, role=role):
+            scrape = Scrape(http.get(url).text)
+            assert "PASSWORD" not in scrape.text
+            return scrape.values("fivegate_lag_records", gate=role) == [0]
+
+        eventually(is_idle, f"the lag of {role}")
 
 
 def test_the_charts_test_passes_and_skips_nothing(site):
@@ -216,4 +256,5 @@ def test_workers_leave_the_project_alone_and_log_no_trouble_or_password(site):
     assert not (site.deployment.root / ".fivegate").exists()
     assert (site.workers["effect"].folder / "state/workers/effect-0/keys.db").exists()
     logs = "".join(worker.log for worker in site.workers.values())
-    assert not [word for word in ("PASSWORD", "ERROR", "uthoriz") if word in logs], logs
+    assert not [word for word in ("PASSWORD", "uthoriz") if word in logs], logs
+    assert "error" not in {json.loads(line)["level"] for line in logs.splitlines()}, logs
