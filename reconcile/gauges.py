@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select
 
 from fivegate.reconcile.ledger.accounts import Place, lower, set_limits
 from fivegate.reconcile.ledger.ledger import Ledger
-from fivegate.store.schema import accounts, effects, intents, outbox, requests
+from fivegate.store.schema import accounts, defects, effects, intents, outbox, requests
 
 if TYPE_CHECKING:
     from fivegate.streams.telemetry.meter import Meter
@@ -20,7 +20,7 @@ MAX_BUDGETS = 100
 def watch_ledger(meter: "Meter", ledger: Ledger) -> None:
     it = meter.metrics
     gauges = [it.open_effects, it.oldest_effect, it.indeterminate, it.outbox]
-    gauges += [it.reviews, it.oldest_review, it.budgets]
+    gauges += [it.reviews, it.oldest_review, it.budgets, it.defects]
     meter.keep_reading(lambda: measure(it, ledger), gauges)
 
 
@@ -35,6 +35,8 @@ def measure(metrics: "Metrics", ledger: Ledger) -> None:
         metrics.oldest_review.replace({(): _age(oldest, now)})
         metrics.outbox.replace({(): connection.scalar(select(func.count()).select_from(outbox)) or 0})
         metrics.budgets.replace(_fullest_budgets(connection, now))
+        escaped = connection.execute(select(defects.c.contract, func.count()).group_by(defects.c.contract))
+        metrics.defects.replace({tuple(contract.split("@")): count for contract, count in escaped})
 
 
 def _effects(metrics: "Metrics", connection: Connection, now: datetime, systems: list[str]) -> None:

@@ -49,6 +49,7 @@ class Metrics:
         self.second_opinions = counter(
             "fivegate_second_opinions", "Sampled payloads, by a second validator.", "result", *_CONTRACT
         )
+        self.defects = gauge("fivegate_escaped_defects", "Accepted, and reported as wrong.", *_CONTRACT)
 
         self.calls = counter("fivegate_calls", "Calls to systems of record.", "system", "call", "answer")
         self.call_seconds = histogram("fivegate_call_seconds", "Time of those calls.", "system", "call")

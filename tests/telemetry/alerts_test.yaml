@@ -3,7 +3,7 @@ rule_files: [../../helm/fivegate/files/alerts.yaml]
 evaluation_interval: 1m
 
 tests:
-  - name: a gate that is stuck, beside one that is idle and one that is slow
+  - name: a gate that is stuck, beside one that is idle, one that is slow, and a stuck journal
     interval: 1m
     input_series:
       - {series: 'fivegate_oldest_waiting_seconds{gate="policy"}', values: 0+60x9 0x20}
@@ -12,6 +12,8 @@ tests:
       - {series: 'fivegate_gate_seconds_count{gate="effect"}', values: 7x30}
       - {series: 'fivegate_oldest_waiting_seconds{gate="evidence"}', values: 600x30}
       - {series: 'fivegate_gate_seconds_count{gate="evidence"}', values: 0+100x30}
+      - {series: 'fivegate_oldest_waiting_seconds{gate="journal"}', values: 0+60x9 0x20}
+      - {series: 'fivegate_gate_seconds_count{gate="journal"}', values: 7x30}
     alert_rule_test:
       - {alertname: FivegateGateStalled, eval_time: 3m, exp_alerts: []}
       - alertname: FivegateGateStalled
@@ -36,6 +38,7 @@ tests:
       - {series: 'fivegate_lag_records{gate="policy", instance="a"}', values: 0x4 stale}
       - {series: 'fivegate_lag_records{gate="effect", instance="b"}', values: 0x4 stale}
       - {series: 'fivegate_lag_records{gate="effect", instance="c"}', values: 0x30}
+      - {series: 'fivegate_lag_records{gate="journal", instance="d"}', values: 0x4 stale}
     alert_rule_test:
       - {alertname: FivegateGateUnmeasured, eval_time: 8m, exp_alerts: []}
       - alertname: FivegateGateUnmeasured
@@ -51,6 +54,7 @@ tests:
     input_series:
       - {series: 'fivegate_open_transaction_seconds{gate="structure"}', values: 0+60x10}
       - {series: 'fivegate_open_transaction_seconds{gate="policy"}', values: 15x10}
+      - {series: 'fivegate_open_transaction_seconds{gate="journal"}', values: 0+60x10}
     alert_rule_test:
       - {alertname: FivegateOpenTransaction, eval_time: 3m, exp_alerts: []}
       - alertname: FivegateOpenTransaction

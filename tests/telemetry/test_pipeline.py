@@ -201,6 +201,14 @@ def test_producers_cannot_multiply_series(watched):
     assert flood(range(2 * MAX_VALUES)) == flood(range(2 * MAX_VALUES, 4 * MAX_VALUES))
 
 
+def test_a_reported_defect_is_counted(watched):
+    deployment = watched.deployment
+    until(watched, lambda it: it.values("fivegate_lag_records", gate="journal") == [0])
+    assert watched.scrape().values("fivegate_escaped_defects") == []
+    deployment.command("defect", "report", "traced", "--as", "planning", "--reason", "the wrong pump")
+    until(watched, lambda it: it.values("fivegate_escaped_defects", **CONTRACT) == [1])
+
+
 def test_every_query_of_the_dashboard_and_the_alerts_returns_data(watched):
     """An alert's conditions are asked one by one, as true or false, and of the present."""
     queries = [

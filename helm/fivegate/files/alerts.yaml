@@ -1,11 +1,12 @@
 # Prometheus rules for fivegate. docs/monitoring.md has a runbook entry under each alert's name.
 # "critical" is worth waking someone for. `job` and `namespace` keep deployments apart.
+# No record waits for the journal, so it never pages.
 groups:
   - name: fivegate.flow
     rules:
       - alert: FivegateGateStalled
         expr: |
-          max by (job, namespace, gate) (fivegate_oldest_waiting_seconds) > 120
+          max by (job, namespace, gate) (fivegate_oldest_waiting_seconds{gate!="journal"}) > 120
           and sum by (job, namespace, gate) (increase(fivegate_gate_seconds_count[3m])) == 0
         for: 2m
         labels: {severity: critical}
@@ -14,7 +15,7 @@ groups:
           runbook: docs/monitoring.md#fivegategatestalled
       - alert: FivegateGateUnmeasured
         expr: |
-          max by (job, namespace, gate) (last_over_time(fivegate_lag_records[6h]))
+          max by (job, namespace, gate) (last_over_time(fivegate_lag_records{gate!="journal"}[6h]))
           unless max by (job, namespace, gate) (fivegate_lag_records)
         for: 5m
         labels: {severity: critical}
@@ -29,7 +30,7 @@ groups:
           summary: "Records wait {{ $value | humanizeDuration }} for {{ $labels.gate }}"
           runbook: docs/monitoring.md#fivegatelagging
       - alert: FivegateOpenTransaction
-        expr: max by (job, namespace, gate) (fivegate_open_transaction_seconds) > 120
+        expr: max by (job, namespace, gate) (fivegate_open_transaction_seconds{gate!="journal"}) > 120
         for: 2m
         labels: {severity: critical}
         annotations:
