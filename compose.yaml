@@ -20,6 +20,7 @@ x-fivegate: &fivegate
 services:
   fivegate:
     <<: *fivegate
+    command: [run, structure, semantics, evidence, policy, effect, reconcile]
     # The stand-in listens on loopback only, so the two share a network, and it publishes the ports.
     network_mode: service:cmms
     stop_grace_period: 30s
@@ -62,6 +63,7 @@ services:
 
   postgres:
     image: postgres:17
+    ports: ["127.0.0.1:15432:5432"]
     volumes: ["postgres:/var/lib/postgresql/data"]
     environment:
       POSTGRES_USER: fivegate

@@ -87,6 +87,8 @@ def oidc_settings(root: Path, settings: Settings) -> OidcSettings | None:
     with placed(*_settings_file(root)), at("console", "oidc"):
         written = settings.console.oidc
         return None if written is None else validated(OidcSettings, _with_variables(written))
+
+
 def system_option(root: Path, settings: Settings, name: str, option: str) -> str:
     """One option alone, for a command that has none of the system's secrets."""
     with placed(*_settings_file(root)), at("systems", name):

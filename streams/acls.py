@@ -21,6 +21,7 @@ from fivegate.streams.cluster import (
     CONTRACTS,
     CURSOR,
     INPUT,
+    JOURNAL,
     KEYS,
     LEDGER_INPUT,
     PASSED,
@@ -76,7 +77,8 @@ def role_grants(cluster: Cluster, system_topics: Iterable[str] = ()) -> dict[str
     """For each of fivegate's own roles. `system_topics` are the full names that `topic` adapters write."""
     topics = own_topics(cluster)
     roles = {str(gate): _gate(gate) for gate in GATES}
-    roles |= {"reconcile": _reconciler(), "setup": _setup(topics), "operator": _operator(topics)}
+    roles |= {"reconcile": _reconciler(), "console": _console()}
+    roles |= {"setup": _setup(topics), "operator": _operator(topics)}
     # Every role reads the contracts.
     common = [Grant("Read", "topic", CONTRACTS), _READING]
     named = {role: _named(cluster, [*grants, *common]) for role, grants in roles.items()}
@@ -84,7 +86,10 @@ def role_grants(cluster: Cluster, system_topics: Iterable[str] = ()) -> dict[str
         read, group = Grant("Read", "topic", feed.topic), cluster.name(feed.group)
         named["structure"] += [read, Grant("Read", "group", group)]
         named["setup"] += [read, Grant("Read", "group", group)]
-        named["operator"] += [read, Grant("Describe", "group", group)]
+        for role in ("console", "operator"):
+            named[role] += [read, Grant("Describe", "group", group)]
+        # The audit allows for an input's retention.
+        named["operator"].append(Grant("DescribeConfigs", "topic", feed.topic))
     named["reconcile"] += _each("Write", "topic", system_topics)
     named["operator"] += [Grant(each, "cluster", "kafka-cluster") for each in ("Describe", "DescribeConfigs")]
     return {role: list(dict.fromkeys(grants)) for role, grants in named.items()}
@@ -144,12 +149,22 @@ def _reconciler() -> list[Grant]:
     # It judges semantics and policy again before it sends.
     outcomes = [each for each in OUTCOMES if each not in (REJECTION["structure"], REJECTION["evidence"])]
     return [
-        *_each("Read", "topic", [*LEDGER_INPUT.values(), CURSOR]),
+        *_each("Read", "topic", [*LEDGER_INPUT.values(), "abstained", CURSOR]),
         # Replays and follow-ups go to the first gate, and a key's release to the last.
         *_each("Write", "topic", [RESUBMISSIONS, INPUT["effect"], CURSOR, *outcomes]),
         *_each("Read", "group", LEDGER_INPUT),
         _workers_ids("reconcile"),
         Grant("Write", "transactional-id", RELAY),
+    ]
+
+
+def _console() -> list[Grant]:
+    """What people decide goes through the database. It reads the gates' inputs only to show their lag."""
+    return [
+        *_each("Read", "topic", [*OUTCOMES, *INPUT.values(), COMMANDS, CURSOR]),
+        Grant("Read", "group", JOURNAL),
+        *_each("Describe", "group", [*GATES, "reconcile"]),
+        _workers_ids("console"),
     ]
 
 
@@ -171,7 +186,7 @@ def _operator(topics: list[str]) -> list[Grant]:
     return [
         *_each("Read", "topic", topics),
         *_each("DescribeConfigs", "topic", topics),
-        *_each("Describe", "group", [*GATES, *LEDGER_INPUT]),
+        *_each("Describe", "group", [*GATES, *LEDGER_INPUT, JOURNAL]),
         Grant("Write", "transactional-id", DOCTOR),
     ]
 

@@ -34,6 +34,8 @@ PASSED: dict[GateName, str] = {gate: f"passed.{gate}" for gate in GATES[:-1]}
 INPUT: dict[GateName, str] = dict(zip(GATES, (RAW, *PASSED.values()), strict=True))
 # The reconciler's two groups, and what each reads.
 LEDGER_INPUT = {"reconcile": COMMANDS, "reviews": "review"}
+# The console's group.
+JOURNAL = "journal"
 # The group that readers name and never join, and the transactional id that all relays share.
 READER, RELAY = "reader", "relay"
 

@@ -22,8 +22,8 @@ from fivegate.cli import (
     review,
     run,
     status,
-    trace,
     topics,
+    trace,
     traffic,
     upload,
 )

@@ -82,7 +82,11 @@ def run(
         if setup:
             for name in Patience(stop).retry(lambda: deploy(cluster, definitions)) or ():
                 log.info("Published %s", name)
-        if setup and {RECONCILE, CONSOLE} & {*roles} and Patience(stop).retry(lambda: migrate(root, settings)):
+        if (
+            setup
+            and {RECONCILE, CONSOLE} & {*roles}
+            and Patience(stop).retry(lambda: migrate(root, settings))
+        ):
             log.info("Migrated the database")
         if stop.requested:
             return

@@ -15,13 +15,13 @@ from fivegate.console.backend import Backend, LagGauge
 from fivegate.console.sign_in import LocalDoor, OidcDoor
 from fivegate.console.site import build
 from fivegate.gates.catalog import Catalog
-from fivegate.reconcile.journal.feeding import GROUP, Feeder, keep_pruning, lags
+from fivegate.reconcile.journal.feeding import Feeder, keep_pruning, lags
 from fivegate.reconcile.journal.journal import open_journal
 from fivegate.reconcile.ledger.ledger import open_ledger
 from fivegate.schemas.console import ConsoleSettings
 from fivegate.schemas.errors import SetupError
 from fivegate.store import files
-from fivegate.streams.cluster import Cluster
+from fivegate.streams.cluster import JOURNAL, Cluster
 from fivegate.streams.reader import Reader
 from fivegate.streams.registry import Registry
 from fivegate.streams.stop import Patience, Stop
@@ -90,7 +90,7 @@ def run_console(
             stop.sleep(float("inf"))
             server.should_exit = True
 
-        loop = Feeder(journal, cluster).loop(f"{name}.{GROUP}", stop)
+        loop = Feeder(journal, cluster).loop(f"{name}.{JOURNAL}", stop)
         run_together(
             [lambda: server.run([listener]), close_on_stop, loop.run, lambda: keep_pruning(journal, stop)],
             stop,

@@ -58,6 +58,20 @@ roles:
   policy: {}
   effect: {}
   reconcile: {}
+  # With the journal. It needs `console.oidc` in fivegate.yaml, and the variables that that names.
+  console: {replicas: 0}
+
+console:
+  # As `console.port` in fivegate.yaml, whose `console.host` must be 0.0.0.0 or "::".
+  port: 8555
+  ingress:
+    enabled: false
+    # That of `console.url`.
+    host: ""
+    className: ""
+    # Without one, the controller's default certificate serves.
+    tlsSecret: ""
+    annotations: {}
 
 # The job that migrates the database, creates the topics and publishes, before each install and upgrade.
 setup: {}
@@ -101,5 +115,7 @@ networkPolicy:
   enabled: false
   # Peers that may read the metrics.
   metricsFrom: []
+  # Peers that may reach the console, such as the ingress controller.
+  consoleFrom: []
   # With any rules here, pods reach only these: name DNS, Kafka, the databases and the systems of record.
   egress: []

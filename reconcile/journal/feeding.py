@@ -17,15 +17,13 @@ from fivegate.schemas.record import BATCH_BYTES, BATCH_RECORDS, GATES, Origin
 from fivegate.schemas.values import JsonObject, digest
 from fivegate.streams import wire
 from fivegate.streams.arrivals import arrival_of, unpack
-from fivegate.streams.cluster import CONTRACTS, Cluster, Partition
+from fivegate.streams.cluster import CONTRACTS, JOURNAL, Cluster, Partition
 from fivegate.streams.feeds import Feed, feeds
 from fivegate.streams.loop import Loop
 from fivegate.streams.progress import GateProgress, gate_progress, of_groups
 from fivegate.streams.reader import Reader, partition_of
 from fivegate.streams.stop import Patience, Stop
 from fivegate.streams.transactions import Write
-
-GROUP = "journal"
 
 _LABELS = ("tenant", "contract", "intent", "action_key")
 _MAX_LABEL = 512
@@ -49,7 +47,7 @@ class Feeder:
         first, *others = self.topics
         return Loop(
             self._cluster,
-            GROUP,
+            JOURNAL,
             first,
             0,
             transactional_id,
@@ -157,7 +155,7 @@ def outcome_row(value: bytes, at: datetime) -> JsonObject:
 def lags(cluster: Cluster, reader: Reader) -> dict[str, GateProgress]:
     """Of the gates, the reconciler and the journal itself."""
     topics = [*(feed.topic for feed in feeds(cluster)), *map(cluster.name, OUTCOMES)]
-    return of_groups(cluster, reader)[0] | {GROUP: gate_progress(cluster, reader, GROUP, *topics)}
+    return of_groups(cluster, reader)[0] | {JOURNAL: gate_progress(cluster, reader, JOURNAL, *topics)}
 
 
 def keep_pruning(journal: Journal, stop: Stop) -> None:

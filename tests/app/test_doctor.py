@@ -15,9 +15,9 @@ from fivegate.doctor.topics import replication_problems
 from fivegate.store import files
 from fivegate.streams.cluster import Cluster
 
+from support import free_port
 from support.cmms import FaultyCmms, FaultyHandler
 from support.deployment import Deployment, eventually
-from support.secured import free_port
 
 CONTRACT = "contracts/maintenance-triage/1.0.0/contract.yaml"
 

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from fivegate.cli.roles import ROLES
+from fivegate.schemas.console import ConsoleSettings
 
 from support import ROOT
 from support.deployment import eventually
@@ -23,7 +24,7 @@ EVERYTHING = VALUES | {
         "tolerations": [{"key": "gates", "operator": "Exists"}],
         "serviceAccountName": "default",
     },
-    "roles": {"policy": {"maxReplicas": 4, "env": [{"name": "HR_DATABASE", "value": "x"}]}},
+    "roles": VALUES["roles"] | {"policy": {"maxReplicas": 4, "env": [{"name": "HR_DATABASE", "value": "x"}]}},
     "autoscaling": {"prometheus": "http://prometheus.monitoring:9090"},
     "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
     "prometheusRule": {"enabled": True},
@@ -31,6 +32,7 @@ EVERYTHING = VALUES | {
     "networkPolicy": {
         "enabled": True,
         "metricsFrom": [{"namespaceSelector": {"matchLabels": {"name": "monitoring"}}}],
+        "consoleFrom": [{"namespaceSelector": {"matchLabels": {"name": "ingress"}}}],
         "egress": [{"ports": [{"port": 9093}]}],
     },
 }
@@ -113,6 +115,9 @@ def test_each_role_gets_only_its_own_settings_and_secrets():
     sets = {role: rendered["StatefulSet", f"fivegate-{role}"] for role in ROLES}
     assert {role for role in ROLES if "fivegate-systems" in str(sets[role])} == {"reconcile"}
     assert {role for role in ROLES if "fivegate-database" not in str(sets[role])} == {"structure", "effect"}
+    assert {role for role in ROLES if "'secretRef': {'name': 'fivegate-console'}" in str(sets[role])} == {
+        "console"
+    }
     assert {role for role in ROLES if "HR_DATABASE" in variables(sets[role])} == {"policy"}
     assert {role for role in ROLES if "volumeClaimTemplates" in sets[role]["spec"]} == {"effect"}
     # KEDA owns this number.
@@ -122,6 +127,18 @@ def test_each_role_gets_only_its_own_settings_and_secrets():
         ("FIVEGATE_KAFKA_CLIENT_METADATA_MAX_AGE_MS", "3000000"),
         ("FIVEGATE_KAFKA_CLIENT_SOCKET_KEEPALIVE_ENABLE", "true"),
     }
+
+
+def test_the_ingress_leads_to_the_console_alone_which_is_off_by_default():
+    rendered = render(VALUES)
+    (rule,) = rendered["Ingress", "fivegate-console"]["spec"]["rules"]
+    backend = rule["http"]["paths"][0]["backend"]["service"]
+    service = rendered["Service", backend["name"]]["spec"]
+    pods = [pod_of(each) for (kind, _), each in rendered.items() if kind == "StatefulSet"]
+    (pod,) = (each for each in pods if service["selector"].items() <= each["metadata"]["labels"].items())
+    (target,) = (each["targetPort"] for each in service["ports"] if each["name"] == backend["port"]["name"])
+    assert {"name": target, "containerPort": ConsoleSettings().port} in pod["spec"]["containers"][0]["ports"]
+    assert not [name for _, name in render(VALUES | {"roles": {}, "console": {}}) if "console" in name]
 
 
 def test_it_carries_the_rules_and_the_dashboard_unchanged():
@@ -143,7 +160,9 @@ def test_long_release_names_stay_apart_and_short_enough():
         ({"roles": {"polcy": {}}}, "polcy"),
         ({"roles": {"policy": {"replica": 2}}}, "replica"),
         ({"database": {}}, "set database.secret"),
-        ({"roles": {"policy": {"maxReplicas": 2}}}, "autoscaling.prometheus"),
+        ({"roles": {"policy": {"maxReplicas": 2}}, "console": {}}, "autoscaling.prometheus"),
+        ({"roles": {}}, "console.ingress needs roles.console.replicas"),
+        ({"console": {"ingress": {"enabled": True}}}, "console.ingress needs a host"),
         ({"kafka": {"servers": "k:1", "client": {"sasl.password": "x"}}}, "kafka.clientFromSecret"),
     ],
 )

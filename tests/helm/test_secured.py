@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
+import httpx
 import pytest
 import yaml
 from confluent_kafka import KafkaError, KafkaException, Producer
@@ -17,10 +18,11 @@ from fivegate.schemas.outcome import OUTCOMES
 from fivegate.schemas.record import GATES
 from fivegate.schemas.settings import KafkaSettings, Settings
 from fivegate.streams import acls
-from fivegate.streams.cluster import INPUT, Cluster
+from fivegate.streams.cluster import INPUT, JOURNAL, Cluster
 
-from support import ROOT
+from support import ROOT, free_port
 from support.cmms import FaultyCmms
+from support.console import provider
 from support.deployment import PATIENCE_SECONDS, Deployment, eventually
 from support.kubernetes import Pod, answers, render
 from support.maintenance import cases, drafted
@@ -39,12 +41,19 @@ def site(tmp_path_factory, postgres_server):
         kafka = stack.enter_context(secured_kafka(folder))
         kafka.add_users([*USERS, "orders", "planner", "billing"])
         values["kafka"]["servers"] = kafka.address
+        values["console"]["port"] = port = free_port()
         rendered = render(values | {"metrics": {"host": "127.0.0.1"}})
         deployment = Deployment(folder / "project", kafka.address, effects=True, client=kafka.client("admin"))
         stack.enter_context(closing(deployment))
         deployment.producer = Producer(kafka.config("orders"))
         deployment.environment |= variables(kafka.client("admin"))
         deployment.configure(inputs={OWN_INPUT: {"start": "earliest"}})
+        oidc = {"issuer": stack.enter_context(provider({})), "client_id": "fivegate"}
+        console = {"port": port, "url": f"http://127.0.0.1:{port}"} | {
+            "oidc": oidc | {"client_secret": "${SECRET}", "cookie_secret": "${SECRET}"},
+            "grants": [{"name": "viewer-1", "role": "viewer", "tenants": "all"}],
+        }
+        deployment.configure(console=console)
         deployment.admin.create_topics([NewTopic(OWN_INPUT, 1)])[OWN_INPUT].result()
         applications = ["--producer", "User:orders", "--waiting-producer", "User:planner"]
         applications += ["--subscriber", "maintenance-triage/plans=User:billing"]
@@ -61,6 +70,7 @@ def site(tmp_path_factory, postgres_server):
         secrets = {f"kafka-{user}": {"password": password(user)} for user in USERS} | {
             "kafka-ca": {"ca.crt": kafka.certificate},
             "fivegate-database": {"url": database},
+            "fivegate-console": {"SECRET": "PASSWORD" * 4},
             "fivegate-systems": {"CMMS_URL": cmms.url},
         }
 
@@ -93,7 +103,9 @@ def site(tmp_path_factory, postgres_server):
                 lambda it=worker, its=process: "Reading" in it.log or its.poll() is not None, worker.name
             )
             assert process.poll() is None, worker.log
-        yield SimpleNamespace(kafka=kafka, deployment=deployment, cmms=cmms, workers=workers, pod=pod)
+        yield SimpleNamespace(
+            kafka=kafka, deployment=deployment, cmms=cmms, workers=workers, pod=pod, console=console["url"]
+        )
 
 
 def cluster_as(site, user, **changes):
@@ -224,9 +236,20 @@ def test_each_role_measures_its_lag_with_its_own_acls(site):
         def is_idle(url=url, role=role):
             scrape = Scrape(http.get(url).text)
             assert "PASSWORD" not in scrape.text
-            return scrape.values("fivegate_lag_records", gate=role) == [0]
+            return scrape.values("fivegate_lag_records", gate=JOURNAL if role == "console" else role) == [0]
 
         eventually(is_idle, f"the lag of {role}")
+
+
+def test_the_console_shows_the_journal_and_the_lag_and_can_write_no_topic(site):
+    with httpx.Client(trust_env=False, follow_redirects=True, timeout=PATIENCE_SECONDS) as browser:
+        browser.post(browser.get(site.console).url, data={"sub": "viewer-1"}).raise_for_status()
+        wanted = (
+            "schema_violation",
+            *(f'"dot good"></i>{group}<' for group in (*GATES, "reconcile", JOURNAL)),
+        )
+        eventually(lambda: all(map(browser.get(site.console).text.__contains__, wanted)), "the overview")
+    assert not writable(site, "fivegate-console", [*INPUT.values(), "resubmissions", "commands", "accepted"])
 
 
 def test_the_charts_test_passes_and_skips_nothing(site):

@@ -18,3 +18,9 @@ systems:
     - secretRef: {name: fivegate-systems}
 roles:
   structure: {replicas: 2}
+  console:
+    replicas: 1
+    envFrom:
+      - secretRef: {name: fivegate-console}
+console:
+  ingress: {enabled: true, host: fivegate.example.com, tlsSecret: fivegate-tls}

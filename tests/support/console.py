@@ -4,7 +4,6 @@ import re
 import select
 import shlex
 import shutil
-import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -56,11 +55,6 @@ def _bring_up_to_date(patch):
         "resolve_client_private_key": lambda code, _: code.get_jwt_config(None)["key"],
     }.items():
         patch.setattr(OpenIDCode, name, answer)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def both_examples(root, servers, cmms):

@@ -10,9 +10,8 @@ from contextlib import ExitStack, contextmanager, suppress
 import httpx
 import yaml
 
-from support import ROOT, program
+from support import ROOT, free_port, program
 from support.deployment import FIVEGATE, PATIENCE_SECONDS, eventually
-from support.secured import free_port
 
 CHART = ROOT / "helm/fivegate"
 
@@ -119,7 +118,7 @@ class Pod:
             return subprocess.Popen(
                 [FIVEGATE, *container["args"]],
                 cwd=paths[container["workingDir"]],
-                env={"PATH": os.environ["PATH"]} | environment | variables,
+                env={"PATH": os.environ["PATH"], "PYTHONFAULTHANDLER": "1"} | environment | variables,
                 stdout=log,
                 stderr=log,
             )

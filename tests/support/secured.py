@@ -2,7 +2,6 @@
 
 import base64
 import json
-import socket
 import subprocess
 import threading
 import time
@@ -19,6 +18,7 @@ from confluent_kafka.admin import (
 from fivegate.streams.local.launch import java_command
 from fivegate.streams.local.settings import STARTED_LINE, server_properties
 
+from support import free_port
 from support.deployment import eventually
 
 # The broker is its own client on the other two listeners, where it has no name.
@@ -39,11 +39,6 @@ super.users=User:admin;User:ANONYMOUS
 
 def password(user):
     return f"PASSWORD-of-{user}"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def variables(client):

@@ -15,6 +15,10 @@ spec:
     - ports: [{port: metrics}]
       from: {{- toYaml . | nindent 8 }}
     {{- end }}
+    {{- with .consoleFrom }}
+    - ports: [{port: console}]
+      from: {{- toYaml . | nindent 8 }}
+    {{- end }}
   {{- with .egress }}
   egress: {{- toYaml . | nindent 4 }}
   {{- end }}

@@ -46,6 +46,9 @@ spec:
           {{- include "fivegate.container" $pod | nindent 10 }}
           ports:
             - {name: metrics, containerPort: {{ $.Values.metrics.port }}}
+            {{- if eq $role "console" }}
+            - {name: console, containerPort: {{ $.Values.console.port }}}
+            {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 2
@@ -87,6 +90,7 @@ spec:
       {{- include "fivegate.selector" $ | nindent 6 }}
       app.kubernetes.io/component: {{ $role }}
 {{- if $scaled }}
+{{- $group := ternary "journal" $role (eq $role "console") }}
 ---
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
@@ -101,7 +105,7 @@ spec:
     - type: prometheus
       metadata:
         serverAddress: {{ required "maxReplicas needs autoscaling.prometheus" $.Values.autoscaling.prometheus | quote }}
-        query: max(fivegate_lag_records{namespace="{{ $.Release.Namespace }}", service="{{ $name }}", gate="{{ $role }}"})
+        query: max(fivegate_lag_records{namespace="{{ $.Release.Namespace }}", service="{{ $name }}", gate="{{ $group }}"})
         threshold: {{ int $.Values.autoscaling.lagPerReplica | quote }}
         # Or a gap in the metrics would count as no lag, and scale down.
         ignoreNullValues: "false"

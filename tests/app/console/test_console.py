@@ -10,8 +10,8 @@ import httpx
 import pytest
 import yaml
 
-from support import sales_cards
-from support.console import free_port, provider, shows
+from support import free_port, sales_cards
+from support.console import provider, shows
 from support.deployment import FIVEGATE, Deployment, eventually
 from support.maintenance import cases, drafted
 
