@@ -104,6 +104,9 @@ def check_layout(cluster: Cluster, layout: dict[str, int]) -> None:
 
 def committed_offsets(cluster: Cluster, group: str) -> dict[Partition, int]:
     """Partitions with no committed offset are left out."""
+    # librdkafka's admin client crashes if a broker answers the request below with NOT_COORDINATOR
+    # (librdkafka#5040). This one takes that answer well, and leaves the client with the right broker.
+    cluster.members(group)
     request = [ConsumerGroupTopicPartitions(cluster.name(group))]
     answers = cluster.ask(
         lambda admin: admin.list_consumer_group_offsets(request, request_timeout=REQUEST_SECONDS)
