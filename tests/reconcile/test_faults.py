@@ -110,7 +110,7 @@ def fatal(*arguments):
     os.kill(os.getpid(), signal.SIGKILL)
 
 setattr(owner, name, fatal)
-sys.exit(worker.main("reconcile", ".", "20"))
+sys.exit(worker.main("reconcile", ".", "info", "text"))
 """
 
 

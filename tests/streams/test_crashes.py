@@ -78,7 +78,7 @@ def process_and_freeze(stage, batch, process=EffectStage.process):
     return writes
 
 EffectStage.process = process_and_freeze
-sys.exit(worker.main("effect", ".", "20"))
+sys.exit(worker.main("effect", ".", "info", "text"))
 """
 
 
@@ -114,7 +114,7 @@ class StuckProducer(Producer):
         threading.Event().wait()
 
 cluster.Producer, loop._STUCK_SECONDS = StuckProducer, 4
-sys.exit(worker.main("effect", ".", "20"))
+sys.exit(worker.main("effect", ".", "info", "text"))
 """
 
 
