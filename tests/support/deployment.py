@@ -67,10 +67,11 @@ class Deployment:
         self._runs, self._reader = [], None
 
     def configure(self, **changes):
+        """A section is merged, and an empty one clears it."""
         path = self.root / "fivegate.yaml"
         settings = yaml.safe_load(path.read_text())
         for key, value in changes.items():
-            settings[key] = settings.get(key, {}) | value if isinstance(value, dict) else value
+            settings[key] = settings.get(key, {}) | value if value and isinstance(value, dict) else value
         path.write_text(yaml.safe_dump(settings))
 
     def edit(self, name, old, new):
