@@ -153,6 +153,15 @@ class Cluster:
         }
         return Consumer(self._config(defaults, required))
 
+    def onlooker(self, group: str) -> Consumer:
+        """For a group's offsets as they stand, with no wait for open transactions. It must not subscribe."""
+        required = {
+            "group_id": self.name(group),
+            "enable_auto_commit": False,
+            "isolation_level": "read_uncommitted",
+        }
+        return Consumer(self._config({}, required))
+
     def partition_counts(self) -> dict[str, int]:
         """For every topic that exists, by its full name."""
         try:

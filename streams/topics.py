@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Mapping
+from contextlib import closing
 from typing import Any, TypeAlias
 
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
@@ -24,6 +25,7 @@ from fivegate.streams.cluster import (
     RESUBMISSIONS,
     Cluster,
     Partition,
+    fault,
     kafka_faults,
 )
 from fivegate.streams.feeds import Feed, feeds
@@ -104,14 +106,18 @@ def check_layout(cluster: Cluster, layout: dict[str, int]) -> None:
 
 def committed_offsets(cluster: Cluster, group: str) -> dict[Partition, int]:
     """Partitions with no committed offset are left out."""
-    # librdkafka's admin client crashes if a broker answers the request below with NOT_COORDINATOR
-    # (librdkafka#5040). This one takes that answer well, and leaves the client with the right broker.
-    cluster.members(group)
-    request = [ConsumerGroupTopicPartitions(cluster.name(group))]
-    answers = cluster.ask(
-        lambda admin: admin.list_consumer_group_offsets(request, request_timeout=REQUEST_SECONDS)
-    )
-    found = answers[cluster.name(group)].topic_partitions
+    partitions = [
+        TopicPartition(topic, number)
+        for topic, count in cluster.partition_counts().items()
+        if topic.startswith(cluster.settings.kafka.prefix) or topic in cluster.settings.inputs
+        for number in range(count)
+    ]
+    # Not the admin client, which crashes if the coordinator has moved (librdkafka#5040).
+    with kafka_faults(), closing(cluster.onlooker(group)) as onlooker:
+        found = onlooker.committed(partitions, timeout=REQUEST_SECONDS) if partitions else []
+    for each in found:
+        if each.error is not None:
+            raise fault(each.error)
     return {Partition(each.topic, each.partition): each.offset for each in found if each.offset >= 0}
 
 

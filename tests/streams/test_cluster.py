@@ -8,7 +8,6 @@ from confluent_kafka import KafkaError, KafkaException
 from fivegate.schemas.errors import Unavailable
 from fivegate.store import files
 from fivegate.streams.cluster import Cluster
-from fivegate.streams.topics import committed_offsets
 
 
 class Stale:
@@ -26,11 +25,6 @@ def test_a_leader_or_coordinator_that_has_moved_is_no_outage(deployment):
     partitions = cluster.partitions(["raw"])
     for moved, question, answer in [
         (KafkaError.FENCED_LEADER_EPOCH, lambda: cluster.offsets(partitions), dict.fromkeys(partitions, 0)),
-        (
-            KafkaError.NOT_COORDINATOR,
-            lambda: committed_offsets(cluster, "structure"),
-            dict.fromkeys(partitions, 0),
-        ),
         (KafkaError.NOT_COORDINATOR, lambda: cluster.members("structure"), 0),
     ]:
         cluster.admin = Stale(moved)
