@@ -8,11 +8,11 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from fivegate.reconcile.adapters import Answer, Call, Done, Held, NotSent, Unknown
 from fivegate.reconcile.ledger import sending
-from fivegate.reconcile.ledger.entries import Effect
+from fivegate.reconcile.ledger.entries import Effect, Intent
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.metering import metered_call
 from fivegate.reconcile.systems import Connected, call_for
@@ -34,16 +34,25 @@ _ROUND_SECONDS = 0.03
 log = logging.getLogger(__name__)
 
 
+class _Job(NamedTuple):
+    intent: Intent
+    record: Record
+
+    @property
+    def call(self) -> Call:
+        return call_for(self.intent, self.record.command)
+
+
 @dataclass(frozen=True, slots=True)
 class _Heard:
-    id: str
+    job: _Job
     grant_id: str
     answer: Answer
 
 
 @dataclass(frozen=True, slots=True)
 class _Learnt:
-    id: str
+    job: _Job
     held: Sequence[Held] | Unknown
 
 
@@ -89,41 +98,46 @@ class Dispatcher:
     def _round(self) -> None:
         results = list(self._results.copy())
         # A command that is done keeps its place in the pool, to be asked about at once.
-        done = [each.id for each in results if isinstance(each, _Heard) and isinstance(each.answer, Done)]
+        done = [
+            each.job.intent.id
+            for each in results
+            if isinstance(each, _Heard) and isinstance(each.answer, Done)
+        ]
         free = self._system.settings.concurrency - self._busy + len(results) - len(done)
         new = self._throttle.allowance(free)
         with self._ledger.reading() as (connection, _):
             ids = sending.due(connection, self._system.name, self._ledger.clock(), free, new) if free else []
         to_send = []
-        for effect in self._record_and_take(results, done + ids):
-            record = self._ledger.decode(effect.intent.record)
+        for effect, job in self._record_and_take(results, done + ids):
             if self._system.wants_call(effect, self._ledger.clock()):
-                to_send.append((effect, record))
+                to_send.append(job)
             else:
-                self._start(self._ask, call_for(effect, record.command), record)
+                self._start(self._ask, job)
         if to_send:
             self._send_all(to_send)
 
-    def _record_and_take(self, results: list[_Heard | _Learnt], ids: list[str]) -> list[Effect]:
+    def _record_and_take(self, results: list[_Heard | _Learnt], ids: list[str]) -> list[tuple[Effect, _Job]]:
         if not (results or ids):
             return []
         with self._ledger.turn() as book:
-            effects = book.find({*ids, *(result.id for result in results)})
-            for result in results:
+            effects = book.find_again([result.job for result in results])
+            for result, effect in zip(results, effects, strict=True):
                 if isinstance(result, _Heard):
-                    sending.hear(book, self._system, effects[result.id], result.grant_id, result.answer)
+                    sending.hear(book, self._system, effect, result.grant_id, result.answer)
                 else:
-                    sending.learn(book, self._system, effects[result.id], result.held)
-            taken = sending.take(book, self._system, ids)
+                    sending.learn(book, self._system, effect, result.held)
+            taken = [
+                (each, _Job(each.intent, book.record(each))) for each in sending.take(book, self._system, ids)
+            ]
         for result in results:
             self._results.popleft()
             self._busy -= 1
             self._note(result)
         return taken
 
-    def _send_all(self, candidates: list[tuple[Effect, Record]]) -> None:
+    def _send_all(self, jobs: list[_Job]) -> None:
         try:
-            results = self._judge_again([replace(record, trail=[*record.trail]) for _, record in candidates])
+            results = self._judge_again([replace(record, trail=[*record.trail]) for _, record in jobs])
         except Unavailable as cause:
             self._throttle.failed(str(cause))
             return
@@ -131,25 +145,22 @@ class Dispatcher:
         granted = []
         try:
             with self._ledger.turn() as book:
-                effects = book.find([effect.id for effect, _ in candidates])
-                for (candidate, record), result in zip(candidates, results, strict=True):
-                    effect, result = effects[candidate.id], _same_command(record, result)
+                for job, effect, judged in zip(jobs, book.find_again(jobs), results, strict=True):
+                    result = _same_command(job.record, judged)
                     if isinstance(result, Outcome):
                         sending.withdraw(book, self._system, effect, result)
                     elif sending.grant(
-                        book, self._system, effect, grant_id, result.trail[len(record.trail) :]
+                        book, self._system, effect, grant_id, result.trail[len(job.record.trail) :]
                     ):
-                        granted.append((call_for(effect, record.command), record))
+                        granted.append(job)
         except Unavailable:
             # The grants may stand. We know what nobody else could prove: they were not used.
             self._busy += len(granted)
-            self._results.extend(
-                _Heard(call.idempotency_key, grant_id, NotSent("internal_error")) for call, _ in granted
-            )
+            self._results.extend(_Heard(job, grant_id, NotSent("internal_error")) for job in granted)
             raise
-        for call, record in granted:
+        for job in granted:
             self._throttle.called()
-            self._start(self._send, call, record, grant_id, began)
+            self._start(self._send, job, grant_id, began)
 
     def _start(self, work: Callable[..., _Heard | _Learnt], *arguments: object) -> None:
         def run() -> None:
@@ -159,17 +170,21 @@ class Dispatcher:
         self._busy += 1
         self._pool.submit(run)
 
-    def _send(self, call: Call, record: Record, grant_id: str, granted_at: float) -> _Heard:
+    def _send(self, job: _Job, grant_id: str, granted_at: float) -> _Heard:
         # After a freeze, the sweeper and then an operator may have moved on without us.
         stale = time.monotonic() - granted_at > sending.GRANT_LIFE.total_seconds()
         if stale:
-            return _Heard(call.idempotency_key, grant_id, NotSent("timeout"))
-        answer = metered_call(self._telemetry, self._system.name, "send", self._connected.send, call, record)
-        return _Heard(call.idempotency_key, grant_id, answer)
+            return _Heard(job, grant_id, NotSent("timeout"))
+        answer = metered_call(
+            self._telemetry, self._system.name, "send", self._connected.send, job.call, job.record
+        )
+        return _Heard(job, grant_id, answer)
 
-    def _ask(self, call: Call, record: Record) -> _Learnt:
-        held = metered_call(self._telemetry, self._system.name, "ask", self._connected.ask, call, record)
-        return _Learnt(call.idempotency_key, held)
+    def _ask(self, job: _Job) -> _Learnt:
+        held = metered_call(
+            self._telemetry, self._system.name, "ask", self._connected.ask, job.call, job.record
+        )
+        return _Learnt(job, held)
 
     def _note(self, result: _Heard | _Learnt) -> None:
         name = self._system.name

@@ -20,7 +20,7 @@ from fivegate.reconcile.adapters import (
     Unknown,
 )
 from fivegate.reconcile.adapters.installed import open_adapter
-from fivegate.reconcile.ledger.entries import Effect
+from fivegate.reconcile.ledger.entries import Intent
 from fivegate.reconcile.ledger.sending import System
 from fivegate.schemas.errors import describe_bug
 from fivegate.schemas.settings import Settings
@@ -73,8 +73,7 @@ class Connected:
         return Unknown("internal_error")
 
 
-def call_for(effect: Effect, command: Json) -> Call:
-    intent = effect.intent
+def call_for(intent: Intent, command: Json) -> Call:
     return Call(intent.action_key, intent.id, intent.contract, intent.tenant, intent.intent, command)
 
 

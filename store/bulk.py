@@ -1,4 +1,4 @@
-"""Writes many rows of one table at once. PostgreSQL takes them as one statement, with one JSON parameter."""
+"""Writes many rows of one table at once. PostgreSQL takes them as one statement, in one JSON text."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,6 +11,8 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Insert,
+    Integer,
+    LargeBinary,
     Table,
     Text,
     Update,
@@ -46,20 +48,36 @@ def update_all(connection: Connection, table: Table, rows: Rows) -> None:
         )
 
 
-def _document(table: Table, rows: Rows) -> dict[str, str]:
-    # JSON goes as text inside it, which may then hold an escaped NUL, as a json column can.
-    if nested := [name for name in rows[0] if isinstance(table.c[name].type, JSON)]:
-        rows = [
-            {**row, **{name: json.dumps(row[name]) for name in nested if row[name] is not None}}
-            for row in rows
-        ]
-    return {"rows": orjson.dumps(rows, default=lambda data: "\\x" + data.hex()).decode()}
+def _document(table: Table, rows: Rows) -> dict[str, str | bytes]:
+    """Bytes go beside the JSON, end to end, and it says where each cell's are."""
+    copies, data, start = [{**row} for row in rows], [], 1
+    for name in rows[0]:
+        kind = table.c[name].type
+        for row in copies if isinstance(kind, JSON | LargeBinary) else ():
+            if (cell := row[name]) is None:
+                continue
+            if isinstance(kind, JSON):
+                # As text, which may then hold an escaped NUL, as a json column can.
+                row[name] = json.dumps(cell)
+            else:
+                row[name], row[f"{name} length"] = start, len(cell)
+                data.append(cell)
+                start += len(cell)
+    return {"all_rows": orjson.dumps(copies).decode(), "all_bytes": b"".join(data)}
 
 
 def _given(table: Table, names: Sequence[str]) -> dict[str, ColumnElement[Any]]:
-    rows = func.json_to_recordset(cast(bindparam("rows", type_=Text), JSON))
-    texts = rows.table_valued(*(column(name, Text) for name in names)).render_derived(with_types=True)
-    return {name: cast(texts.c[name], table.c[name].type) for name in names}
+    binary = [name for name in names if isinstance(table.c[name].type, LargeBinary)]
+    columns = [column(name, Text) for name in (*names, *(f"{name} length" for name in binary))]
+    rows = func.json_to_recordset(cast(bindparam("all_rows", type_=Text), JSON))
+    texts = rows.table_valued(*columns).render_derived(with_types=True).c
+    data = bindparam("all_bytes", type_=LargeBinary)
+    return {
+        name: func.substr(data, cast(texts[name], Integer), cast(texts[f"{name} length"], Integer))
+        if name in binary
+        else cast(texts[name], table.c[name].type)
+        for name in names
+    }
 
 
 @cache

@@ -1,14 +1,14 @@
 """One turn at the ledger. Rows are read once, changed in memory, and written together."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, delete, select
 
 from fivegate.reconcile.ledger.accounts import Accounts
-from fivegate.reconcile.ledger.entries import EFFECT_FIELDS, ENTRIES, INTENT_FIELDS, Effect
+from fivegate.reconcile.ledger.entries import EFFECT_FIELDS, ENTRIES, INTENT_FIELDS, Effect, Intent
 from fivegate.reconcile.ledger.states import Event, after
 from fivegate.schemas.record import Record
 from fivegate.schemas.settings import Settings
@@ -43,6 +43,16 @@ class Book:
         if unread := [id for id in ids if id not in self._effects]:
             self.where(schema.effects.c.id.in_(unread))
         return {id: self._effects[id] for id in ids if id in self._effects}
+
+    def find_again(self, known: Sequence[tuple[Intent, Record]]) -> list[Effect]:
+        """For intents that the caller has from an earlier turn. They never change, and are costly to read."""
+        if unread := {each[0].id: each for each in known if each[0].id not in self._effects}:
+            query = select(*schema.effects.c["id", *EFFECT_FIELDS]).where(schema.effects.c.id.in_(unread))
+            for id, *cells in self.connection.execute(query).all():
+                intent, self._records[id] = unread[id]
+                self._effects[id] = effect = Effect(intent, *cells)
+                self._stored[id] = _columns(effect)
+        return [self._effects[intent.id] for intent, _ in known]
 
     def where(self, *conditions: ColumnElement[bool]) -> list[Effect]:
         """Finds only what was stored before this turn, or at its last `flush`."""
