@@ -40,6 +40,10 @@ _SYMBOL = "[A-Z]{0,2}[$¢-¥₠-⃀﷼฿]"
 _ABBREVIATIONS = "[Kk]r|zł|Kč|Ft|lei|Fr|Rs|Rp|RM|TL|R|лв|руб|грн|ریال|ريال|تومان|درهم|دلار|یورو|円|元|원"
 _CURRENCY = rf"(?:{_SYMBOL}|[A-Z]{{3}}|(?:{_ABBREVIATIONS})\.?)"
 _GAP = "[ \u00a0]?"
+_MAGNITUDE = (
+    "(?i:hundred|thousand|tausend|(?:m|b|tr)illi(?:on|ard)(?:s|en|e|es)?|lakhs?|crores?|bn|mn|mio|mrd|tsd"
+    "|هزار|م[یي]ل[یي]?(?:ون|ارد?)|[أا]لف)"
+)
 # These two are matched against the few characters before a number.
 _MINUS = re.compile(rf"(?:^|[\s:=|(]|{_SYMBOL})-(?:{_CURRENCY}{_GAP})?\Z")
 _DOUBT_BEFORE = re.compile(
@@ -47,13 +51,14 @@ _DOUBT_BEFORE = re.compile(
            | [-—]{_GAP}(?:{_CURRENCY}{_GAP})?   # P-250, and "- 250", which may be a dash or a minus
            | (?<![^\W\d])(?<!\.)[.,٫٬]          # .50, but neither Rs.50 nor Total....50
            | \w/                                # INV/250
+           | (?i:minus|منفی){_GAP}(?:{_SYMBOL})?
          )\Z""",
     re.VERBOSE,
 )
-_DOUBT_AFTER = re.compile(rf"\w|-|/\d|{_GAP}(?:[%٪‰]|C[Rr]\b)|{_GAP}{_CURRENCY}-(?!\w)")
+_DOUBT_AFTER = re.compile(rf"\w|-|/\d|{_GAP}(?:[%٪‰]|(?:C[Rr]|{_MAGNITUDE})\b)|{_GAP}{_CURRENCY}-(?!\w)")
 # Brackets mean a negative amount to an accountant, and nothing to anybody else.
-_OPENS = re.compile(rf"\({_GAP}(?:{_CURRENCY}{_GAP})?\Z")
-_CLOSES = re.compile(rf"{_GAP}(?:{_CURRENCY}{_GAP})?\)")
+_OPENS = re.compile(rf"[(<]{_GAP}(?:{_CURRENCY}{_GAP})?\Z")
+_CLOSES = re.compile(rf"{_GAP}(?:{_CURRENCY}{_GAP})?[)>]")
 # Spreadsheets set the sign and the currency at one edge of a cell, and the number at the other.
 _FAR_SIGN = re.compile(rf"(?<!\w)[-(]{_CURRENCY}\Z")
 _CONTEXT = 8

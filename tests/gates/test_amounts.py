@@ -92,6 +92,23 @@ def test_what_is_in_doubt_is_not_read(text):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "$1.2 million",
+        "2,5 Mio. EUR",
+        "3 Lakh",
+        "۲۵۰ هزار تومان",
+        "۲ میلیارد ریال",
+        "minus $250",
+        "منفی ۲۵۰",
+        "<250.00>",
+    ],
+)
+def test_a_word_or_bracket_that_changes_size_or_sign_is_part_of_the_number(text):
+    assert amounts_in(f"{text}\n4 Millimetres <td>5</td>", CENTS) == {400, 500}
+
+
+@pytest.mark.parametrize(
     ("format", "text", "amounts"),
     [
         ("1,250.00", "1.250", {125}),
