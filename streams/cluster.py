@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from confluent_kafka import (
+    OFFSET_INVALID,
     Consumer,
     IsolationLevel,
     KafkaError,
@@ -199,7 +200,12 @@ class Cluster:
         found = self.ask(
             lambda admin: admin.list_offsets(wanted, isolation_level=level, request_timeout=REQUEST_SECONDS)
         )
-        return {Partition(each.topic, each.partition): it.offset for each, it in found.items()}
+        offsets = {Partition(each.topic, each.partition): it.offset for each, it in found.items()}
+        # The library gives this, and no error, while a partition has no leader. It would seem empty.
+        if leaderless := [partition for partition, offset in offsets.items() if offset == OFFSET_INVALID]:
+            vars(self).pop("admin", None)
+            raise Unavailable(f"Kafka gave no offset for {leaderless[0].topic}")
+        return offsets
 
     def topic_id(self, topic: str) -> str:
         """Unlike its name, this differs once a topic has been deleted and made again."""

@@ -1,13 +1,16 @@
 """An admin client remembers leaders and coordinators. The fault suite moves real ones."""
 
 from concurrent.futures import Future
+from types import SimpleNamespace
 
 import pytest
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import OFFSET_INVALID, KafkaError, KafkaException
+from confluent_kafka.admin import OffsetSpec
 
 from fivegate.schemas.errors import Unavailable
+from fivegate.schemas.settings import Settings
 from fivegate.store import files
-from fivegate.streams.cluster import Cluster
+from fivegate.streams.cluster import Cluster, Partition
 
 
 class Stale:
@@ -33,3 +36,13 @@ def test_a_leader_or_coordinator_that_has_moved_is_no_outage(deployment):
         with pytest.raises(Unavailable):
             question()
         assert question() == answer
+
+
+@pytest.mark.parametrize("which", [None, OffsetSpec.earliest(), OffsetSpec.for_timestamp(1)])
+def test_a_missing_offset_is_an_outage_and_not_an_empty_topic(which):
+    answer = Future()
+    answer.set_result(SimpleNamespace(offset=OFFSET_INVALID))
+    cluster = Cluster("", Settings())
+    cluster.admin = SimpleNamespace(list_offsets=lambda wanted, **_: dict.fromkeys(wanted, answer))
+    with pytest.raises(Unavailable, match="no offset for contracts"):
+        cluster.offsets([Partition("contracts", 0)], which)
