@@ -20,7 +20,7 @@ def loose_places(schema):
 @needs_recorded
 def test_every_recording_gets_its_state_payload_and_schema_verdict(kafka, tmp_path):
     schemas = {digest_json(schema_of(recording)): schema_of(recording) for recording in RECORDED}
-    versions = {digest: f"1.0.{number}" for number, digest in enumerate(schemas)}
+    versions = {digest: f"{number + 1}.0.0" for number, digest in enumerate(schemas)}
     tools = sorted({call["name"] for recording in RECORDED for call in recording["tool_calls"]})
     source = write_files(tmp_path / "source", {"fivegate.yaml": {}})
     for digest, schema in schemas.items():

@@ -57,7 +57,7 @@ class Deployment:
                 self.edit(contract, "  system: cmms\n", "")
             settings = root / "fivegate.yaml"
             settings.write_text(settings.read_text().partition("systems:")[0])
-        self._default_roles = GATES if example == EXAMPLE and not effects else ()
+        self._default_roles = (*GATES, "reconcile") if effects else GATES if example == EXAMPLE else ()
         # Short sessions, so that the group notices a killed worker soon.
         self.configure(kafka={"prefix": self.prefix, "partitions": 2, "client": {"session.timeout.ms": 3000}})
         self.admin = AdminClient(self._client)
