@@ -1,3 +1,4 @@
+import os
 import uuid
 from contextlib import closing
 
@@ -8,6 +9,9 @@ from fivegate.streams.local import LocalBroker
 
 from support.deployment import Deployment
 from support.postgres import Postgres
+
+# Hundreds of processes would each compile the source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 import uuid
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest import mock
 
@@ -22,6 +22,7 @@ from fivegate.schemas.outcome import OUTCOMES
 from fivegate.schemas.record import GATES
 from fivegate.schemas.settings import Settings
 from fivegate.store import files
+from fivegate.streams import progress
 from fivegate.streams.cluster import Cluster
 from fivegate.streams.reader import Reader
 
@@ -32,10 +33,12 @@ PATIENCE_SECONDS = 120
 
 
 def eventually(condition, what="the condition"):
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = (asked_at := time.monotonic()) + PATIENCE_SECONDS
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        # A costly question must leave the processor to what it waits for.
+        time.sleep(min(max(time.monotonic() - asked_at, 0.05), 1))
+        asked_at = time.monotonic()
     return result
 
 
@@ -185,10 +188,12 @@ class Deployment:
 
     def settle(self):
         """Wait until no gate has work left, and read every outcome there is."""
-        status = eventually(
-            lambda: (now := self.status()) and not any(gate["lag"] for gate in now["gates"].values()) and now
-        )
-        return self.wait_for(sum(status["outcomes"].values()))
+        with mock.patch.dict(os.environ, self.environment):
+            cluster = Cluster(self.servers, files.read_settings(self.root))
+        with Reader(cluster) as reader:
+            eventually(lambda: not any(gate.lag for gate in progress.of_groups(cluster, reader)[0].values()))
+            totals, _ = progress.count_outcomes(cluster, reader, datetime.now(UTC) - timedelta(days=1))
+        return self.wait_for(sum(totals.values()))
 
     def close(self):
         for process in self._runs:
