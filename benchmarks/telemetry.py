@@ -15,7 +15,7 @@ from rig import cpu_seconds, start_gates
 
 from fivegate.streams.local import LocalBroker
 
-ROUNDS = 8
+ROUNDS = 16
 SCRAPE_SECONDS = 5
 
 
@@ -81,7 +81,7 @@ def compare(stack: ExitStack, servers: str, folder: Path, records: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--records", type=int, default=20_000, help="the backlog of each round")
+    parser.add_argument("--records", type=int, default=8_000, help="the backlog of each round")
     records = parser.parse_args().records
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))

@@ -92,6 +92,8 @@ class Loop:
                 with watch.committing(batch, writes), watchdog.over("committing"):
                     transactions.commit(writes, member.next_offsets, member.membership)
                 member.next_offsets.clear()
+                # Or two batches' writes would be in memory at once.
+                del writes
                 if batch:
                     self.stage.committed()
                     patience.succeeded()

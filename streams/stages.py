@@ -1,9 +1,10 @@
 """Each gate as a stage of the loop: from Kafka's messages to records, and from verdicts to writes."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import islice
 
 from confluent_kafka import Message
 
@@ -26,6 +27,8 @@ from fivegate.streams.transactions import Headers, Write
 SLACK_BYTES = 65_536
 # An outcome spells the key in JSON, at up to two bytes for one, and has it as its own key too.
 _KEY_COPIES = 3
+# Records that are open together stay in the processor's cache. A whole batch of them does not.
+OPEN_RECORDS = 32
 
 
 @dataclass
@@ -125,21 +128,29 @@ class StructureStage(GateStage):
         arrivals = [unpack(self.cluster, self.feed, message, now) for message in batch]
         with self.turn:
             sitting = Sitting(self.registry.catalog(), datetime.now(UTC))
-            return [
+            writes = (
                 self._write(arrival, sitting.structure(arrival, limit, unpacked=unpacked))
                 for arrival, unpacked in arrivals
-            ]
+            )
+            # The first stays whole, for the second validator.
+            return [*islice(writes, 1), *map(_lightened, writes)]
 
 
 @dataclass
 class RowStage(GateStage):
     gate: RowGate
     fetch: Fetch
+    # A whole batch, where `fetch` makes queries.
+    open_records: int
 
     def process(self, batch: Sequence[Message]) -> list[Write]:
         sitting = Sitting(self.registry.catalog(), datetime.now(UTC))
-        records, writes = self.decode(batch, sitting)
-        return writes + list(map(self._write, records, sitting.judge(self.gate, records, self.fetch)))
+        writes = []
+        for part in _parts(batch, self.open_records):
+            records, strangers = self.decode(part, sitting)
+            writes += strangers
+            writes += map(_lightened, map(self._write, records, sitting.judge(self.gate, records, self.fetch)))
+        return writes
 
 
 @dataclass
@@ -155,21 +166,37 @@ class EffectStage(GateStage):
         self.registry.catch_up()
         sitting = Sitting(Catalog(), datetime.now(UTC))
         releases = [wire.decode_release(message.value() or b"") for message in batch]
-        records, writes = self.decode(
-            [each for each, it in zip(batch, releases, strict=True) if not it], sitting
-        )
         released = [release for release in releases if release]
-        held = self.keys.held(
-            {key for key, _ in released} | {each.action_key for each in records if each.action_key}
-        )
+        held = self.keys.held({key for key, _ in released})
         # Releases go first: one is already true, so also for the records before it in the batch.
-        freed: dict[str, KeyEntry | None] = {}
-        for key, origin in released:
-            if key in held and held[key].origin == origin:
-                del held[key]
-                freed[key] = None
-        results, taken = sitting.effect(records, held, self.cluster.settings.key_window)
-        return writes + list(map(self._write, records, results)) + self.keys.stage(freed | taken, sitting.now)
+        changes: dict[str, KeyEntry | None] = {
+            key: None for key, origin in released if key in held and held[key].origin == origin
+        }
+        writes = []
+        for part in _parts([each for each, it in zip(batch, releases, strict=True) if not it], OPEN_RECORDS):
+            records, strangers = self.decode(part, sitting)
+            keys = {each.action_key for each in records if each.action_key}
+            held = self.keys.held({key for key in keys if key not in changes})
+            held |= {key: entry for key in keys if (entry := changes.get(key))}
+            results, taken = sitting.effect(records, held, self.cluster.settings.key_window)
+            changes |= taken
+            writes += strangers
+            writes += map(_lightened, map(self._write, records, results))
+        return writes + self.keys.stage(changes, sitting.now)
 
     def committed(self) -> None:
         self.keys.committed()
+
+
+def _parts(batch: Sequence[Message], size: int) -> Iterator[Sequence[Message]]:
+    return (batch[start : start + size] for start in range(0, len(batch), size))
+
+
+def _lightened(write: Write) -> Write:
+    """Once a result is encoded, only telemetry reads it, and only its labels."""
+    if (result := write.result) is not None:
+        result.payload = result.command = None
+        result.trail = []
+        if isinstance(result, Record):
+            result.rows, result.plan = {}, None
+    return write

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.record import Arrival
 
-DEFAULT_RATIO = 0.01
+DEFAULT_RATIO = 0.001
 
 _RANGE = 2**64
 # Odd, and the golden section of the range: its multiples spread evenly over it.

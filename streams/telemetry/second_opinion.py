@@ -93,11 +93,15 @@ class SecondOpinion:
 
     def sample(self, results: Sequence[Record | Outcome]) -> None:
         with self._lock:
-            if time.monotonic() < self._rests_until:
+            if not results or time.monotonic() < self._rests_until:
                 return
             began = time.thread_time()
-            if judged := [each for each in results if first_reason(each) in ("", "schema_violation")]:
-                self._compare(random.choice(judged))
+            # Only a batch's first record keeps its payload.
+            each = random.choice(results)
+            if isinstance(each, Record):
+                each = results[0]
+            if first_reason(each) in ("", "schema_violation"):
+                self._compare(each)
             self._rests_until = time.monotonic() + (time.thread_time() - began) / _SHARE_OF_TIME
 
     def _compare(self, result: Record | Outcome) -> None:

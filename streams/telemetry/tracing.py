@@ -43,7 +43,7 @@ class Tracing(AbstractContextManager["Tracing"]):
         """A gate's spans are made after its commit, so a batch that is judged again leaves none."""
         parent_of = self._sampler.parent
         for write in commit.writes:
-            if write.arrival and write.result and (parent := parent_of(write.arrival)):
+            if write.arrival and (parent := parent_of(write.arrival)) and write.result:
                 self._gate_span(commit, parent, write.arrival, write.result)
 
     @contextmanager

@@ -28,9 +28,9 @@ def test_it_decides_as_the_sdk_would(name, ratio, trace_id, flags):
     assert sampler.parent(arrival(0, header)) == ((trace_id, 1, False) if expected else None)
 
 
-def test_by_default_one_in_a_hundred_with_no_parent_gets_a_trace_of_its_own():
+def test_by_default_one_in_a_thousand_with_no_parent_gets_a_trace_of_its_own():
     sampler = Sampler.of({})
-    traces = [parent.trace_id for offset in range(20_000) if (parent := sampler.parent(arrival(offset)))]
+    traces = [parent.trace_id for offset in range(200_000) if (parent := sampler.parent(arrival(offset)))]
     assert 180 < len(set(traces)) == len(traces) < 220
 
 
