@@ -143,7 +143,8 @@ class Outcome:
         )
 
     def to_json(self) -> bytes:
-        return orjson.dumps(self)
+        # A copy, since orjson leaves room for many times the length, and a batch would hold it all.
+        return bytes(memoryview(orjson.dumps(self)))
 
 
 def _spell(data: bytes) -> tuple[str | None, str | None]:

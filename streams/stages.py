@@ -149,7 +149,9 @@ class RowStage(GateStage):
         for part in _parts(batch, self.open_records):
             records, strangers = self.decode(part, sitting)
             writes += strangers
-            writes += map(_lightened, map(self._write, records, sitting.judge(self.gate, records, self.fetch)))
+            writes += map(
+                _lightened, map(self._write, records, sitting.judge(self.gate, records, self.fetch))
+            )
         return writes
 
 
