@@ -27,6 +27,8 @@ def outcome_of(deployment, contract, intent, name):
 
 def approve(deployment, contract, intent, reviewer="manager-1", status=0):
     request = outcome_of(deployment, contract, intent, "review")["trail"][-1]["request"]["id"]
+    # The queue follows the topic.
+    eventually(lambda: request in deployment.command("review", "list", "--json").stdout)
     return deployment.command(
         "review", "approve", request, "--as", reviewer, "--reason", "seen", status=status
     )
