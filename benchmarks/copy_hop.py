@@ -1,11 +1,11 @@
-"""The floor: one transactional hop that only copies. Usage: copy_hop.py SERVERS FROM TO"""
+"""The floor: one transactional hop that only copies. Usage: copy_hop.py BATCH SERVERS FROM TO"""
 
 import sys
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 
-def main(servers: str, source: str, target: str) -> None:
+def main(most: str, servers: str, source: str, target: str) -> None:
     common = {"bootstrap.servers": servers, "retry.backoff.ms": 2, "log_level": 0}
     reading = {"group.id": source, "enable.auto.commit": False, "auto.offset.reset": "earliest"}
     consumer = Consumer({**common, **reading, "fetch.queue.backoff.ms": 10})
@@ -16,7 +16,7 @@ def main(servers: str, source: str, target: str) -> None:
         first = consumer.poll(1)
         if first is None:
             continue
-        batch = [first, *consumer.consume(999, 0)]
+        batch = [first, *consumer.consume(int(most) - 1, 0)]
         producer.begin_transaction()
         for message in batch:
             producer.produce(target, message.value(), message.key())

@@ -17,6 +17,8 @@ from fivegate.streams.local import LocalBroker
 
 HERE = Path(__file__).parent
 ROUNDS = 5
+# A plain loop's batch, and the gates' own.
+FLOOR_BATCHES = 500, 1000
 QUIX = "quixstreams==3.28.*"
 # So that its rounds last about as long as ours.
 QUIX_SHARE = 4
@@ -48,8 +50,15 @@ def main() -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         servers = stack.enter_context(LocalBroker(folder / "broker")).address
         gates, supervisor = start_gates(stack, servers, folder)
-        floor = start_hops(stack, servers, "floor", [sys.executable, HERE / "copy_hop.py"])
-        lines = {"five hops that copy": (floor, options.records), "five gates": (gates, options.records)}
+        lines = {
+            f"copying {most} at once": (
+                start_hops(stack, servers, f"floor-{most}", [sys.executable, HERE / "copy_hop.py", most]),
+                options.records,
+            )
+            for most in FLOOR_BATCHES
+        }
+        floors = [*lines]
+        lines["five gates"] = gates, options.records
         if options.quix:
             command = [quix_python(folder / "quix"), HERE / "quix_step.py", folder / "quix-state"]
             lines["Quix Streams"] = start_hops(stack, servers, "quix", command), options.records // QUIX_SHARE
@@ -65,12 +74,12 @@ def main() -> None:
                 for gate, worker in workers.items() if line is gates else ():
                     spent[gate] += cpu_seconds(worker) - before[gate]
 
-        print(f"{'':<22}{'records/s':>10}{'of floor':>10}{'p50 ms':>8}{'p99 ms':>8}")
+        print(f"{'':<22}{'records/s':>10}{'of floors':>16}{'p50 ms':>8}{'p99 ms':>8}")
         for name, (line, _) in lines.items():
             rate = statistics.median(rates[name])
-            share = rate / statistics.median(rates["five hops that copy"])
+            shares = "".join(f"{rate / statistics.median(rates[floor]):8.1%}" for floor in floors)
             centiles = statistics.quantiles(line.latencies_ms(), n=100, method="inclusive")
-            print(f"{name:<22}{rate:10.0f}{share:10.1%}{centiles[49]:8.0f}{centiles[98]:8.0f}")
+            print(f"{name:<22}{rate:10.0f}{shares}{centiles[49]:8.0f}{centiles[98]:8.0f}")
         print(f"\n{'':<22}{'CPU µs a record':>16}{'peak MB':>10}")
         for gate, worker in workers.items():
             microseconds = spent[gate] / (ROUNDS * options.records) * 1e6
