@@ -4,10 +4,10 @@ import time
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import closing
 from datetime import datetime
-from itertools import islice
 
 from confluent_kafka import KafkaError, Message, murmur2
 
+from fivegate.schemas.batches import batched
 from fivegate.schemas.errors import Unavailable
 from fivegate.schemas.record import KeyEntry
 from fivegate.streams import wire
@@ -80,7 +80,7 @@ class Keys:
         starts = {partition: self._file.checkpoint(partition.number) for partition in partitions}
         deadline = time.monotonic() + _RESTORE_SECONDS
         with closing(self._reader.read(starts, ends, patience=2)) as messages:
-            while chunk := list(islice(messages, _RESTORE_CHUNK)):
+            for chunk in batched(messages, _RESTORE_CHUNK):
                 self._file.put(
                     ((each.key() or b"", each.value() or b"", each.timestamp()[1]) for each in chunk),
                     {partition_of(each).number: offset_of(each) + 1 for each in chunk},

@@ -1,7 +1,7 @@
 """Each gate as a stage of the loop: from Kafka's messages to records, and from verdicts to writes."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice
@@ -11,6 +11,7 @@ from confluent_kafka import Message
 from fivegate.gates.catalog import Catalog
 from fivegate.gates.pipeline import Fetch, RowGate, Sitting
 from fivegate.gates.verdict import rejected
+from fivegate.schemas.batches import batched
 from fivegate.schemas.outcome import REJECTION, Outcome, Reason
 from fivegate.schemas.record import Arrival, GateName, KeyEntry, Record
 from fivegate.schemas.submission import Envelope
@@ -146,7 +147,7 @@ class RowStage(GateStage):
     def process(self, batch: Sequence[Message]) -> list[Write]:
         sitting = Sitting(self.registry.catalog(), datetime.now(UTC))
         writes = []
-        for part in _parts(batch, self.open_records):
+        for part in batched(batch, self.open_records):
             records, strangers = self.decode(part, sitting)
             writes += strangers
             writes += map(
@@ -175,7 +176,7 @@ class EffectStage(GateStage):
             key: None for key, origin in released if key in held and held[key].origin == origin
         }
         writes = []
-        for part in _parts([each for each, it in zip(batch, releases, strict=True) if not it], OPEN_RECORDS):
+        for part in batched([each for each, it in zip(batch, releases, strict=True) if not it], OPEN_RECORDS):
             records, strangers = self.decode(part, sitting)
             keys = {each.action_key for each in records if each.action_key}
             held = self.keys.held({key for key in keys if key not in changes})
@@ -188,10 +189,6 @@ class EffectStage(GateStage):
 
     def committed(self) -> None:
         self.keys.committed()
-
-
-def _parts(batch: Sequence[Message], size: int) -> Iterator[Sequence[Message]]:
-    return (batch[start : start + size] for start in range(0, len(batch), size))
 
 
 def _lightened(write: Write) -> Write:
