@@ -1,9 +1,10 @@
 """Reviewers' decisions: who may make one, and what it is good for."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any, cast
+
+from msgspec.structs import replace
 
 from fivegate.gates import statements
 from fivegate.gates.expressions import Message, Scope, Variables, evaluate

@@ -1,7 +1,8 @@
 """A contract that follows another takes only what fivegate itself submitted for it."""
 
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from fivegate.gates.verdict import Inquiry, Verdict, rejected, then
 from fivegate.schemas.own_tables import FOLLOW_UPS

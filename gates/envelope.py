@@ -8,11 +8,12 @@ from pydantic import ValidationError
 from fivegate.gates import strict_json
 from fivegate.gates.providers import FORMATS
 from fivegate.gates.strict_json import Bounds, Document, Flaw
-from fivegate.schemas.mistakes import explain, suggestion
+from fivegate.schemas.mistakes import checker, explain, suggestion
 from fivegate.schemas.outcome import MAX_REASONS, Reason
 from fivegate.schemas.submission import MAX_IDENTIFIER, Envelope
 from fivegate.schemas.values import Json, JsonObject, pointer
 
+_check = checker(Envelope).validator.validate_python
 _BOUNDS = Bounds(depth=64)
 _LABELS = ("id", "contract", "tenant", "actor", "intent", "release", "language", "channel")
 
@@ -39,7 +40,7 @@ def open_envelope(data: bytes) -> Opened:
     # What is wrong inside the output is the model's doing, and is judged later.
     output = fields.pop("output", None)
     try:
-        envelope = Envelope.model_validate(strict_json.checked(fields, _BOUNDS))
+        envelope = _check(strict_json.checked(fields, _BOUNDS))
     except Flaw as own:
         return _refused(fields, [_bad(own.path, own.message)])
     except ValidationError as error:
@@ -76,4 +77,4 @@ def _refused(fields: JsonObject, reasons: list[Reason]) -> Opened:
         and 0 < len(label) <= MAX_IDENTIFIER
         and label.isprintable()
     }
-    return Opened(Envelope.model_validate(labels), Document(None), reasons)
+    return Opened(_check(labels), Document(None), reasons)

@@ -6,8 +6,6 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import partial
 
-from pydantic import ValidationError
-
 from fivegate.gates import statements
 from fivegate.gates.amounts import amounts_in
 from fivegate.gates.claims import Claim, Claims
@@ -17,7 +15,7 @@ from fivegate.gates.matching import Search, TooMuchToSearch, fold
 from fivegate.gates.trail import listing
 from fivegate.gates.verdict import Inquiry, Verdict
 from fivegate.schemas.contract import AmountTerms, ClaimTerms
-from fivegate.schemas.mistakes import Mistake, Place, explain
+from fivegate.schemas.mistakes import Mistake, Place, filled
 from fivegate.schemas.outcome import MAX_REASONS, Reason
 from fivegate.schemas.record import Record
 from fivegate.schemas.shape import ANYTHING
@@ -218,9 +216,9 @@ def _fragment(row: Row | BrokenRow) -> Source | BrokenRow:
     if isinstance(row, BrokenRow):
         return row
     try:
-        return Source.model_validate({name: row.get(name) for name in _FRAGMENT_COLUMNS | _OPTIONAL_COLUMNS})
-    except ValidationError as error:
-        return BrokenRow(str(next(explain(Source, error))))
+        return filled(Source, {name: row.get(name) for name in _FRAGMENT_COLUMNS | _OPTIONAL_COLUMNS})
+    except Mistake as mistake:
+        return BrokenRow(str(mistake))
 
 
 def _fragment_table(name: str, tables: Mapping[str, TableSettings]) -> TableSettings:

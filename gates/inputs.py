@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import orjson
+from msgspec.structs import replace
 
 from fivegate.gates.catalog import Contract
 from fivegate.gates.envelope import Opened, open_envelope
@@ -35,7 +36,7 @@ class Unpacked(NamedTuple):
         envelope, output, own = open_envelope(self.submission)
         reasons, tenant = list(self.reasons or own), envelope.tenant
         if self.tenants is not None and tenant not in self.tenants:
-            envelope = envelope.model_copy(update=_IDENTITY)
+            envelope = replace(envelope, **_IDENTITY)
             if tenant is not None or not reasons:
                 whose = "with no tenant" if tenant is None else f"for the tenant '{tenant}'"
                 message = f"this topic takes no submission {whose}"

@@ -2,8 +2,9 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import cast
+
+from msgspec.structs import replace
 
 from fivegate.gates.claims import Claims
 from fivegate.gates.expressions import show

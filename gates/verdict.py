@@ -1,8 +1,9 @@
 """What a gate hands back."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TypedDict
+
+from msgspec import Struct
 
 from fivegate.schemas.effect import Plan
 from fivegate.schemas.outcome import OutcomeName, Reason
@@ -20,8 +21,7 @@ class Findings(TypedDict, total=False):
     plan: Plan | None
 
 
-@dataclass(slots=True)
-class Verdict:
+class Verdict(Struct):
     """A record passes unless there are reasons. They make it the gate's rejection, or else `outcome`."""
 
     # The version of everything that the gate used, for the trail.
@@ -31,8 +31,7 @@ class Verdict:
     findings: Findings | None = None
 
 
-@dataclass(slots=True)
-class Inquiry:
+class Inquiry(Struct):
     """The rows that a record needs, and the judgement that waits for them. It may ask for more."""
 
     needs: Sequence[RowKey]

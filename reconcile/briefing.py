@@ -180,7 +180,13 @@ def _marked(source: Source, claims: list[Claim], judged_digest: str | None) -> J
         }
         for start, end in pairwise(edges)
     ]
-    return source.model_dump(by_alias=True, exclude={"text", "readers", "tenant"}) | {
+    return {
+        "id": source.id,
+        "class": source.kind,
+        "document": source.document,
+        "version": source.version,
+        "retrieved_at": source.retrieved_at,
+        "digest": source.digest,
         "pieces": pieces,
         "cited_by": [".".join(map(str, place)) for place, *_ in citing],
         "changed": source.text is not None and judged_digest not in (None, digest(text.encode())),

@@ -7,8 +7,10 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
+
+from msgspec import structs
 
 from fivegate.reconcile.adapters import Answer, Call, Done, Held, NotSent, Unknown
 from fivegate.reconcile.ledger import sending
@@ -137,7 +139,9 @@ class Dispatcher:
 
     def _send_all(self, jobs: list[_Job]) -> None:
         try:
-            results = self._judge_again([replace(record, trail=[*record.trail]) for _, record in jobs])
+            results = self._judge_again(
+                [structs.replace(record, trail=[*record.trail]) for _, record in jobs]
+            )
         except Unavailable as cause:
             self._throttle.failed(str(cause))
             return
@@ -206,4 +210,6 @@ def _same_command(authorised: Record, judged: Record | Outcome) -> Record | Outc
     reason = Reason(
         "command_changed", "", "the rows have changed since it was judged, and now give another command"
     )
-    return Outcome.of(replace(judged, command=authorised.command), "effect", "rejected_effect", [reason])
+    return Outcome.of(
+        structs.replace(judged, command=authorised.command), "effect", "rejected_effect", [reason]
+    )

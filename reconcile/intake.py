@@ -38,7 +38,6 @@ class CommandStage(GateStage):
         self.relay.leading = 0 in partitions
 
     def process(self, batch: Sequence[Message]) -> list[Write]:
-        self.registry.catch_up()
         records, writes = self.decode(batch, Sitting(Catalog(), datetime.now(UTC)))
         with self.ledger.turn() as book:
             reserve(book, records)

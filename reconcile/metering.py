@@ -14,7 +14,7 @@ from sqlalchemy import Row
 from fivegate.reconcile.adapters import Call, Done, NotSent, Refused, Unknown
 from fivegate.reconcile.ledger.closing import RECEIVED_AT
 from fivegate.schemas.outcome import OUTCOMES
-from fivegate.schemas.record import Record
+from fivegate.schemas.record import Origin, Record
 from fivegate.schemas.values import JsonObject
 from fivegate.streams.telemetry.hooks import Telemetry, harmless
 from fivegate.streams.telemetry.start import log_outcome
@@ -60,7 +60,9 @@ def note_published(telemetry: Telemetry, rows: Sequence[Row[Any]]) -> None:
         if meter:
             _count(meter, outcomes)
         for outcome, headers in outcomes if logs else ():
-            log_outcome(outcome, headers.get("traceparent"))
+            log_outcome(
+                outcome, Origin(**outcome["origin"]), _first_reason(outcome), headers.get("traceparent")
+            )
 
 
 def _count(meter: "Meter", outcomes: list[tuple[JsonObject, JsonObject]]) -> None:
@@ -68,16 +70,21 @@ def _count(meter: "Meter", outcomes: list[tuple[JsonObject, JsonObject]]) -> Non
 
     now, endings = time.time(), []
     for outcome, headers in outcomes:
-        reason = outcome["reasons"][0]["code"] if outcome["reasons"] else ""
         seconds = now - float(headers.get(RECEIVED_AT, now))
         labels = [outcome[name] for name in ("release", "language", "tenant", "channel")]
-        endings.append(Ending(outcome["outcome"], reason, outcome["contract"], seconds, *labels))
+        endings.append(
+            Ending(outcome["outcome"], _first_reason(outcome), outcome["contract"], seconds, *labels)
+        )
         if receipt := outcome["receipt"]:
             meter.metrics.confirmations.add((receipt["system"], receipt["confirmed_by"]))
             _time_stages(meter, receipt["system"], receipt["times"], _STAGES)
             if receipt["chain"]:
                 _time_stages(meter, receipt["system"], receipt["chain"]["times"], _CHAIN_STAGES)
     count_outcomes(meter.metrics, meter.contracts, endings)
+
+
+def _first_reason(outcome: JsonObject) -> str:
+    return outcome["reasons"][0]["code"] if outcome["reasons"] else ""
 
 
 def _time_stages(meter: "Meter", system: str, times: JsonObject, stages: dict[str, str]) -> None:

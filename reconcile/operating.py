@@ -14,6 +14,7 @@ from fivegate.schemas.standing import Standing
 from fivegate.schemas.submission import MAX_IDENTIFIER
 from fivegate.schemas.values import JsonObject
 from fivegate.store.schema import effects, history, intents, reservations, settlements
+from fivegate.streams import wire
 
 
 def listed(ledger: Ledger, *, every_open: bool, tenants: Collection[str] | None, most: int) -> list[Effect]:
@@ -44,7 +45,7 @@ def standing(ledger: Ledger, action_key: str) -> Standing | None:
         return None
     effect = next((each for each in attempts if each.state != "void"), attempts[-1])
     receipt = effect.receipt if effect.state == "confirmed" else None
-    command = ledger.decode(effect.intent.record).command
+    command = wire.decode(effect.intent.record).command
     return Standing(action_key, effect.intent.attempt, effect.state, effect.system, command, receipt)
 
 
@@ -63,7 +64,7 @@ def account_of(ledger: Ledger, effect: Effect) -> JsonObject:
         settled = {row["budget"]: row for row in _rows(connection, settlements, effect.id)}
         budgets = [row | settled.get(row["budget"], {}) for row in _rows(connection, reservations, effect.id)]
         events = _rows(connection, history, effect.id)
-    command = ledger.decode(effect.intent.record).command
+    command = wire.decode(effect.intent.record).command
     return summary(effect) | {"command": command, "budgets": budgets, "history": events}
 
 

@@ -27,7 +27,6 @@ from fivegate.store import schema
 from fivegate.streams import wire
 from fivegate.streams.cluster import COMMANDS, Cluster, Partition
 from fivegate.streams.reader import Reader, offset_of, partition_of
-from fivegate.streams.registry import Registry
 from fivegate.streams.topics import committed_offsets
 
 _CLOCK_SKEW = timedelta(hours=1)
@@ -54,15 +53,13 @@ def recover(ledger: Ledger, cluster: Cluster, operator: str) -> Counter[str]:
 
     states: Counter[str] = Counter()
     with Reader(cluster) as reader:
-        registry = Registry(cluster, reader)
-        registry.catch_up()
         published = _read_outcomes(ledger, cluster, reader, since)
         for first in range(0, len(open_ids), _CHUNK):
             with ledger.turn(recovering=True) as book:
                 for effect in book.find(open_ids[first : first + _CHUNK]).values():
                     states[_doubt(book, effect, published.get(effect.id), operator)] += 1
         for chunk in _chunks(_possibly_read(cluster, reader, starts)):
-            records = [wire.decode(each.value() or b"", registry.entries.__getitem__) for each in chunk]
+            records = [wire.decode(each.value() or b"") for each in chunk]
             with ledger.turn(recovering=True) as book:
                 for effect in enter(book, records):
                     states[_reenter(book, effect, published.get(effect.id), operator)] += 1

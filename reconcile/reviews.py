@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Literal, Self, get_args
 
 import orjson
+from msgspec import structs
 from sqlalchemy import ColumnElement, func, select, true, update
 
 from fivegate.gates import statements
@@ -184,8 +185,8 @@ def require_authority(
 
 def judge_again(ledger: Ledger, catalog: Catalog, fetch: Fetch, record: Record) -> Record | Outcome:
     """What semantics, evidence and policy would make of the record's replay, now."""
-    arrival = record.arrival._replace(replay_of=str(record.arrival.origin))
-    again = replace(record, arrival=arrival, command=None, trail=[*record.trail])
+    arrival = structs.replace(record.arrival, replay_of=str(record.arrival.origin))
+    again = structs.replace(record, arrival=arrival, command=None, trail=[*record.trail])
     return Sitting(catalog, ledger.clock()).judge_in_turn(ROW_GATES, [again], fetch)[0]
 
 

@@ -3,16 +3,19 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import Any, TypeAlias, TypeVar, get_args, get_origin
+from functools import cache
+from typing import Any, TypeAlias, TypeVar, cast, get_args, get_origin
 
-from pydantic import ValidationError
+from msgspec import structs
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.values import Json, Model
+from fivegate.schemas.values import Form, Json, Model
 
 Place: TypeAlias = tuple[str | int, ...]
 M = TypeVar("M", bound=Model)
+_F = TypeVar("_F", bound=Form)
 
 # Spelling out an error costs a kilobyte, and one record can hold half a million unknown keys.
 _MAX_EXPLAINED = 1000
@@ -53,6 +56,11 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     return f"; choose from {', '.join(names)}" if 0 < len(names) <= 12 else ""
 
 
+@cache
+def checker(form: type[Form]) -> TypeAdapter[Any]:
+    return TypeAdapter(form, config=ConfigDict(hide_input_in_errors=True))
+
+
 def validated(model: type[M], data: Json) -> M:
     try:
         return model.model_validate(data)
@@ -60,7 +68,14 @@ def validated(model: type[M], data: Json) -> M:
         raise next(explain(model, error)) from None
 
 
-def explain(model: type[Model], error: ValidationError) -> Iterator[Mistake]:
+def filled(form: type[_F], data: Json) -> _F:
+    try:
+        return cast(_F, checker(form).validate_python(data))
+    except ValidationError as error:
+        raise next(explain(form, error)) from None
+
+
+def explain(model: type[Model | Form], error: ValidationError) -> Iterator[Mistake]:
     """Unknown keys come first, since a misspelt key also shows up as a missing one."""
     if error.error_count() > _MAX_EXPLAINED:
         yield Mistake(f"{error.error_count()} keys are unknown or wrong")
@@ -70,7 +85,7 @@ def explain(model: type[Model], error: ValidationError) -> Iterator[Mistake]:
         yield Mistake(_describe(model, detail), *(part for part in detail["loc"] if part != "[key]"))
 
 
-def _describe(model: type[Model], detail: ErrorDetails) -> str:
+def _describe(model: type[Model | Form], detail: ErrorDetails) -> str:
     if detail["type"] == "extra_forbidden":
         *place, key = detail["loc"]
         return "is not a known key" + suggestion(str(key)[:80], _keys_at(model, place))
@@ -80,8 +95,14 @@ def _describe(model: type[Model], detail: ErrorDetails) -> str:
 
 def _keys_at(annotation: Any, place: list[str | int]) -> list[str]:
     """The keys of the model that stands at a place. Lists and mappings of models each take one step."""
-    if isinstance(annotation, type) and issubclass(annotation, Model):
-        fields = {field.alias or name: field.annotation for name, field in annotation.model_fields.items()}
+    if isinstance(annotation, type) and issubclass(annotation, Model | Form):
+        fields = _fields_of(annotation)
         return _keys_at(fields[str(place[0])], place[1:]) if place else list(fields)
     within = place[1:] if get_origin(annotation) in (list, dict) else place
     return [key for argument in get_args(annotation) for key in _keys_at(argument, within)]
+
+
+def _fields_of(model: type[Model] | type[Form]) -> dict[str, Any]:
+    if issubclass(model, Form):
+        return {field.encode_name: field.type for field in structs.fields(model)}
+    return {field.alias or name: field.annotation for name, field in model.model_fields.items()}

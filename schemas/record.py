@@ -1,11 +1,14 @@
 """A submission on its way through the gates."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, cast, get_args
+
+from msgspec import Struct
 
 from fivegate.schemas.effect import Plan
+from fivegate.schemas.mistakes import checker
 from fivegate.schemas.submission import Envelope
 from fivegate.schemas.tables import Row, RowKey
 from fivegate.schemas.values import Json, JsonObject, digest
@@ -15,7 +18,7 @@ GATES: tuple[GateName, ...] = get_args(GateName)
 
 # A batch ends at whichever of these it reaches first.
 BATCH_RECORDS = 1000
-BATCH_BYTES = 4 * 2**20
+BATCH_BYTES = 8 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +36,7 @@ class Origin:
         return {"topic": self.topic, "partition": self.partition, "offset": self.offset}
 
 
-class Arrival(NamedTuple):
+class Arrival(Struct, frozen=True, omit_defaults=True):
     """The bytes of a submission, as they came."""
 
     origin: Origin
@@ -55,25 +58,26 @@ class Arrival(NamedTuple):
 
     def read_envelope(self) -> Envelope:
         """For a record that has passed the structure gate, so unknown fields are a newer release's."""
-        return Envelope.model_validate_json(self.envelope or self.value, extra="ignore")
+        return cast(Envelope, checker(Envelope).validate_json(self.envelope or self.value, extra="ignore"))
 
 
-@dataclass(slots=True)
-class Record:
+class Record(Struct, omit_defaults=True):
     """An arrival, and what the gates have established about it so far.
 
     Gates only read it. What they find comes back in their verdict, and the pipeline writes it here.
+    It is stored under these names, so add fields only with defaults, here and in its parts, and rename none.
     """
 
     arrival: Arrival
+    # Its sources go no further than the evidence gate.
     envelope: Envelope
     action_key: str | None = None
     payload: Json = None
-    repairs: Sequence[JsonObject] = ()
+    repairs: Sequence[JsonObject] = []
     # What the semantics gate looked up, with None where there was no such row.
-    rows: Mapping[RowKey, Row | None] = field(default_factory=dict)
+    rows: Mapping[RowKey, Row | None] = {}
     command: Json = None
-    trail: list[JsonObject] = field(default_factory=list)
+    trail: list[JsonObject] = []
     # How the command is to be carried out, if the contract names a system of record.
     plan: Plan | None = None
 

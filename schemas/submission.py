@@ -1,37 +1,36 @@
 """The envelope around a model's output. Every field here comes from the application, not the model."""
 
-from typing import Annotated, Self
+from typing import Annotated
 
-from pydantic import Field, model_validator
+from msgspec import field
+from pydantic import Field
 
-from fivegate.schemas.values import JsonObject, Model, Time, digest_json
+from fivegate.schemas.values import Form, JsonObject, Time, digest_json
 
 MAX_IDENTIFIER = 256
 
 Identifier = Annotated[str, Field(min_length=1, max_length=MAX_IDENTIFIER)]
 
 
-class Source(Model):
+class Source(Form, frozen=True):
     """A fragment that the model was shown."""
 
     id: Identifier
-    kind: Identifier = Field(alias="class")
+    kind: Identifier = field(name="class")
     document: Annotated[str, Field(min_length=1, max_length=2048)]
     version: Identifier
     retrieved_at: Time
     text: str | None = None
     digest: Identifier | None = None
     tenant: Identifier | None = None
-    readers: list[Identifier] | None = Field(default=None, fail_fast=True)
+    readers: Annotated[list[Identifier], Field(fail_fast=True)] | None = None
 
-    @model_validator(mode="after")
-    def _has_content(self) -> Self:
+    def __post_init__(self) -> None:
         if self.text is None and self.digest is None:
             raise ValueError("needs 'text' or 'digest'")
-        return self
 
 
-class Envelope(Model):
+class Envelope(Form, frozen=True):
     """A submission, less its `output`."""
 
     id: Identifier | None = None
@@ -41,7 +40,7 @@ class Envelope(Model):
     intent: Identifier | None = None
     format: Identifier | None = None
     call: Annotated[int, Field(ge=0)] | None = None
-    sources: list[Source] | None = Field(default=None, fail_fast=True)
+    sources: Annotated[list[Source], Field(fail_fast=True)] | None = None
     context: JsonObject | None = None
     on_behalf_of: Identifier | None = None
     supersedes: Identifier | None = None

@@ -7,7 +7,9 @@ from hashlib import sha256
 from typing import Annotated, Any, TypeAlias
 
 import orjson
-from pydantic import BaseModel, ConfigDict, PlainValidator
+from msgspec import Struct, structs
+from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, PlainValidator
+from pydantic_core import CoreConfig, CoreSchema, core_schema
 
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
@@ -23,6 +25,23 @@ class Model(BaseModel):
     """Nothing is coerced, and a misspelt key is an error."""
 
     model_config = ConfigDict(strict=True, extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+class Form(Struct, frozen=True, omit_defaults=True):
+    """Checked as a `Model` is, but many times quicker to make, read and encode. For what every record has."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _: object, handler: GetCoreSchemaHandler) -> CoreSchema:
+        fields = {
+            each.name: core_schema.typed_dict_field(
+                handler.generate_schema(each.type), required=each.required, validation_alias=each.encode_name
+            )
+            for each in structs.fields(cls)
+        }
+        given = core_schema.typed_dict_schema(
+            fields, config=CoreConfig(strict=True, extra_fields_behavior="forbid")
+        )
+        return core_schema.no_info_after_validator_function(lambda checked: cls(**checked), given)
 
 
 def digest(data: bytes) -> str:

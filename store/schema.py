@@ -59,14 +59,6 @@ head = Table(
     Column("restored", Boolean, nullable=False),
 )
 
-# The Avro schemas that `intents.record` has been written in.
-formats = Table(
-    "fivegate_formats",
-    metadata,
-    Column("name", Text, primary_key=True),
-    Column("schema", _Json, nullable=False),
-)
-
 # How far `commands` has been read. If Kafka's offsets are further on, writes have been lost.
 progress = Table(
     "fivegate_progress",

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import cast
 
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message
+from msgspec.structs import replace
 
 from fivegate.gates.inputs import RecordHeaders, Unpacked, fill, wrap
 from fivegate.schemas.outcome import Reason
@@ -70,12 +71,12 @@ def unpack(cluster: Cluster, feed: Feed, message: Message, now: datetime) -> tup
         envelope = dict(headers or ()).get(_ENVELOPE_HEADER)
     if envelope is not None:
         # An envelope that lacks a field must not be replayed as if it were whole.
-        arrival = arrival._replace(envelope=None if reasons else envelope, bare=True)
+        arrival = replace(arrival, envelope=None if reasons else envelope, bare=True)
         unpacked = wrap(envelope, message.value(), reasons) if fits else Unpacked(envelope)
     elif fits and cluster.frames and arrival.value.startswith(MAGIC):
         try:
             submission, envelope = submissions.decode(cluster.frames, arrival.value)
-            arrival, unpacked = arrival._replace(envelope=envelope), Unpacked(submission)
+            arrival, unpacked = replace(arrival, envelope=envelope), Unpacked(submission)
         except Unreadable as error:
             unpacked = Unpacked(b"", [Reason("bad_envelope", "", str(error))])
     elif fits and arrival.value.startswith(MAGIC):

@@ -4,9 +4,10 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import islice
 
 from confluent_kafka import Message
+from msgspec import json
+from msgspec.structs import replace
 
 from fivegate.gates.catalog import Catalog
 from fivegate.gates.pipeline import Fetch, RowGate, Sitting
@@ -19,6 +20,7 @@ from fivegate.streams import wire
 from fivegate.streams.arrivals import arrival_of, headers_of, unpack
 from fivegate.streams.cluster import COMMANDS, PASSED, Cluster
 from fivegate.streams.feeds import Feed
+from fivegate.streams.judged import Judged
 from fivegate.streams.keys import Keys, owner
 from fivegate.streams.registry import Registry
 from fivegate.streams.topics import LAYOUT, check_layout
@@ -28,6 +30,8 @@ from fivegate.streams.transactions import Headers, Write
 SLACK_BYTES = 65_536
 # An outcome spells the key in JSON, at up to two bytes for one, and has it as its own key too.
 _KEY_COPIES = 3
+# JSON spends this many bytes on a control character, and no more on any other byte of MessagePack.
+_JSON_GROWTH = 6
 # Records that are open together stay in the processor's cache. A whole batch of them does not.
 OPEN_RECORDS = 32
 
@@ -54,10 +58,9 @@ class GateStage:
     def decode(self, batch: Sequence[Message], sitting: Sitting) -> tuple[list[Record], list[Write]]:
         """Whatever is no record of ours still gets an outcome, so that it cannot block its partition."""
         records, writes = [], []
-        published, sources = self.registry.entries.__getitem__, self.gate == "evidence"
         for message in batch:
             try:
-                record = wire.decode(message.value() or b"", published, sources=sources)
+                record = wire.decode(message.value() or b"")
             except Exception:
                 record = None
             if record is not None and self.belongs(record):
@@ -65,57 +68,47 @@ class GateStage:
             else:
                 verdict = rejected("internal_error", f"fivegate did not write this to {message.topic()}")
                 stranger = Record(arrival_of(message, headers_of(message), sitting.now), Envelope())
-                writes.append(self._write(stranger, sitting.conclude(self.gate, stranger, verdict)))
+                writes.append(self._write(stranger.arrival, sitting.conclude(self.gate, stranger, verdict)))
         return records, writes
 
-    def _write(self, before: Record | Arrival, result: Record | Outcome) -> Write:
+    def _write(self, arrival: Arrival, result: Record | Outcome) -> Write:
         """Size is measured here, since a write that Kafka refuses would fail its batch for ever."""
-        arrival = before.arrival if isinstance(before, Record) else before
-        headers: Headers = [("traceparent", arrival.traceparent)] if arrival.traceparent else None
         key_bytes = len(arrival.key or b"")
-        room = self._room
-        if (
-            self.gate == "effect"
-            and isinstance(result, Record)
-            and (result.plan is None or self.cluster.observing)
-        ):
-            result = Outcome.of(result, "effect", "accepted")
         if isinstance(result, Outcome):
             value = result.to_json()
-            if len(value) + key_bytes <= room:
-                return self._outcome(arrival, result, arrival.key, value, headers)
+            size = len(value) + key_bytes
+            if size <= self._room:
+                return self._outcome(arrival, result, arrival.key, value)
         else:
             value = wire.encode(result)
-            # With room to spare, so that `accepted` always fits once a key has been taken.
+            size = len(value) + key_bytes
             # The effect gate adds only its own trail entry, and must pass on whatever has taken a key.
-            if self.gate == "effect" or len(value) + _KEY_COPIES * key_bytes + SLACK_BYTES <= room:
+            if self.gate == "effect" or _leaves_room(
+                result, len(value), self._room - _KEY_COPIES * key_bytes
+            ):
                 key = result.action_key.encode() if result.action_key else None
                 partition = -1
                 if key is not None and self.gate == "policy":
                     partition = owner(key, self.registry.entries[LAYOUT]["effect"])
-                return Write(self._next_topic, key, value, headers, partition, None, arrival, result)
-        return self._too_large(arrival, result, len(value) + key_bytes)._replace(headers=headers)
+                judged = Judged.of(arrival, result)
+                return Write(self._next_topic, key, value, _headers(arrival), partition, None, judged)
+        return self._too_large(arrival, result, size)
 
     def _too_large(self, arrival: Arrival, result: Record | Outcome, size: int) -> Write:
-        labels = result.envelope if isinstance(result, Record) else result
-        names = ("id", "contract", "tenant", "actor", "intent", "release", "language", "channel")
-        envelope = Envelope.model_construct(**{name: getattr(labels, name) for name in names})
         key = arrival.key if len(arrival.key or b"") < SLACK_BYTES else None
         trail = [{"gate": entry["gate"], "at": entry["at"]} for entry in result.trail]
-        record = Record(arrival._replace(key=key), envelope, result.action_key, trail=trail)
+        labels = Judged.of(arrival, result).labels
+        record = Record(replace(arrival, key=key), labels, result.action_key, trail=trail)
         reason = Reason(
             "limit_exceeded", "", f"with its key and rows it takes {size} bytes, too many to pass on"
         )
         outcome = Outcome.of(record, self.gate, REJECTION[self.gate], [reason], cut=True)
-        return self._outcome(arrival, outcome, key, outcome.to_json(), None)
+        return self._outcome(arrival, outcome, key, outcome.to_json())
 
-    def _outcome(
-        self, arrival: Arrival, outcome: Outcome, key: bytes | None, value: bytes, headers: Headers
-    ) -> Write:
+    def _outcome(self, arrival: Arrival, outcome: Outcome, key: bytes | None, value: bytes) -> Write:
         topic = self.cluster.name(outcome.outcome)
-        return Write(
-            topic, key, self.cluster.outcomes.encode(topic, value), headers, -1, None, arrival, outcome
-        )
+        value = self.cluster.outcomes.encode(topic, value)
+        return Write(topic, key, value, _headers(arrival), -1, None, Judged.of(arrival, outcome))
 
 
 @dataclass
@@ -129,12 +122,10 @@ class StructureStage(GateStage):
         arrivals = [unpack(self.cluster, self.feed, message, now) for message in batch]
         with self.turn:
             sitting = Sitting(self.registry.catalog(), datetime.now(UTC))
-            writes = (
+            return [
                 self._write(arrival, sitting.structure(arrival, limit, unpacked=unpacked))
                 for arrival, unpacked in arrivals
-            )
-            # The first stays whole, for the second validator.
-            return [*islice(writes, 1), *map(_lightened, writes)]
+            ]
 
 
 @dataclass
@@ -150,9 +141,10 @@ class RowStage(GateStage):
         for part in batched(batch, self.open_records):
             records, strangers = self.decode(part, sitting)
             writes += strangers
-            writes += map(
-                _lightened, map(self._write, records, sitting.judge(self.gate, records, self.fetch))
-            )
+            for record, result in zip(records, sitting.judge(self.gate, records, self.fetch), strict=True):
+                if self.gate == "evidence":
+                    record.envelope = replace(record.envelope, sources=None)
+                writes.append(self._write(record.arrival, result))
         return writes
 
 
@@ -165,8 +157,6 @@ class EffectStage(GateStage):
         self.keys.invalidate()
 
     def process(self, batch: Sequence[Message]) -> list[Write]:
-        # For the schemas of other releases.
-        self.registry.catch_up()
         sitting = Sitting(Catalog(), datetime.now(UTC))
         releases = [wire.decode_release(message.value() or b"") for message in batch]
         released = [release for release in releases if release]
@@ -184,18 +174,24 @@ class EffectStage(GateStage):
             results, taken = sitting.effect(records, held, self.cluster.settings.key_window)
             changes |= taken
             writes += strangers
-            writes += map(_lightened, map(self._write, records, results))
+            for record, result in zip(records, results, strict=True):
+                if result is record and (record.plan is None or self.cluster.observing):
+                    result = Outcome.of(record, "effect", "accepted")
+                writes.append(self._write(record.arrival, result))
         return writes + self.keys.stage(changes, sitting.now)
 
     def committed(self) -> None:
         self.keys.committed()
 
 
-def _lightened(write: Write) -> Write:
-    """Once a result is encoded, only telemetry reads it, and only its labels."""
-    if (result := write.result) is not None:
-        result.payload = result.command = None
-        result.trail = []
-        if isinstance(result, Record):
-            result.rows, result.plan = {}, None
-    return write
+def _headers(arrival: Arrival) -> Headers:
+    return [("traceparent", arrival.traceparent)] if arrival.traceparent else None
+
+
+def _leaves_room(record: Record, encoded_bytes: int, room: int) -> bool:
+    """With some to spare, so that `accepted` always fits once a key has been taken."""
+    room -= SLACK_BYTES
+    if _JSON_GROWTH * encoded_bytes <= room:
+        return True
+    published = json.encode([record.payload, record.repairs, record.command, record.trail])
+    return max(encoded_bytes, len(published)) <= room

@@ -64,7 +64,7 @@ def provision(cluster: Cluster, registry: Registry) -> None:
         for feed in feeds(cluster)
         if original_partitions(registry.entries | {LAYOUT: layout}, feed) is None
     }
-    registry.add({**started, LAYOUT: layout, wire.SCHEMA_ENTRY: wire.SCHEMA})
+    registry.add({**started, LAYOUT: layout})
     check_layout(cluster, registry.entries[LAYOUT])
 
 

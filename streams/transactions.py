@@ -3,15 +3,15 @@
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import orjson
 from confluent_kafka import KafkaError, KafkaException, Message, Producer, TopicPartition
+from msgspec import Struct
 
 from fivegate.schemas.errors import Unavailable
-from fivegate.schemas.outcome import Outcome
-from fivegate.schemas.record import Arrival, Record
 from fivegate.streams.cluster import Cluster, Partition
+from fivegate.streams.judged import Judged
 
 # A killed writer blocks its readers for this long, unless it comes back under the same id.
 TRANSACTION_SECONDS = 15
@@ -21,7 +21,7 @@ _SLOW_COMMIT_SECONDS = 5
 Headers: TypeAlias = list[tuple[str, str | bytes | None]] | None
 
 
-class Write(NamedTuple):
+class Write(Struct):
     topic: str
     key: bytes | None
     value: bytes | None
@@ -29,9 +29,8 @@ class Write(NamedTuple):
     # -1 leaves it to the key.
     partition: int = -1
     on_delivery: Callable[[KafkaError | None, Message], None] | None = None
-    # What a gate judged and what came of it, for telemetry to count once this is committed.
-    arrival: Arrival | None = None
-    result: Record | Outcome | None = None
+    # For telemetry to count, once this is committed.
+    judged: Judged | None = None
 
 
 class Transactions:
@@ -57,8 +56,8 @@ class Transactions:
             self._doubted = False
         producer, began = self._producer, time.monotonic()
         producer.begin_transaction()
-        for topic, key, value, headers, partition, on_delivery, _, _ in writes:
-            producer.produce(topic, value, key, partition, on_delivery=on_delivery, headers=headers)
+        for it in writes:
+            producer.produce(it.topic, it.value, it.key, it.partition, it.on_delivery, headers=it.headers)
         offsets = [TopicPartition(*partition, offset) for partition, offset in next_offsets.items()]
         if offsets:
             producer.send_offsets_to_transaction(offsets, membership, TRANSACTION_SECONDS / 3)

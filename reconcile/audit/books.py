@@ -12,7 +12,6 @@ from fivegate.store.database import Database
 from fivegate.store.schema import (
     accounts,
     effects,
-    formats,
     history,
     intents,
     outbox,
@@ -48,11 +47,10 @@ def may_have_been_sent(database: Database, action_key: str) -> bool:
 
 
 def _effects(connection: Connection) -> Iterator[tuple[object, ...]]:
-    schemas: dict[str, Any] = dict(connection.execute(select(formats)).all())
     recovered = _recovered(connection)
     query = select(effects, *intents.c["record", "action_key", "contract", "tenant", "intent"])
     for row in _rows(connection, query.join_from(effects, intents)):
-        record = wire.decode(row.record, schemas.__getitem__)
+        record = wire.decode(row.record)
         yield (
             row.id,
             str(record.arrival.origin),

@@ -159,10 +159,9 @@ class Topics:
 
     def _records(self, messages: Iterable[Message]) -> Iterator[tuple[Record, int]]:
         """Whatever else is on an internal topic stands for no submission."""
-        self._registry.catch_up()
         for message in messages:
             try:
-                record = wire.decode(message.value() or b"", self._registry.entries.__getitem__)
+                record = wire.decode(message.value() or b"")
             except Exception:
                 continue
             yield record, message.timestamp()[1]

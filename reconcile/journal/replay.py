@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from msgspec import structs
 from sqlalchemy import ColumnElement, Connection, select, tuple_
 
 from fivegate.gates.catalog import Catalog
@@ -83,7 +84,9 @@ def preview(
         sitting = Sitting(catalog, datetime.now(UTC))
         opened = [
             sitting.structure(
-                arrival._replace(replay_of=str(arrival.origin)), limit, unpacked=reopen(cluster, arrival)
+                structs.replace(arrival, replay_of=str(arrival.origin)),
+                limit,
+                unpacked=reopen(cluster, arrival),
             )
             for entry, bar in chunk
             if not bar and (arrival := entry.arrival)

@@ -19,6 +19,7 @@ from fivegate.schemas.record import Arrival, Origin, Record
 from fivegate.schemas.values import Json, JsonObject, digest, parse_time
 from fivegate.store.journal_schema import outcomes, submissions
 from fivegate.store.schema import decisions, defects, replays
+from fivegate.streams import wire
 
 MOST_RECORDS = 50
 
@@ -52,7 +53,7 @@ def trace(
         for effect in effects[-most:]
         if (not wanted or (effect.intent.tenant, effect.intent.intent) in wanted)
         and _is_within(effect, tenants)
-        for record in [ledger.decode(effect.intent.record)]
+        for record in [wire.decode(effect.intent.record)]
     }
     known = {(entry.labels["origin"], entry.labels["digest"]) for entry in entries}
     entries += [_entry_of(record) for place, (_, record) in held.items() if place not in known]

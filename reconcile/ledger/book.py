@@ -1,7 +1,7 @@
 """One turn at the ledger. Rows are read once, changed in memory, and written together."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -15,21 +15,14 @@ from fivegate.schemas.settings import Settings
 from fivegate.schemas.values import Json
 from fivegate.store import schema
 from fivegate.store.bulk import insert_all, update_all
+from fivegate.streams import wire
 
 
 class Book:
     """No other writer runs while this exists, so what it has read stays true."""
 
-    def __init__(
-        self,
-        connection: Connection,
-        settings: Settings,
-        now: datetime,
-        outbox_end: int,
-        decode: Callable[[bytes], Record],
-    ) -> None:
+    def __init__(self, connection: Connection, settings: Settings, now: datetime, outbox_end: int) -> None:
         self.connection, self.settings, self.now, self.outbox_end = connection, settings, now, outbox_end
-        self._decode = decode
         self._effects: dict[str, Effect] = {}
         # The columns of each effect as the database has them. One that is not there yet has none.
         self._stored: dict[str, dict[str, Any]] = {}
@@ -75,7 +68,7 @@ class Book:
 
     def record(self, effect: Effect) -> Record:
         if effect.id not in self._records:
-            self._records[effect.id] = self._decode(effect.intent.record)
+            self._records[effect.id] = wire.decode(effect.intent.record)
         return self._records[effect.id]
 
     def add(self, effect: Effect, record: Record) -> None:

@@ -142,7 +142,7 @@ def _publish(book: Book, effect: Effect, outcome: Outcome) -> None:
 
 def _follow_up(record: Record, contract: str, receipt: JsonObject) -> bytes:
     """The sources stay behind: what the first contract cited is no evidence for the second."""
-    carried = record.envelope.model_dump(include=_CARRIED_ON, exclude_none=True)
+    carried = {name: it for name in _CARRIED_ON if (it := getattr(record.envelope, name)) is not None}
     output = {"command": record.command, "receipt": receipt}
     return orjson.dumps({"contract": contract, **carried, "output": output}, option=orjson.OPT_SORT_KEYS)
 

@@ -15,13 +15,10 @@ from sqlalchemy import Connection, Row, select, update
 
 from fivegate.reconcile.ledger.book import Book
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.record import Record
 from fivegate.schemas.settings import Settings
-from fivegate.schemas.values import Json
 from fivegate.store import files
 from fivegate.store.database import Database
-from fivegate.store.schema import formats, head
-from fivegate.streams import wire
+from fivegate.store.schema import head
 
 
 class Restored(SetupError):
@@ -47,7 +44,6 @@ class Ledger:
         self.listeners: list[threading.Event] = []
         self._turn = threading.Lock()
         self._writes_seen = 0
-        self._formats: dict[str, Json] = {}
 
     @contextmanager
     def turn(self, *, recovering: bool = False) -> Iterator[Book]:
@@ -56,8 +52,7 @@ class Ledger:
             now = self.clock()
             row = connection.execute(update(head).values(writes=head.c.writes + 1).returning(head)).one()
             self._check(row, seen + 1, recovering)
-            book = Book(connection, self.settings, now, row.outbox_end, self.decode)
-            self._register(book)
+            book = Book(connection, self.settings, now, row.outbox_end)
             yield book
             book.flush()
             book.accounts.flush()
@@ -79,9 +74,6 @@ class Ledger:
             self._writes_seen = max(self._writes_seen, row.writes)
             yield connection, row
 
-    def decode(self, data: bytes) -> Record:
-        return wire.decode(data, self._format, sources=False)
-
     @contextmanager
     def _watching(self) -> Iterator[int]:
         try:
@@ -100,19 +92,6 @@ class Ledger:
             )
         if row.writes < least_writes or (row.restored and not recovering):
             raise Restored("it has lost writes")
-
-    def _register(self, book: Book) -> None:
-        """Keep this release's record schema, so that any other can read what it stores."""
-        if wire.SCHEMA_ENTRY not in self._formats:
-            self._formats = dict(book.connection.execute(select(formats)).all())
-        if wire.SCHEMA_ENTRY not in self._formats:
-            book.append(formats, name=wire.SCHEMA_ENTRY, schema=wire.SCHEMA)
-
-    def _format(self, name: str) -> Json:
-        if name not in self._formats:
-            with self.database.transaction() as connection:
-                self._formats = dict(connection.execute(select(formats)).all())
-        return self._formats[name]
 
 
 @contextmanager

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fivegate.gates.structure import UNFINISHED
-from fivegate.schemas.outcome import Outcome
-from fivegate.schemas.record import Record
+from fivegate.streams.judged import Judged
 from fivegate.streams.telemetry.contracts import UNKNOWN, Contracts
 from fivegate.streams.telemetry.metrics import Metrics
 
@@ -33,14 +32,6 @@ class Ending(NamedTuple):
     channel: str | None
 
 
-def first_reason(result: Record | Outcome) -> str:
-    return result.reasons[0].code if isinstance(result, Outcome) and result.reasons else ""
-
-
-def contract_of(result: Record | Outcome) -> str | None:
-    return result.contract if isinstance(result, Outcome) else result.envelope.contract
-
-
 def count_outcomes(metrics: Metrics, contracts: Contracts, endings: Sequence[tuple[object, ...]]) -> None:
     """Each is an `Ending`, or a plain tuple like it, which is quicker to make."""
     if not endings:
@@ -61,12 +52,14 @@ def count_outcomes(metrics: Metrics, contracts: Contracts, endings: Sequence[tup
         metrics.end_to_end.add((outcome,), its_times)
 
 
-def count_structure(metrics: Metrics, contracts: Contracts, results: Sequence[Record | Outcome]) -> None:
+def count_structure(metrics: Metrics, contracts: Contracts, judged: Sequence[Judged]) -> None:
     kinds = Counter(
-        (each.envelope.contract, "", frozenset())
-        if isinstance(each, Record) and not each.repairs
-        else (contract_of(each), first_reason(each), frozenset(made["repair"] for made in each.repairs))
-        for each in results
+        (
+            it.labels.contract,
+            it.reason,
+            frozenset(made["repair"] for made in it.repairs) if it.repairs else (),
+        )
+        for it in judged
     )
     named = contracts.name({name for name, _, _ in kinds})
     for (name, reason, repairs), count in kinds.items():

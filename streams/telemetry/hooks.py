@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from confluent_kafka import Message
 
 from fivegate.schemas.errors import describe_bug
+from fivegate.streams.judged import Judged
 from fivegate.streams.telemetry.health import Pulse
 
 if TYPE_CHECKING:
@@ -37,6 +38,9 @@ class Commit(NamedTuple):
     writes: Sequence["Write"]
     began: float
     ended: float
+
+    def judged(self) -> list[Judged]:
+        return [write.judged for write in self.writes if write.judged]
 
 
 class Telemetry:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
 from fivegate.schemas.errors import FivegateError
-from fivegate.schemas.outcome import Outcome
 from fivegate.schemas.values import Json
 from fivegate.streams.cluster import Cluster
 from fivegate.streams.reader import Reader
@@ -84,25 +83,25 @@ class Meter(AbstractContextManager["Meter"]):
         stamps = [message.timestamp()[1] for message in commit.batch]
         metrics.in_gate.add(gate, [now - stamp / 1000 if stamp > 0 else 0 for stamp in stamps])
         metrics.batches.add(gate, [now - commit.began])
+        judged = commit.judged()
         endings = [
             (
                 it.outcome,
-                it.reasons[0].code if it.reasons else "",
-                it.contract,
-                now - write.arrival.received_at.timestamp(),
-                it.release,
-                it.language,
-                it.tenant,
-                it.channel,
+                it.reason,
+                it.labels.contract,
+                now - it.arrival.received_at.timestamp(),
+                it.labels.release,
+                it.labels.language,
+                it.labels.tenant,
+                it.labels.channel,
             )
-            for write in commit.writes
-            if type(it := write.result) is Outcome and write.arrival
+            for it in judged
+            if it.outcome
         ]
         count_outcomes(metrics, self.contracts, endings)
         if commit.source.gate == "structure":
-            results = [write.result for write in commit.writes if write.result]
-            count_structure(metrics, self.contracts, results)
-            self._second_opinion.sample(results)
+            count_structure(metrics, self.contracts, judged)
+            self._second_opinion.sample(commit.writes)
 
     def snapshot(self) -> Json:
         """For the supervisor, which merges those of all its workers."""

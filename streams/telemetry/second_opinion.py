@@ -5,7 +5,6 @@ import random
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from functools import cache, partial
 from typing import Any
 
@@ -18,12 +17,13 @@ from fivegate.gates.structure import Structure
 from fivegate.gates.validator import Validator
 from fivegate.schemas.contract import StructureTerms
 from fivegate.schemas.json_schema import SchemaReader
-from fivegate.schemas.outcome import Outcome
-from fivegate.schemas.record import Arrival, Record
+from fivegate.schemas.record import Record
 from fivegate.schemas.values import Json, JsonObject
+from fivegate.streams import wire
+from fivegate.streams.judged import Judged
 from fivegate.streams.telemetry.contracts import Contracts
-from fivegate.streams.telemetry.counting import contract_of, first_reason
 from fivegate.streams.telemetry.metrics import Metrics
+from fivegate.streams.transactions import Write
 
 RESULTS = AGREED, DISAGREED, SKIPPED = "agreed", "disagreed", "skipped"
 
@@ -91,21 +91,18 @@ class SecondOpinion:
         self._lock = threading.Lock()
         self._rests_until = 0.0
 
-    def sample(self, results: Sequence[Record | Outcome]) -> None:
+    def sample(self, writes: Sequence[Write]) -> None:
+        """`writes` are the structure gate's."""
         with self._lock:
-            if not results or time.monotonic() < self._rests_until:
+            if not writes or time.monotonic() < self._rests_until:
                 return
-            began = time.thread_time()
-            # Only a batch's first record keeps its payload.
-            each = random.choice(results)
-            if isinstance(each, Record):
-                each = results[0]
-            if first_reason(each) in ("", "schema_violation"):
-                self._compare(each)
+            began, write = time.thread_time(), random.choice(writes)
+            if write.judged and write.judged.reason in ("", "schema_violation"):
+                self._compare(write.judged, write.value or b"")
             self._rests_until = time.monotonic() + (time.thread_time() - began) / _SHARE_OF_TIME
 
-    def _compare(self, result: Record | Outcome) -> None:
-        (named,) = self._contracts.name([contract_of(result)]).values()
+    def _compare(self, judged: Judged, written: bytes) -> None:
+        (named,) = self._contracts.name([judged.labels.contract]).values()
         if named.document is None:
             return
         contract, terms = named[:2], named.document["structure"]
@@ -114,26 +111,22 @@ class SecondOpinion:
             # So that the first disagreement is an increase.
             for each in RESULTS:
                 self._metrics.second_opinions.add((each, *contract), 0)
-        record = result if isinstance(result, Record) else None
-        size = len(result.arrival.value) if isinstance(result, Record) else result.submission.length
-        if size > _MAX_SUBMISSION_BYTES:
-            record = None
-        elif isinstance(result, Outcome):
-            record = _read_again(result, terms)
+        passed, record = judged.outcome is None, None
+        if len(judged.arrival.value) <= _MAX_SUBMISSION_BYTES:
+            record = wire.decode(written) if passed else _read_again(judged, terms)
         accepts = record and self._validators[contract].accepts(record.payload)
-        verdict = SKIPPED if accepts is None else AGREED if accepts == (record is result) else DISAGREED
+        verdict = SKIPPED if accepts is None else AGREED if accepts == passed else DISAGREED
         self._metrics.second_opinions.add((verdict, *contract))
         if verdict == DISAGREED and record:
             log.warning("The two validators disagree on %s, under %s@%s", record.arrival.origin, *contract)
 
 
-def _read_again(outcome: Outcome, terms: JsonObject) -> Record | None:
+def _read_again(judged: Judged, terms: JsonObject) -> Record | None:
     """An outcome does not keep a payload that broke its schema."""
-    arrival = Arrival(outcome.origin, datetime.now(UTC), outcome.submission.to_bytes())
-    envelope, output, reasons = open_envelope(arrival.value)
-    if reasons or envelope.contract != outcome.contract:
+    envelope, output, reasons = open_envelope(judged.arrival.value)
+    if reasons or envelope.contract != judged.labels.contract:
         return None
-    record = Record(arrival, envelope)
+    record = Record(judged.arrival, envelope)
     verdict = _any_payload(tuple(terms.get("repairs", ()))).judge(record, output)
     if verdict.reasons or not verdict.findings:
         return None

@@ -2,13 +2,13 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
-import orjson
+from msgspec.structs import asdict
 
-from fivegate.schemas.outcome import Outcome
-from fivegate.schemas.values import JsonObject
+from fivegate.schemas.record import Origin
+from fivegate.schemas.values import Json
 from fivegate.streams.cluster import Cluster
 from fivegate.streams.telemetry.hooks import Commit
 from fivegate.streams.telemetry.sampling import Sampler
@@ -38,20 +38,23 @@ def telemetry_on(cluster: Cluster, role: str, *, metrics: bool) -> Iterator[None
         yield
 
 
-def log_outcome(outcome: JsonObject, traceparent: str | None) -> None:
+def log_outcome(
+    labels: Mapping[str, Json], origin: Origin, reason: str | None, traceparent: str | None
+) -> None:
     """A reason's path and message may quote the payload, so only its code is told."""
-    fields = {name: outcome[name] for name in _LOGGED} | {
-        "origin": "{topic}:{partition}:{offset}".format_map(outcome["origin"]),
-        "reason": outcome["reasons"][0]["code"] if outcome["reasons"] else None,
+    fields = {name: labels[name] for name in _LOGGED} | {
+        "origin": str(origin),
+        "reason": reason,
         "trace_id": traceparent and traceparent.split("-")[1],
     }
     log.debug("Outcome", extra={"fields": {name: value for name, value in fields.items() if value}})
 
 
 def _log_outcomes(commit: Commit) -> None:
-    for write in commit.writes:
-        if isinstance(write.result, Outcome) and write.arrival:
-            log_outcome(orjson.loads(write.result.to_json()), write.arrival.traceparent)
+    for it in commit.judged():
+        if it.outcome:
+            labels = asdict(it.labels) | {"outcome": it.outcome, "action_key": it.action_key}
+            log_outcome(labels, it.arrival.origin, it.reason, it.arrival.traceparent)
 
 
 def _wants_traces() -> bool:

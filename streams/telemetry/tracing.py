@@ -16,8 +16,8 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.outcome import Outcome
-from fivegate.schemas.record import Arrival, Record
+from fivegate.schemas.record import Record
+from fivegate.streams.judged import Judged
 from fivegate.streams.telemetry.hooks import Commit
 from fivegate.streams.telemetry.sampling import Parent, Sampler
 
@@ -42,9 +42,9 @@ class Tracing(AbstractContextManager["Tracing"]):
     def committed(self, commit: Commit) -> None:
         """A gate's spans are made after its commit, so a batch that is judged again leaves none."""
         parent_of = self._sampler.parent
-        for write in commit.writes:
-            if write.arrival and (parent := parent_of(write.arrival)) and write.result:
-                self._gate_span(commit, parent, write.arrival, write.result)
+        for judged in commit.judged():
+            if parent := parent_of(judged.arrival):
+                self._gate_span(commit, parent, judged)
 
     @contextmanager
     def calling(self, name: str, record: Record) -> Iterator[tuple[trace.Span, str | None]]:
@@ -53,14 +53,14 @@ class Tracing(AbstractContextManager["Tracing"]):
             yield trace.INVALID_SPAN, record.arrival.traceparent
             return
         span = self._tracer.start_span(
-            name, _context(parent), trace.SpanKind.CLIENT, _identity(record.arrival, record)
+            name, _context(parent), trace.SpanKind.CLIENT, _identity(Judged.of(record.arrival, record))
         )
         try:
             yield span, Parent(parent.trace_id, span.get_span_context().span_id).header
         finally:
             span.end()
 
-    def _gate_span(self, commit: Commit, parent: Parent, arrival: Arrival, result: Record | Outcome) -> None:
+    def _gate_span(self, commit: Commit, parent: Parent, judged: Judged) -> None:
         source = commit.source
         attributes = {
             "messaging.system": "kafka",
@@ -68,11 +68,10 @@ class Tracing(AbstractContextManager["Tracing"]):
             "messaging.operation.type": "process",
             "messaging.destination.name": source.topic,
             "fivegate.gate": source.gate,
-            **_identity(arrival, result),
+            **_identity(judged),
         }
-        if isinstance(result, Outcome):
-            attributes["fivegate.outcome"] = result.outcome
-            attributes["fivegate.reason"] = result.reasons[0].code if result.reasons else ""
+        if judged.outcome:
+            attributes |= {"fivegate.outcome": judged.outcome, "fivegate.reason": judged.reason}
         self._ids.fixed = root = parent if parent.is_ours and source.gate == "structure" else None
         span = self._tracer.start_span(
             f"process {source.topic}",
@@ -105,12 +104,12 @@ def exporters_from_environment() -> list[SpanExporter]:
     return exporters
 
 
-def _identity(arrival: Arrival, result: Record | Outcome) -> dict[str, str]:
-    labels = result if isinstance(result, Outcome) else result.envelope
+def _identity(judged: Judged) -> dict[str, str]:
+    labels, origin = judged.labels, str(judged.arrival.origin)
     known = {
-        "fivegate.id": result.id,
-        "fivegate.origin": str(arrival.origin),
-        "fivegate.action_key": result.action_key,
+        "fivegate.id": labels.id or origin,
+        "fivegate.origin": origin,
+        "fivegate.action_key": judged.action_key,
         "fivegate.contract": labels.contract,
         "fivegate.tenant": labels.tenant,
         "fivegate.release": labels.release,

@@ -44,11 +44,6 @@ def stored(release, topic):
     ]
 
 
-def decoded(release, data):
-    published = {key.decode(): json.loads(value) for key, value in stored(release, "contracts")}
-    return wire.decode(data, published.__getitem__)
-
-
 def test_this_release_has_samples():
     assert version("fivegate") in [folder.name for folder in RELEASES], "run tests/write_formats.py"
 
@@ -57,7 +52,7 @@ def test_this_release_has_samples():
 def test_records_between_gates(release, topic):
     submissions = [value for _, value in stored(release, "raw")]
     found = [
-        (key, decoded(release, value))
+        (key, wire.decode(value))
         for key, value in stored(release, topic)
         if not wire.decode_release(value)
     ]
@@ -69,7 +64,7 @@ def test_records_between_gates(release, topic):
 
 
 def test_keys_their_file_and_their_release(release, tmp_path):
-    commands = {key: decoded(release, value) for key, value in stored(release, COMMANDS)}
+    commands = {key: wire.decode(value) for key, value in stored(release, COMMANDS)}
     keys = dict(stored(release, "keys"))
     ((key, origin),) = filter(
         None, (wire.decode_release(value) for _, value in stored(release, "passed.policy"))

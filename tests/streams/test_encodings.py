@@ -12,6 +12,8 @@ from confluent_kafka import Message
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fivegate.schemas.mistakes import filled
+from fivegate.schemas.values import parse_time
 from fivegate.gates.envelope import open_envelope
 from fivegate.schemas.encodings import SchemaRegistrySettings
 from fivegate.schemas.errors import SetupError, Unavailable
@@ -54,7 +56,7 @@ def written(registry, schema, values):
 
 def test_the_shipped_schemas_have_every_field():
     names = {
-        "submission": {"output", *Envelope.model_fields},
+        "submission": {"output", *Envelope.__struct_fields__},
         "outcome": {each.name for each in fields(Outcome)},
     }
     for kind, expected in names.items():
@@ -68,7 +70,7 @@ def test_a_submission_is_the_same_in_any_encoding(registry, encoding):
     plain, frames = json.dumps(WHOLE).encode(), frames_of(registry, submissions=encoding)
     whole, envelope = decode(frames, encode(frames, "raw", plain))
     assert open_envelope(whole) == open_envelope(plain)
-    assert Envelope.model_validate_json(envelope) == open_envelope(plain).envelope
+    assert filled(Envelope, json.loads(envelope)) == open_envelope(plain).envelope
 
 
 @pytest.mark.parametrize("encoding", ["avro", "json", None])
@@ -94,7 +96,7 @@ def test_a_producers_own_schema_will_do(shared):
     whole, _ = decode(
         frames, written(registry, schema, {"deadline": deadline, "tenant": "north", "output": "x"})
     )
-    assert open_envelope(whole).envelope == Envelope(deadline="2030-01-01T00:00:00Z", tenant="north")
+    assert open_envelope(whole).envelope == Envelope(deadline=parse_time("2030-01-01T00:00:00Z"), tenant="north")
 
 
 @pytest.mark.parametrize(
@@ -128,7 +130,7 @@ def test_damaged_avro_is_refused_or_is_json(shared, place, noise, lost):
     except Unreadable:
         assert noise or lost
     else:
-        assert json.loads(whole).keys() == {"output", *Envelope.model_fields}
+        assert json.loads(whole).keys() == {"output", *Envelope.__struct_fields__}
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from sqlalchemy import text
 
+from fivegate.schemas.mistakes import filled
 from fivegate.reconcile import budgets
 from fivegate.reconcile.ledger import sending
 from fivegate.reconcile.ledger.entries import identity
@@ -38,7 +39,7 @@ def command(intent, value=1, *, offset=None, charges=(), entity=None, edits="rep
     offset = next(_OFFSETS) if offset is None else offset
     fields = {"contract": "order@1.0.0", "tenant": "north", "actor": "clerk-1", "intent": intent, **envelope}
     fields.setdefault("id", f"{intent}#{offset}")
-    parsed = Envelope.model_validate(fields)
+    parsed = filled(Envelope, fields)
     plan = {
         "system": "erp",
         "entity": entity,

@@ -5,6 +5,9 @@ from types import SimpleNamespace
 import pytest
 from prometheus_client import generate_latest
 
+from fivegate.streams import wire
+from fivegate.streams.judged import Judged
+from fivegate.streams.transactions import Write
 from fivegate.gates.catalog import Catalog, Contract
 from fivegate.gates.pipeline import Sitting
 from fivegate.schemas.record import Arrival, Origin
@@ -38,10 +41,12 @@ def test_it_compares_what_passed_and_what_did_not(first, second, output, result)
     catalog, now, metrics = Catalog(), datetime.now(UTC), Metrics()
     catalog.contracts["c@1.0.0"] = Contract(document({"type": first}), {})
     value = json.dumps({"contract": "c@1.0.0", "output": output}).encode()
-    judged = Sitting(catalog, now).structure(Arrival(Origin("raw", 0, 0), now, value), 2**20)
+    arrival = Arrival(Origin("raw", 0, 0), now, value)
+    judged = Sitting(catalog, now).structure(arrival, 2**20)
+    write = Write("topic", None, wire.encode(judged), judged=Judged.of(arrival, judged))
     entries = {"contract/c@1.0.0": document({"type": second})}
     opinion = SecondOpinion(metrics, Contracts(SimpleNamespace(entries=entries, catch_up=lambda: None)))
-    opinion.sample([judged] * 10)
+    opinion.sample([write] * 10)
     scrape = Scrape(generate_latest(metrics.registry).decode())
     assert scrape.total("fivegate_second_opinions_total", result=result) == 1
     assert scrape.total("fivegate_second_opinions_total") == 1

@@ -107,7 +107,7 @@ def _draw(
 ) -> Response:
     account, record = (
         operating.account_of(backend.ledger, effect),
-        backend.ledger.decode(effect.intent.record),
+        wire.decode(effect.intent.record),
     )
     sight = backend.viewpoint(visitor.name).of(record.arrival, record.payload)
     account["command"] = sight.redacted(account["command"])

@@ -41,12 +41,6 @@ def _create_tables() -> None:
     )
     op.create_index("ix_fivegate_accounts_ends_at", "fivegate_accounts", ["ends_at"])
     op.create_table(
-        "fivegate_formats",
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("schema", sa.JSON(), nullable=False),
-        sa.PrimaryKeyConstraint("name"),
-    )
-    op.create_table(
         "fivegate_head",
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("oldest_reader", sa.Integer(), nullable=False),
