@@ -122,6 +122,9 @@ class Cluster:
         """Options are librdkafka's, with underscores for dots."""
         # A commit or a flush does not wait out the linger, so a long one only fills batches.
         defaults = {"compression.type": "lz4", "linger.ms": 100}
+        if "transactional_id" in required:
+            # One request for each partition of a transaction. Only our own topics are sure to take it.
+            defaults["batch.size"] = self.settings.max_message_bytes // 2
         required |= {
             "enable_idempotence": True,
             # As Java's clients do, so that producers in any language agree on a key's partition.
@@ -139,7 +142,6 @@ class Cluster:
             "queued.max.messages.kbytes": 16_384,
             "queued.min.messages": 20_000,
             "fetch.queue.backoff.ms": 10,
-            "fetch.wait.max.ms": 100,
             # An input's records may be of any size that its broker takes, and each needs its outcome.
             "receive.message.max.bytes": 2**30,
             # How soon a new partition is noticed.

@@ -8,6 +8,7 @@ Three rules keep it short:
 """
 
 import logging
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ from fivegate.streams.transactions import TRANSACTION_SECONDS, Transactions, Wri
 from fivegate.streams.watchdog import Watchdog
 
 _STUCK_SECONDS = TRANSACTION_SECONDS + 5
+# An offset past nothing but a marker waits this long for a batch to commit with.
+_QUIET_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
@@ -76,11 +79,12 @@ class Loop:
             with watchdog.over("starting"):
                 clients.callback(close, transactions := Transactions(self.cluster, self.transactional_id))
             clients.callback(close, member := _Member(self, watch))
+            committed_at = 0.0
             while not self.stop.requested:
                 with watchdog.over("polling"):
                     batch = member.next_batch()
                 watch.polled()
-                if not member.next_offsets:
+                if not (batch or (member.next_offsets and time.monotonic() > committed_at + _QUIET_SECONDS)):
                     transactions.idle()
                     continue
                 try:
@@ -92,6 +96,7 @@ class Loop:
                 with watch.committing(batch, writes), watchdog.over("committing"):
                     transactions.commit(writes, member.next_offsets, member.membership)
                 member.next_offsets.clear()
+                committed_at = time.monotonic()
                 # Or two batches' writes would be in memory at once.
                 del writes
                 if batch:

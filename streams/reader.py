@@ -22,7 +22,8 @@ class Reader(AbstractContextManager["Reader"]):
     def __init__(self, cluster: Cluster) -> None:
         self._closed = False
         with kafka_faults():
-            self._consumer = cluster.consumer(READER, enable_partition_eof=True, auto_offset_reset="earliest")
+            # A new assignment waits for the last one's fetch to be answered.
+            self._consumer = cluster.consumer(READER, enable_partition_eof=True, auto_offset_reset="earliest", fetch_wait_max_ms=100)
 
     def __exit__(self, *_: object) -> None:
         self._closed = True
