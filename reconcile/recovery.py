@@ -1,7 +1,7 @@
 """After a database has been restored: learn from Kafka what it has forgotten, and doubt the rest."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from itertools import islice
@@ -19,6 +19,7 @@ from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.ledger.reserving import Claim, enter
 from fivegate.reconcile.ledger.states import TRANSITIONS
 from fivegate.reconcile.relay import read_cursor
+from fivegate.schemas.batches import batched
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.outcome import OUTCOMES
 from fivegate.schemas.record import BATCH_RECORDS
@@ -57,11 +58,11 @@ def recover(ledger: Ledger, cluster: Cluster, operator: str) -> Counter[str]:
         registry = Registry(cluster, reader)
         registry.catch_up()
         published = _read_outcomes(ledger, cluster, reader, since)
-        for first in range(0, len(open_ids), _CHUNK):
+        for ids in batched(open_ids, _CHUNK):
             with ledger.turn(recovering=True) as book:
-                for effect in book.find(open_ids[first : first + _CHUNK]).values():
+                for effect in book.find(ids).values():
                     states[_doubt(book, effect, published.get(effect.id), operator)] += 1
-        for chunk in _chunks(_possibly_read(cluster, reader, starts)):
+        for chunk in batched(_possibly_read(cluster, reader, starts), _CHUNK):
             records = [wire.decode(each.value() or b"", registry.entries.__getitem__) for each in chunk]
             with ledger.turn(recovering=True) as book:
                 for effect in enter(book, records):
@@ -82,7 +83,7 @@ def _read_outcomes(
     firsts = cluster.offsets(partitions, OffsetSpec.for_timestamp(wire.to_milliseconds(since)))
     starts = {partition: first for partition, first in firsts.items() if first >= 0}
     published: dict[str, JsonObject] = {}
-    for chunk in _chunks(reader.read(starts, cluster.offsets(partitions))):
+    for chunk in batched(reader.read(starts, cluster.offsets(partitions)), _CHUNK):
         for outcome in map(cluster.outcomes.read, chunk):
             id = (outcome.get("ledger") or {}).get("id")
             if id and (id not in published or outcome["outcome"] != "indeterminate_effect"):
@@ -135,9 +136,3 @@ def _doubt(book: Book, effect: Effect, published: JsonObject | None, operator: s
     else:
         void(book, effect, "operator_voided", None, operator=operator)
     return effect.state
-
-
-def _chunks(messages: Iterable[Message]) -> Iterator[list[Message]]:
-    remaining = iter(messages)
-    while chunk := list(islice(remaining, _CHUNK)):
-        yield chunk

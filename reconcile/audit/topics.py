@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
 
 import orjson
 from confluent_kafka import Message
 from confluent_kafka.admin import ConfigResource, OffsetSpec
 
 from fivegate.reconcile.audit.notes import Notes
+from fivegate.schemas.batches import batched
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.outcome import OUTCOMES
 from fivegate.schemas.record import GATES, Record
@@ -71,8 +71,7 @@ class Topics:
 
     def note_outcomes(self, early_ends: Offsets) -> None:
         ends, systems = self.outcome_ends(), self._systems()
-        messages = self._read(self._starts(self._outcomes), ends)
-        while chunk := list(islice(messages, _CHUNK)):
+        for chunk in batched(self._read(self._starts(self._outcomes), ends), _CHUNK):
             rows, intents = [], []
             for message in chunk:
                 outcome = self._outcome(message)

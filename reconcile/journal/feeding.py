@@ -4,13 +4,13 @@ import logging
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from itertools import islice
 
 import orjson
 from confluent_kafka import Message
 from confluent_kafka.admin import OffsetSpec
 
 from fivegate.reconcile.journal.journal import Journal, record_id
+from fivegate.schemas.batches import batched
 from fivegate.schemas.errors import FivegateError, describe_bug
 from fivegate.schemas.outcome import OUTCOMES
 from fivegate.schemas.record import BATCH_BYTES, BATCH_RECORDS, GATES, Origin
@@ -70,12 +70,10 @@ class Feeder:
 
     def rebuild(self) -> int:
         """Add whatever the topics still hold and the journal lacks. Returns how many rows that was."""
-        partitions, added = self._cluster.partitions_named(self.topics), 0
+        partitions = self._cluster.partitions_named(self.topics)
         with Reader(self._cluster) as reader:
             messages = reader.read(self.starts(partitions), self._cluster.offsets(partitions))
-            while batch := list(islice(messages, _REBUILT_AT_ONCE)):
-                added += self._store(batch)
-        return added
+            return sum(map(self._store, batched(messages, _REBUILT_AT_ONCE)))
 
     def starts(self, partitions: Sequence[Partition]) -> dict[Partition, int]:
         """Past what is too old to keep, and what an input held before the gates began to read it."""

@@ -12,6 +12,7 @@ from fivegate.reconcile.journal.entries import Entry, read_entries
 from fivegate.reconcile.journal.journal import Journal, of_tenants
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.reviews import NotAllowed, require_signature, resubmit
+from fivegate.schemas.batches import batched
 from fivegate.schemas.outcome import REJECTION, Outcome
 from fivegate.schemas.values import JsonObject
 from fivegate.store.journal_schema import outcomes
@@ -56,7 +57,7 @@ class Selection:
 
 
 def select_records(journal: Journal, ledger: Ledger, selection: Selection, most: int) -> list[str]:
-    """Oldest first, leaving out those that have been replayed, and those that never can be."""
+    """Oldest first, leaving out those that have been replayed, and those whose reason is final."""
     place = outcomes.c["at", "record"]
     query = select(*place).where(*selection.conditions()).order_by(*place).limit(_SCANNED_AT_ONCE)
     query = query.where(outcomes.c.reason.not_in(_FINAL))
@@ -79,7 +80,7 @@ def preview(
 ) -> Iterator[JsonObject]:
     """What the first four gates would say now. The fifth knows of repeats and budgets only when it runs."""
     limit = cluster.settings.max_submission_bytes
-    for chunk in _chunks(journal, records, None):
+    for chunk in _rejections(journal, records, None):
         sitting = Sitting(catalog, datetime.now(UTC))
         opened = [
             sitting.structure(
@@ -112,7 +113,7 @@ def send(
     """Returns how many were sent. Each is noted in the same turn that puts it in the outbox."""
     require_signature(operator, reason)
     sent = 0
-    for chunk in _chunks(journal, records, tenants):
+    for chunk in _rejections(journal, records, tenants):
         arrivals = {
             entry.labels["record"]: entry.arrival for entry, bar in chunk if entry.arrival and not bar
         }
@@ -125,13 +126,13 @@ def send(
     return sent
 
 
-def _chunks(
+def _rejections(
     journal: Journal, records: Sequence[str], tenants: Collection[str] | None
 ) -> Iterator[list[tuple[Entry, str | None]]]:
-    """The rejected records among them, each with what forbids its replay, if anything does."""
-    for first in range(0, len(records), _AT_ONCE):
+    """A few at a time, each with what forbids its replay, if anything does."""
+    for some in batched(records, _AT_ONCE):
         rejected = select(outcomes.c.record).where(
-            outcomes.c.record.in_(records[first : first + _AT_ONCE]),
+            outcomes.c.record.in_(some),
             outcomes.c.outcome.in_(REPLAYABLE),
             of_tenants(outcomes, tenants),
         )

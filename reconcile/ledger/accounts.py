@@ -1,6 +1,6 @@
 """Budgets within one turn at the ledger: room is taken with an intent, and settled once."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from typing import NamedTuple
@@ -9,10 +9,14 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import Connection, select, tuple_
 
 from fivegate.gates.plan import actual_units
+from fivegate.schemas.batches import batched
 from fivegate.schemas.effect import Charge
 from fivegate.schemas.values import JsonObject
 from fivegate.store.bulk import insert_all, update_all
 from fivegate.store.schema import accounts, limits
+
+# PostgreSQL turns a list of rows into nested ORs, and a long one overflows its stack.
+_KEYS_A_QUERY = 500
 
 
 class Place(NamedTuple):
@@ -62,7 +66,7 @@ def set_limits(connection: Connection, places: Iterable[Place]) -> dict[Place, i
     columns = limits.c["budget", "tenant", "scope"]
     wanted = {candidate for each in candidates.values() for candidate in each}
     newest: dict[tuple[str, ...], int] = {}
-    for chunk in _chunks(list(wanted)):
+    for chunk in batched(wanted, _KEYS_A_QUERY):
         query = select(*columns, limits.c.units).where(tuple_(*columns).in_(chunk)).order_by(limits.c.number)
         newest |= {tuple(row[:3]): row.units for row in connection.execute(query)}
     return {
@@ -86,7 +90,7 @@ class Accounts:
             return
         self._accounts |= {place: Account() for place in unread}
         self._limits |= set_limits(self._connection, unread)
-        for chunk in _chunks(unread):
+        for chunk in batched(unread, _KEYS_A_QUERY):
             for row in self._connection.execute(
                 select(accounts).where(tuple_(*accounts.primary_key).in_(chunk))
             ):
@@ -139,8 +143,3 @@ def cost(charge: Charge, usage: Mapping[str, int] | None) -> JsonObject:
         if actual is None
         else {"units": actual, "basis": "actual"}
     )
-
-
-def _chunks(keys: Sequence[tuple[str, ...]]) -> Iterable[Sequence[tuple[str, ...]]]:
-    # PostgreSQL turns a list of rows into nested ORs, and a long one overflows its stack.
-    return (keys[start : start + 500] for start in range(0, len(keys), 500))
