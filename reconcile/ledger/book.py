@@ -50,8 +50,7 @@ class Book:
             query = select(*schema.effects.c["id", *EFFECT_FIELDS]).where(schema.effects.c.id.in_(unread))
             for id, *cells in self.connection.execute(query).all():
                 intent, self._records[id] = unread[id]
-                self._effects[id] = effect = Effect(intent, *cells)
-                self._stored[id] = _columns(effect)
+                self._remember(Effect(intent, *cells))
         return [self._effects[intent.id] for intent, _ in known]
 
     def where(self, *conditions: ColumnElement[bool]) -> list[Effect]:
@@ -60,8 +59,7 @@ class Book:
         query = ENTRIES.where(*conditions).order_by(schema.intents.c.reserved_at)
         for row in self.connection.execute(query).all():
             if row.id not in self._effects:
-                self._effects[row.id] = effect = Effect.from_row(row)
-                self._stored[row.id] = _columns(effect)
+                self._remember(Effect.from_row(row))
             found.append(self._effects[row.id])
         return found
 
@@ -144,6 +142,9 @@ class Book:
         for table in _PARENTS_FIRST:
             insert_all(self.connection, table, self._appended.pop(table, ()))
         update_all(self.connection, schema.effects, changed)
+
+    def _remember(self, stored: Effect) -> None:
+        self._effects[stored.id], self._stored[stored.id] = stored, _columns(stored)
 
 
 _PARENTS_FIRST = schema.metadata.sorted_tables
