@@ -25,10 +25,10 @@ from sqlalchemy import (
     update,
 )
 
-Rows = Sequence[Mapping[str, Any]]
+_TableRows = Sequence[Mapping[str, Any]]
 
 
-def insert_all(connection: Connection, table: Table, rows: Rows) -> None:
+def insert_all(connection: Connection, table: Table, rows: _TableRows) -> None:
     """In their order. All rows have the same columns."""
     if rows and connection.dialect.name == "postgresql":
         connection.execute(_insertion(table, *rows[0]), _document(table, rows))
@@ -36,7 +36,7 @@ def insert_all(connection: Connection, table: Table, rows: Rows) -> None:
         connection.execute(insert(table), rows)
 
 
-def update_all(connection: Connection, table: Table, rows: Rows) -> None:
+def update_all(connection: Connection, table: Table, rows: _TableRows) -> None:
     """Each row has its primary key, and the same other columns."""
     if rows and connection.dialect.name == "postgresql":
         connection.execute(_change(table, *rows[0]), _document(table, rows))
@@ -48,7 +48,7 @@ def update_all(connection: Connection, table: Table, rows: Rows) -> None:
         )
 
 
-def _document(table: Table, rows: Rows) -> dict[str, str | bytes]:
+def _document(table: Table, rows: _TableRows) -> dict[str, str | bytes]:
     """Bytes go beside the JSON, end to end, and it says where each cell's are."""
     copies, data, start = [{**row} for row in rows], [], 1
     for name in rows[0]:
