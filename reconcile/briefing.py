@@ -24,6 +24,7 @@ from fivegate.schemas.outcome import Outcome
 from fivegate.schemas.shape import EACH
 from fivegate.schemas.submission import Source
 from fivegate.schemas.values import Json, JsonObject, digest, digest_json, pointer
+from fivegate.store.database import as_object
 from fivegate.store.media import media_type
 from fivegate.store.objects import DamagedObject, Objects
 from fivegate.store.schema import decisions, holds
@@ -75,7 +76,7 @@ def brief(ledger: Ledger, request: Request, viewpoint: Viewpoint) -> JsonObject:
         "statement": statements.cited(record),
         "superseded": is_superseded,
         "objects": reviews.objects_in(record) if request.open and not is_superseded else [],
-        "decision": decision and {str(name): value for name, value in decision._asdict().items()},
+        "decision": decision and as_object(decision),
         **(_outlook(ledger, request, viewpoint) if request.open and request.kind != "abstained" else {}),
     }
 

@@ -7,6 +7,7 @@ from sqlalchemy import func, select
 from fivegate.reconcile.ledger.accounts import Place, lower, set_limits
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.schemas.values import JsonObject
+from fivegate.store.database import as_object
 from fivegate.store.schema import accounts, limits
 
 
@@ -37,9 +38,7 @@ def limits_in_force(ledger: Ledger, tenants: Collection[str] | None) -> list[Jso
     if tenants is not None:
         query = query.where(limits.c.tenant.in_([*tenants, ""]))
     with ledger.reading() as (connection, _):
-        return [
-            {str(name): value for name, value in row._asdict().items()} for row in connection.execute(query)
-        ]
+        return [as_object(row) for row in connection.execute(query)]
 
 
 def balances(

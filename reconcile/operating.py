@@ -13,6 +13,7 @@ from fivegate.reconcile.reviews import NotAllowed, require_signature
 from fivegate.schemas.standing import Standing
 from fivegate.schemas.submission import MAX_IDENTIFIER
 from fivegate.schemas.values import JsonObject
+from fivegate.store.database import as_object
 from fivegate.store.schema import effects, history, intents, reservations, settlements
 
 
@@ -106,4 +107,4 @@ def _read(ledger: Ledger, query: Select[*tuple[Any, ...]]) -> list[Effect]:
 def _rows(connection: Connection, table: Table, id: str) -> list[JsonObject]:
     columns = [column for column in table.c if column.name not in ("id", "number")]
     query = select(*columns).where(table.c.id == id).order_by(*table.primary_key)
-    return [{str(name): value for name, value in row._asdict().items()} for row in connection.execute(query)]
+    return [as_object(row) for row in connection.execute(query)]

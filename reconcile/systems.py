@@ -7,26 +7,14 @@ from typing import get_args
 
 import orjson
 
-from fivegate.reconcile.adapters import (
-    Answer,
-    Call,
-    Cause,
-    Done,
-    Held,
-    NotSent,
-    Receipt,
-    Refused,
-    Surroundings,
-    Unknown,
-)
-from fivegate.reconcile.adapters.installed import open_adapter
+from fivegate.reconcile.adapters import Answer, Call, Cause, Done, Held, NotSent, Receipt, Refused, Unknown
+from fivegate.reconcile.adapters.installed import open_system
 from fivegate.reconcile.ledger.entries import Intent
 from fivegate.reconcile.ledger.sending import System
 from fivegate.schemas.errors import describe_bug
 from fivegate.schemas.settings import Settings
 from fivegate.schemas.submission import MAX_IDENTIFIER
 from fivegate.schemas.values import MAX_SAFE_INTEGER, Json
-from fivegate.store import files
 
 MAX_RECEIPT_BYTES = 16_384
 
@@ -35,13 +23,8 @@ log = logging.getLogger(__name__)
 
 class Connected:
     def __init__(self, name: str, root: Path, settings: Settings, servers: str) -> None:
-        declared = settings.systems[name]
-        surroundings = Surroundings(
-            root.absolute(), settings, servers, declared.timeout, declared.concurrency
-        )
-        with files.system_options(root, settings, name) as options:
-            self._adapter = open_adapter(declared.adapter, options, surroundings)
-        self.system = System(name, declared, self._adapter.honours_key_for, self._adapter.can_be_asked)
+        self._adapter = adapter = open_system(name, root, settings, servers)
+        self.system = System(name, settings.systems[name], adapter.honours_key_for, adapter.can_be_asked)
 
     def send(self, call: Call) -> Answer:
         try:

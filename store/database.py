@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import psycopg
 import sqlalchemy
-from sqlalchemy import Connection, select, text
+from sqlalchemy import Connection, Row, select, text
 from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from fivegate.schemas.errors import FivegateError, SetupError, Unavailable
+from fivegate.schemas.values import JsonObject
 from fivegate.store import schema
 from fivegate.store.engines import locate, postgres_engine, sqlite_engine
 
@@ -124,6 +126,11 @@ class Database:
         if error.sqlstate.startswith(("42", "3F")):
             return SetupError(f"the database cannot be used: {error.diag.message_primary}")
         return Unavailable(f"the database: {type(error).__name__} (SQLSTATE {error.sqlstate})")
+
+
+def as_object(row: Row[*tuple[Any, ...]]) -> JsonObject:
+    """SQLAlchemy's names are a subclass of `str`, which orjson refuses as keys."""
+    return {str(name): value for name, value in row._asdict().items()}
 
 
 def _revision(connection: Connection) -> int:

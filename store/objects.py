@@ -23,7 +23,7 @@ class Objects:
     """Safe across threads and processes. A store that is down raises `Unavailable`."""
 
     def __init__(self, settings: ObjectSettings, root: Path) -> None:
-        self._volume, self.max_bytes = Volume(settings, root), settings.max_bytes
+        self._volume, self._max_bytes = Volume(settings, root), settings.max_bytes
 
     def prepare(self, tenant: str, reference: str) -> None:
         """Prove that the place can be written to. No object exists there until `put`."""
@@ -52,7 +52,7 @@ class Objects:
 
     def read(self, tenant: str, reference: str, label: Label) -> File:
         """The bytes as they are now, which the caller must measure for itself."""
-        file = self._volume.read(f"{_folder(tenant, reference)}/{label.digest}", self.max_bytes)
+        file = self._volume.read(f"{_folder(tenant, reference)}/{label.digest}", self._max_bytes)
         if file is None:
             raise DamagedObject(f"the bytes of {reference} have gone")
         return file

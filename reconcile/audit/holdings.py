@@ -8,10 +8,9 @@ from pathlib import Path
 
 import orjson
 
-from fivegate.reconcile.adapters import Adapter, Call, Surroundings, Unknown
-from fivegate.reconcile.adapters.installed import open_adapter
+from fivegate.reconcile.adapters import Adapter, Call, Unknown
+from fivegate.reconcile.adapters.installed import open_system
 from fivegate.reconcile.audit.notes import Notes
-from fivegate.store import files
 from fivegate.streams.cluster import Cluster
 
 # Each key once: as the ledger has it, with the attempt that counts, or else as the gates stopped it.
@@ -34,11 +33,7 @@ def note_holdings(
     """Returns the systems that cannot be asked. `is_live` says whether a key may have been sent by now."""
     settings, mute = cluster.settings, []
     for name, declared in settings.systems.items():
-        around = Surroundings(
-            root.absolute(), settings, cluster.servers, declared.timeout, declared.concurrency
-        )
-        with files.system_options(root, settings, name) as options:
-            adapter = open_adapter(declared.adapter, options, around)
+        adapter = open_system(name, root, settings, cluster.servers)
         with closing(adapter), ThreadPoolExecutor(declared.concurrency) as pool:
             if not adapter.can_be_asked:
                 mute.append(name)

@@ -9,12 +9,13 @@ from sqlalchemy import func, insert, or_, select
 from sqlalchemy.exc import IntegrityError
 
 from fivegate.reconcile.journal.entries import read_entries
-from fivegate.reconcile.journal.journal import Journal, of_tenants
+from fivegate.reconcile.journal.journal import OUTCOME_NAMES, Journal, of_tenants
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.reviews import NotAllowed, require_signature
 from fivegate.schemas.outcome import REJECTION
 from fivegate.schemas.record import Arrival, Origin
 from fivegate.schemas.values import Json, JsonObject, format_time, parse_time
+from fivegate.store.database import as_object
 from fivegate.store.journal_schema import outcomes
 from fivegate.store.schema import defects
 from fivegate.streams.arrivals import reopen
@@ -23,7 +24,6 @@ from fivegate.streams.cluster import Cluster
 # What a test case, which is judged alone and has no effect, can expect in place of `accepted`.
 EXPECTATIONS = (*(name for gate, name in REJECTION.items() if gate != "effect"), "abstained", "review")
 
-_NAMES = ("record", "attempt", "intent", "action_key", "receipt_id")
 _MAX_NAME = 80
 
 
@@ -50,7 +50,7 @@ def report(
     if expected not in EXPECTATIONS:
         raise NotAllowed(f"the outcome that it should have had must be one of {', '.join(EXPECTATIONS)}")
     query = select(outcomes.c.record).where(
-        or_(*(outcomes.c[column] == name for column in _NAMES)),
+        or_(*(outcomes.c[column] == name for column in OUTCOME_NAMES)),
         outcomes.c.outcome == "accepted",
         of_tenants(outcomes, tenants),
     )
@@ -87,7 +87,7 @@ def listed(ledger: Ledger, tenants: Collection[str] | None, most: int) -> list[J
     query = select(*(column for column in defects.c if column.name not in ("submission", "payload")))
     query = query.where(of_tenants(defects, tenants)).order_by(defects.c.reported_at.desc()).limit(most)
     with ledger.reading() as (connection, _):
-        return [{str(name): it for name, it in row._asdict().items()} for row in connection.execute(query)]
+        return [as_object(row) for row in connection.execute(query)]
 
 
 def count(

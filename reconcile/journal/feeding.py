@@ -40,7 +40,7 @@ class Feeder:
     def __init__(self, journal: Journal, cluster: Cluster) -> None:
         self._journal, self._cluster = journal, cluster
         self._feeds = {feed.topic: feed for feed in feeds(cluster)}
-        self.topics = [*self._feeds, *map(cluster.name, OUTCOMES)]
+        self.topics = _topics(cluster)
         self._is_behind = False
 
     def loop(self, transactional_id: str, stop: Stop) -> Loop:
@@ -152,14 +152,19 @@ def outcome_row(value: bytes, at: datetime) -> JsonObject:
 
 def lags(cluster: Cluster, reader: Reader) -> dict[str, GateProgress]:
     """Of the gates, the reconciler and the journal itself."""
-    topics = [*(feed.topic for feed in feeds(cluster)), *map(cluster.name, OUTCOMES)]
-    return of_groups(cluster, reader)[0] | {JOURNAL: gate_progress(cluster, reader, JOURNAL, *topics)}
+    return of_groups(cluster, reader)[0] | {
+        JOURNAL: gate_progress(cluster, reader, JOURNAL, *_topics(cluster))
+    }
 
 
 def keep_pruning(journal: Journal, stop: Stop) -> None:
     while not stop.requested:
         if not Patience(stop).retry(lambda: journal.prune(datetime.now(UTC))):
             stop.sleep(_PRUNE_SECONDS)
+
+
+def _topics(cluster: Cluster) -> list[str]:
+    return [*(feed.topic for feed in feeds(cluster)), *map(cluster.name, OUTCOMES)]
 
 
 def _fits(label: object) -> bool:

@@ -19,6 +19,8 @@ from fivegate.store.journal_schema import counts, outcomes, submissions
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 LABELS = ("tenant", "contract", "release", "language", "outcome", "gate", "reason")
+# The columns by which a person may name an outcome.
+OUTCOME_NAMES = ("record", "attempt", "intent", "action_key", "receipt_id")
 
 # The finer counts serve only the shorter periods of the overview.
 _KEPT_FOR = {MINUTE: timedelta(hours=2), HOUR: timedelta(days=2), DAY: timedelta.max}

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Table, and_, or_, select
 
 from fivegate.reconcile import operating
 from fivegate.reconcile.journal.entries import Entry, read_entries
-from fivegate.reconcile.journal.journal import Journal, of_tenants, record_id
+from fivegate.reconcile.journal.journal import OUTCOME_NAMES, Journal, of_tenants, record_id
 from fivegate.reconcile.ledger.entries import Effect
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.reviews import Request
@@ -26,7 +26,7 @@ _EVERYTHING = Sight([], set(), whole=True)
 _ASKING = ("review", "abstained")
 _NAMES = {
     submissions: ("record", "attempt", "intent"),
-    outcomes: ("record", "attempt", "intent", "action_key", "receipt_id"),
+    outcomes: OUTCOME_NAMES,
 }
 
 
