@@ -35,6 +35,8 @@ class Book:
         self._stored: dict[str, dict[str, Any]] = {}
         self._records: dict[str, Record] = {}
         self._holders: dict[str, str | None] = {}
+        # By holder: names taken in this turn, which it may let go again before they are stored.
+        self._taken: defaultdict[str, list[str]] = defaultdict(list)
         self._attempts: dict[str, list[Effect]] = {}
         self._appended: defaultdict[Table, list[dict[str, Any]]] = defaultdict(list)
         self.accounts = Accounts(connection)
@@ -101,14 +103,16 @@ class Book:
     def hold(self, name: str, effect: Effect, *, permanent: bool = False) -> None:
         """If the name is not free after all, its primary key fails the whole turn."""
         self._holders[name] = effect.id
-        self.append(schema.holds, name=name, holder=effect.id, permanent=permanent)
+        if permanent:
+            self.append(schema.holds, name=name, holder=effect.id, permanent=True)
+        else:
+            self._taken[effect.id].append(name)
 
     def let_go(self, effect: Effect) -> list[str]:
         """Returns the names that it held."""
-        self.flush()
         its_own = (schema.holds.c.holder == effect.id) & ~schema.holds.c.permanent
         freeing = delete(schema.holds).where(its_own).returning(schema.holds.c.name)
-        freed = list(self.connection.scalars(freeing))
+        freed = [*self.connection.scalars(freeing), *self._taken.pop(effect.id, ())]
         self._holders |= dict.fromkeys(freed)
         return freed
 
@@ -130,6 +134,10 @@ class Book:
         self._appended[table].append(row)
 
     def flush(self) -> None:
+        for holder, names in self._taken.items():
+            for name in names:
+                self.append(schema.holds, name=name, holder=holder, permanent=False)
+        self._taken.clear()
         changed = []
         for id, effect in self._effects.items():
             columns = _columns(effect)

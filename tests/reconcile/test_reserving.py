@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from itertools import permutations
 
 import pytest
+from sqlalchemy import event
 
 from fivegate.reconcile.adapters import Done, NotSent, Receipt, Refused, Unknown
 from fivegate.reconcile.ledger import sending
@@ -261,3 +262,17 @@ def test_a_line_of_further_edits_does_not_fork_when_one_of_them_is_refused(books
     books.step(sending.hear, edit, "g", Refused())
     books.reserve(rival := command("d", supersedes="a", edits="further"))
     assert books.told(rival) == ["rejected_effect/key_conflict"]
+
+
+def test_a_batch_of_edits_writes_its_rows_together(books):
+    """Writing them at each edit would cost the square of the batch, with the ledger locked."""
+    statements = []
+    books.reserve(*(command(f"first-{number}") for number in range(5)))
+    with books.database.transaction() as connection:
+        event.listen(
+            connection.engine, "before_execute", lambda _, clause, *__: statements.append(str(clause))
+        )
+    edits = [command(f"second-{number}", supersedes=f"first-{number}") for number in range(5)]
+    edits += [command(f"third-{number}", supersedes=f"second-{number}") for number in range(5)]
+    assert books.reserve(*edits) == ["void"] * 5 + ["ready"] * 5
+    assert sum(each.startswith("INSERT INTO fivegate_holds") for each in statements) == 1
