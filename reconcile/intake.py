@@ -48,7 +48,7 @@ class CommandStage(GateStage):
         return writes
 
     def belongs(self, record: Record) -> bool:
-        return record.plan is not None and record.action_key is not None
+        return is_command(record)
 
 
 @dataclass
@@ -67,6 +67,10 @@ class ReviewStage:
 
     def committed(self) -> None:
         pass
+
+
+def is_command(record: Record) -> bool:
+    return record.plan is not None and record.action_key is not None
 
 
 def note_progress(connection: Connection, topic_id: str, next_offsets: dict[Partition, int]) -> None:

@@ -1,8 +1,8 @@
 """After a database has been restored: learn from Kafka what it has forgotten, and doubt the rest."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
@@ -11,7 +11,7 @@ from confluent_kafka.admin import OffsetSpec
 from sqlalchemy import delete, select
 
 from fivegate.reconcile import reviews
-from fivegate.reconcile.intake import note_progress, unknown_to_ledger
+from fivegate.reconcile.intake import is_command, note_progress, unknown_to_ledger
 from fivegate.reconcile.ledger.book import Book
 from fivegate.reconcile.ledger.closing import confirm, void
 from fivegate.reconcile.ledger.entries import Effect
@@ -22,8 +22,8 @@ from fivegate.reconcile.relay import read_cursor
 from fivegate.schemas.batches import batched
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.outcome import OUTCOMES
-from fivegate.schemas.record import BATCH_RECORDS
-from fivegate.schemas.values import JsonObject
+from fivegate.schemas.record import BATCH_RECORDS, Record
+from fivegate.schemas.values import Json, JsonObject
 from fivegate.store import schema
 from fivegate.streams import wire
 from fivegate.streams.cluster import COMMANDS, Cluster, Partition
@@ -63,7 +63,7 @@ def recover(ledger: Ledger, cluster: Cluster, operator: str) -> Counter[str]:
                 for effect in book.find(ids).values():
                     states[_doubt(book, effect, published.get(effect.id), operator)] += 1
         for chunk in batched(_possibly_read(cluster, reader, starts), _CHUNK):
-            records = [wire.decode(each.value() or b"", registry.entries.__getitem__) for each in chunk]
+            records = commands_among((each.value() for each in chunk), registry.entries)
             with ledger.turn(recovering=True) as book:
                 for effect in enter(book, records):
                     states[_reenter(book, effect, published.get(effect.id), operator)] += 1
@@ -73,6 +73,15 @@ def recover(ledger: Ledger, cluster: Cluster, operator: str) -> Counter[str]:
     with ledger.database.transaction() as connection:
         connection.execute(schema.head.update().values(restored=False))
     return states
+
+
+def commands_among(values: Iterable[bytes | None], entries: Mapping[str, Json]) -> list[Record]:
+    """The reconciler answers anything else on `commands` by itself, and the ledger never hears of it."""
+    records = []
+    for value in values:
+        with suppress(Exception):
+            records.append(wire.decode(value or b"", entries.__getitem__, sources=False))
+    return list(filter(is_command, records))
 
 
 def _read_outcomes(

@@ -5,9 +5,10 @@ from contextlib import closing
 import pytest
 from sqlalchemy import event, select
 
-from fivegate.reconcile import relay
+from fivegate.reconcile import recovery, relay
 from fivegate.reconcile.adapters import Done, Receipt, Refused
 from fivegate.store.schema import head
+from fivegate.streams import wire
 
 from support.ledger import START, Books, command, system
 
@@ -49,3 +50,10 @@ def test_an_outcome_is_relayed_together_with_its_release_or_its_follow_up(books,
         assert len(rows) % 2 == 0
         positions += [row.position for row in rows]
     assert positions == list(range(13))
+
+
+def test_recovery_passes_over_what_the_reconciler_would_not_have_taken_for_a_command():
+    ours, planless = command("a"), command("b")
+    planless.plan = None
+    values = [None, b"a stranger", wire.encode(planless), wire.encode(ours)]
+    assert [each.id for each in recovery.commands_among(values, {})] == [ours.id]
