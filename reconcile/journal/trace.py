@@ -44,14 +44,15 @@ def trace(
         ids = _related(connection, name, {(e.intent.tenant, e.intent.intent) for e in effects}, tenants, most)
         entries = read_entries(connection, ids[:most])
     # The ledger outlasts the journal, and knows of an effect before that has an outcome.
-    for intent in {entry.labels["intent"] for entry in entries} - {None, name}:
-        effects += operating.matching(ledger, intent)
     wanted = {(entry.labels["tenant"], entry.labels["intent"]) for entry in entries}
+    for intent in {intent for _, intent in wanted} - {None, name}:
+        effects += [
+            e for e in operating.matching(ledger, intent) if (e.intent.tenant, e.intent.intent) in wanted
+        ]
+    distinct = sorted({each.id: each for each in effects}.values(), key=lambda each: each.intent.reserved_at)
     held = {
         (str(record.arrival.origin), digest(record.arrival.value)): (effect, record)
-        for effect in effects[-most:]
-        if (not wanted or (effect.intent.tenant, effect.intent.intent) in wanted)
-        and _is_within(effect, tenants)
+        for effect in distinct[-most:]
         for record in [ledger.decode(effect.intent.record)]
     }
     known = {(entry.labels["origin"], entry.labels["digest"]) for entry in entries}

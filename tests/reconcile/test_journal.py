@@ -13,10 +13,11 @@ from fivegate.reconcile.journal.journal import Journal
 from fivegate.reconcile.journal.overview import overview
 from fivegate.reconcile.journal.trace import trace
 from fivegate.reconcile.reviews import NotAllowed
+from fivegate.schemas.outcome import Outcome
 from fivegate.schemas.record import Arrival, Origin
 from fivegate.streams.cluster import Cluster
 
-from support.ledger import SETTINGS
+from support.ledger import SETTINGS, command
 from support.maintenance import EXAMPLE, drafted
 
 _OFFSETS = count()
@@ -106,3 +107,20 @@ def test_a_replay_takes_only_what_was_selected_and_each_record_once(journal, boo
     assert [replay.send(journal, books.ledger, records, None, **SIGNED) for _ in range(2)] == [1, 0]
     assert books.published("resubmissions") == [wrong]
     assert selected() == ["b", "c"]
+
+
+def test_a_trace_keeps_its_effect_however_many_tenants_use_the_same_intent(journal, books):
+    ours = command("a")
+    ours.trail.append({"gate": "structure", "at": books.now.isoformat()})
+    books.reserve(ours)
+    journal.store([], [outcome_row(Outcome.of(ours, "effect", "accepted").to_json(), books.now)])
+    books.wait(seconds=1)
+    books.reserve(*(command("a", tenant=f"other-{number}") for number in range(3)))
+    found = trace(journal, books.ledger, ours.id, ["north"], most=3)
+    assert [each["detail"]["step"] for each in found["timeline"] if each["event"] == "ledger"] == ["reserved"]
+
+
+def test_a_trace_has_an_effect_that_only_the_ledger_knows_beside_another_tenants_record(journal, books):
+    journal.store([], judged(drafted("a")))
+    books.reserve(command("a", tenant="south"))
+    assert {each["tenant"] for each in trace(journal, books.ledger, "a")["records"]} == {"north", "south"}
