@@ -9,6 +9,7 @@ from fivegate.gates.pipeline import Fetch
 from fivegate.reconcile import reviews
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.reviews import NotAllowed, Request
+from fivegate.reconcile.sources import Viewpoint
 from fivegate.schemas.outcome import Outcome, Reason
 from fivegate.schemas.tables import RowKey, Rows
 from fivegate.schemas.values import Json, JsonObject, digest_json
@@ -18,7 +19,7 @@ MAX_VALUE = 10_000
 
 @dataclass(frozen=True)
 class Trial:
-    """What would follow from a statement."""
+    """What would follow from a statement, as far as its author may see."""
 
     values: JsonObject
     command: Json
@@ -53,10 +54,14 @@ def try_values(
         return fetch(set(keys) - {key}) | {key: statement}
 
     result = reviews.judge_again(ledger, catalog, fetch_with_statement, record)
+    sight = Viewpoint(reviewer, lambda: catalog, fetch).of(record.arrival, record.payload)
     if isinstance(result, Outcome) and result.outcome != "review":
-        told = "; ".join(f"{each.code}: {each.message}" for each in result.reasons[:3])
+        reasons = sight.reasons([{"code": each.code, "message": each.message} for each in result.reasons[:3]])
+        told = "; ".join(f"{each['code']}: {each['message']}" for each in reasons)
         raise NotAllowed(f"with that it would be {result.outcome} ({told}), so nothing was recorded")
-    return Trial(values, result.command, result.reasons if isinstance(result, Outcome) else [])
+    return Trial(
+        values, sight.redacted(result.command), result.reasons if isinstance(result, Outcome) else []
+    )
 
 
 def supply(
