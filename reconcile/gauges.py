@@ -28,9 +28,9 @@ def measure(metrics: "Metrics", ledger: Ledger) -> None:
     with ledger.database.transaction() as connection:
         now = ledger.clock()
         _effects(metrics, connection, now, list(ledger.settings.systems))
-        waiting = select(func.count(), func.min(requests.c.requested_at)).where(requests.c.open)
-        # Many deployments never answer an abstention, and need no alert about those.
-        count, oldest = connection.execute(waiting.where(requests.c.kind != "abstained")).one()
+        # Many deployments never answer an abstention, and need no alert about its age.
+        first = func.min(requests.c.requested_at).filter(requests.c.kind != "abstained")
+        count, oldest = connection.execute(select(func.count(), first).where(requests.c.open)).one()
         metrics.reviews.replace({(): count})
         metrics.oldest_review.replace({(): _age(oldest, now)})
         metrics.outbox.replace({(): connection.scalar(select(func.count()).select_from(outbox)) or 0})

@@ -7,9 +7,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from fivegate import Project
-from fivegate.reconcile import reviews, supplying
+from fivegate.reconcile import gauges, reviews, supplying
 from fivegate.schemas.record import Arrival, Origin
 from fivegate.store import files
+from fivegate.streams.telemetry.metrics import Metrics
 
 from support.maintenance import EXAMPLE, cases, drafted
 
@@ -50,6 +51,9 @@ class Desk:
 
     def decide(self, reviewer="super-1", approved=True):
         reviews.decide(*self._about("review"), approved=approved, reviewer=reviewer, reason="so")
+
+    def try_values(self, texts):
+        return supplying.try_values(*self._about("abstained"), texts, "super-1")
 
     def supply(self, texts, reviewer="super-1"):
         supplying.supply(*self._about("abstained"), texts, reviewer=reviewer, reason="so")
@@ -174,3 +178,42 @@ def test_a_statement_excuses_no_other_claim_and_a_model_cannot_cite_one(desk):
         desk.supply(texts)
     citing = drafted("b", lambda draft: draft.output["asset_ref"].update(evidence_refs=["statement"]))
     assert desk.judge(citing, "raw:0:0") == "rejected_evidence/unknown_source"
+
+
+def restricted(draft):
+    for reference in draft.output["finding"]["evidence_refs"]:
+        draft.source(reference)["readers"] = [draft.envelope["actor"]]
+
+
+def test_a_refused_statement_does_not_quote_a_source_that_its_author_may_not_read(desk):
+    def misquote(draft):
+        restricted(draft)
+        draft.output["finding"]["quote"] += " PRIVATE"
+
+    proposal, texts = without_asset(misquote)
+    desk.judge(proposal)
+    with pytest.raises(reviews.NotAllowed, match="quote_not_found") as refusal:
+        desk.try_values(texts)
+    assert "PRIVATE" not in str(refusal.value)
+
+
+def test_nor_does_the_command_that_would_follow_from_a_statement(desk):
+    contract = "contracts/maintenance-triage/1.0.0/contract.yaml"
+    desk.edit(contract, "    asset: asset.id\n", "    asset: asset.id\n    claim: payload.finding\n")
+    proposal, texts = without_asset(restricted)
+    desk.judge(proposal)
+    assert desk.try_values(texts).command["claim"]["quote"] == "(withheld)"
+
+
+def test_an_abstention_counts_as_open_but_ages_towards_no_alert(desk):
+    def measured():
+        gauges.measure(metrics := Metrics(), desk.books.ledger)
+        names = "fivegate_open_reviews", "fivegate_oldest_review_seconds"
+        return [metrics.registry.get_sample_value(name) for name in names]
+
+    desk.judge(without_asset()[0])
+    desk.books.wait(seconds=60)
+    assert measured() == [1, 0]
+    desk.judge(drafted("b", shutdown))
+    desk.books.wait(seconds=5)
+    assert measured() == [2, 5]

@@ -108,7 +108,8 @@ def test_the_counts_are_those_of_the_outcome_topics(watched):
     watched.cmms.fault = lambda _: None
     outcomes = deployment.outcomes
     told = Counter((each["outcome"], first_reason(each)) for each in outcomes)
-    accepted, reviews = (sum(each["outcome"] == name for each in outcomes) for name in ("accepted", "review"))
+    accepted = sum(each["outcome"] == "accepted" for each in outcomes)
+    reviews = sum(each["outcome"] in ("review", "abstained") for each in outcomes)
     scrape = until(
         watched,
         lambda it: (
