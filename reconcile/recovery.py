@@ -1,8 +1,8 @@
 """After a database has been restored: learn from Kafka what it has forgotten, and doubt the rest."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
@@ -11,7 +11,7 @@ from confluent_kafka.admin import OffsetSpec
 from sqlalchemy import delete, select
 
 from fivegate.reconcile import reviews
-from fivegate.reconcile.intake import note_progress, unknown_to_ledger
+from fivegate.reconcile.intake import is_command, note_progress, unknown_to_ledger
 from fivegate.reconcile.ledger.book import Book
 from fivegate.reconcile.ledger.closing import confirm, void
 from fivegate.reconcile.ledger.entries import Effect
@@ -19,10 +19,11 @@ from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.ledger.reserving import Claim, enter
 from fivegate.reconcile.ledger.states import TRANSITIONS
 from fivegate.reconcile.relay import read_cursor
+from fivegate.schemas.batches import batched
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.outcome import OUTCOMES
-from fivegate.schemas.record import BATCH_RECORDS
-from fivegate.schemas.values import JsonObject
+from fivegate.schemas.record import BATCH_RECORDS, Record
+from fivegate.schemas.values import Json, JsonObject
 from fivegate.store import schema
 from fivegate.streams import wire
 from fivegate.streams.cluster import COMMANDS, Cluster, Partition
@@ -54,12 +55,12 @@ def recover(ledger: Ledger, cluster: Cluster, operator: str) -> Counter[str]:
     states: Counter[str] = Counter()
     with Reader(cluster) as reader:
         published = _read_outcomes(ledger, cluster, reader, since)
-        for first in range(0, len(open_ids), _CHUNK):
+        for ids in batched(open_ids, _CHUNK):
             with ledger.turn(recovering=True) as book:
-                for effect in book.find(open_ids[first : first + _CHUNK]).values():
+                for effect in book.find(ids).values():
                     states[_doubt(book, effect, published.get(effect.id), operator)] += 1
-        for chunk in _chunks(_possibly_read(cluster, reader, starts)):
-            records = [wire.decode(each.value() or b"") for each in chunk]
+        for chunk in batched(_possibly_read(cluster, reader, starts), _CHUNK):
+            records = commands_among(each.value() for each in chunk)
             with ledger.turn(recovering=True) as book:
                 for effect in enter(book, records):
                     states[_reenter(book, effect, published.get(effect.id), operator)] += 1
@@ -71,6 +72,15 @@ def recover(ledger: Ledger, cluster: Cluster, operator: str) -> Counter[str]:
     return states
 
 
+def commands_among(values: Iterable[bytes | None]) -> list[Record]:
+    """The reconciler answers anything else on `commands` by itself, and the ledger never hears of it."""
+    records = []
+    for value in values:
+        with suppress(Exception):
+            records.append(wire.decode(value or b""))
+    return list(filter(is_command, records))
+
+
 def _read_outcomes(
     ledger: Ledger, cluster: Cluster, reader: Reader, since: datetime
 ) -> dict[str, JsonObject]:
@@ -79,7 +89,7 @@ def _read_outcomes(
     firsts = cluster.offsets(partitions, OffsetSpec.for_timestamp(wire.to_milliseconds(since)))
     starts = {partition: first for partition, first in firsts.items() if first >= 0}
     published: dict[str, JsonObject] = {}
-    for chunk in _chunks(reader.read(starts, cluster.offsets(partitions))):
+    for chunk in batched(reader.read(starts, cluster.offsets(partitions)), _CHUNK):
         for outcome in map(cluster.outcomes.read, chunk):
             id = (outcome.get("ledger") or {}).get("id")
             if id and (id not in published or outcome["outcome"] != "indeterminate_effect"):
@@ -132,9 +142,3 @@ def _doubt(book: Book, effect: Effect, published: JsonObject | None, operator: s
     else:
         void(book, effect, "operator_voided", None, operator=operator)
     return effect.state
-
-
-def _chunks(messages: Iterable[Message]) -> Iterator[list[Message]]:
-    remaining = iter(messages)
-    while chunk := list(islice(remaining, _CHUNK)):
-        yield chunk

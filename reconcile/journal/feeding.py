@@ -4,13 +4,13 @@ import logging
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from itertools import islice
 
 import orjson
 from confluent_kafka import Message
 from confluent_kafka.admin import OffsetSpec
 
 from fivegate.reconcile.journal.journal import Journal, record_id
+from fivegate.schemas.batches import batched
 from fivegate.schemas.errors import FivegateError, describe_bug
 from fivegate.schemas.outcome import OUTCOMES
 from fivegate.schemas.record import BATCH_BYTES, BATCH_RECORDS, GATES, Origin
@@ -40,7 +40,7 @@ class Feeder:
     def __init__(self, journal: Journal, cluster: Cluster) -> None:
         self._journal, self._cluster = journal, cluster
         self._feeds = {feed.topic: feed for feed in feeds(cluster)}
-        self.topics = [*self._feeds, *map(cluster.name, OUTCOMES)]
+        self.topics = _topics(cluster)
         self._is_behind = False
 
     def loop(self, transactional_id: str, stop: Stop) -> Loop:
@@ -70,12 +70,10 @@ class Feeder:
 
     def rebuild(self) -> int:
         """Add whatever the topics still hold and the journal lacks. Returns how many rows that was."""
-        partitions, added = self._cluster.partitions_named(self.topics), 0
+        partitions = self._cluster.partitions_named(self.topics)
         with Reader(self._cluster) as reader:
             messages = reader.read(self.starts(partitions), self._cluster.offsets(partitions))
-            while batch := list(islice(messages, _REBUILT_AT_ONCE)):
-                added += self._store(batch)
-        return added
+            return sum(map(self._store, batched(messages, _REBUILT_AT_ONCE)))
 
     def starts(self, partitions: Sequence[Partition]) -> dict[Partition, int]:
         """Past what is too old to keep, and what an input held before the gates began to read it."""
@@ -154,14 +152,19 @@ def outcome_row(value: bytes, at: datetime) -> JsonObject:
 
 def lags(cluster: Cluster, reader: Reader) -> dict[str, GateProgress]:
     """Of the gates, the reconciler and the journal itself."""
-    topics = [*(feed.topic for feed in feeds(cluster)), *map(cluster.name, OUTCOMES)]
-    return of_groups(cluster, reader)[0] | {JOURNAL: gate_progress(cluster, reader, JOURNAL, *topics)}
+    return of_groups(cluster, reader)[0] | {
+        JOURNAL: gate_progress(cluster, reader, JOURNAL, *_topics(cluster))
+    }
 
 
 def keep_pruning(journal: Journal, stop: Stop) -> None:
     while not stop.requested:
         if not Patience(stop).retry(lambda: journal.prune(datetime.now(UTC))):
             stop.sleep(_PRUNE_SECONDS)
+
+
+def _topics(cluster: Cluster) -> list[str]:
+    return [*(feed.topic for feed in feeds(cluster)), *map(cluster.name, OUTCOMES)]
 
 
 def _fits(label: object) -> bool:

@@ -28,6 +28,8 @@ class Book:
         self._stored: dict[str, dict[str, Any]] = {}
         self._records: dict[str, Record] = {}
         self._holders: dict[str, str | None] = {}
+        # By holder: names taken in this turn, which it may let go again before they are stored.
+        self._taken: defaultdict[str, list[str]] = defaultdict(list)
         self._attempts: dict[str, list[Effect]] = {}
         self._appended: defaultdict[Table, list[dict[str, Any]]] = defaultdict(list)
         self.accounts = Accounts(connection)
@@ -43,8 +45,7 @@ class Book:
             query = select(*schema.effects.c["id", *EFFECT_FIELDS]).where(schema.effects.c.id.in_(unread))
             for id, *cells in self.connection.execute(query).all():
                 intent, self._records[id] = unread[id]
-                self._effects[id] = effect = Effect(intent, *cells)
-                self._stored[id] = _columns(effect)
+                self._remember(Effect(intent, *cells))
         return [self._effects[intent.id] for intent, _ in known]
 
     def where(self, *conditions: ColumnElement[bool]) -> list[Effect]:
@@ -53,8 +54,7 @@ class Book:
         query = ENTRIES.where(*conditions).order_by(schema.intents.c.reserved_at)
         for row in self.connection.execute(query).all():
             if row.id not in self._effects:
-                self._effects[row.id] = effect = Effect.from_row(row)
-                self._stored[row.id] = _columns(effect)
+                self._remember(Effect.from_row(row))
             found.append(self._effects[row.id])
         return found
 
@@ -96,14 +96,16 @@ class Book:
     def hold(self, name: str, effect: Effect, *, permanent: bool = False) -> None:
         """If the name is not free after all, its primary key fails the whole turn."""
         self._holders[name] = effect.id
-        self.append(schema.holds, name=name, holder=effect.id, permanent=permanent)
+        if permanent:
+            self.append(schema.holds, name=name, holder=effect.id, permanent=True)
+        else:
+            self._taken[effect.id].append(name)
 
     def let_go(self, effect: Effect) -> list[str]:
         """Returns the names that it held."""
-        self.flush()
         its_own = (schema.holds.c.holder == effect.id) & ~schema.holds.c.permanent
         freeing = delete(schema.holds).where(its_own).returning(schema.holds.c.name)
-        freed = list(self.connection.scalars(freeing))
+        freed = [*self.connection.scalars(freeing), *self._taken.pop(effect.id, ())]
         self._holders |= dict.fromkeys(freed)
         return freed
 
@@ -125,6 +127,10 @@ class Book:
         self._appended[table].append(row)
 
     def flush(self) -> None:
+        for holder, names in self._taken.items():
+            for name in names:
+                self.append(schema.holds, name=name, holder=holder, permanent=False)
+        self._taken.clear()
         changed = []
         for id, effect in self._effects.items():
             columns = _columns(effect)
@@ -137,6 +143,9 @@ class Book:
         for table in _PARENTS_FIRST:
             insert_all(self.connection, table, self._appended.pop(table, ()))
         update_all(self.connection, schema.effects, changed)
+
+    def _remember(self, stored: Effect) -> None:
+        self._effects[stored.id], self._stored[stored.id] = stored, _columns(stored)
 
 
 _PARENTS_FIRST = schema.metadata.sorted_tables
