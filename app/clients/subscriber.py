@@ -6,16 +6,15 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Generic, Self, TypeVar
 
-import orjson
 from confluent_kafka import KafkaException, Message, TopicPartition
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from fivegate.clients.connection import Deployment, connect, read_outcome
+from fivegate.clients.payloads import as_model
 from fivegate.gates.versions import Adapter, Unconvertible, Versions
 from fivegate.schemas.errors import FivegateError, SetupError, Unavailable
 from fivegate.schemas.outcome import Outcome
-from fivegate.schemas.values import pointer
 from fivegate.streams.cluster import CONTRACTS, fault, kafka_faults, subscriber_group
 from fivegate.streams.reader import Reader, offset_of, partition_of
 from fivegate.streams.registry import Registry
@@ -158,13 +157,9 @@ class Subscriber(Generic[T]):
         try:
             for adapter in self._route(version):
                 payload, version = adapter.convert(payload), adapter.target.version
-            return Accepted(self._model.validate_json(orjson.dumps(payload)), version, outcome)
+            return Accepted(as_model(self._model, payload), version, outcome)
         except Unconvertible as error:
-            cause = str(error)
-        except ValidationError as error:
-            misfits = (f"{pointer(each['loc']) or '/'} ({each['type']})" for each in error.errors()[:5])
-            cause = f"the model does not take {', '.join(misfits)}"
-        raise Unreadable(f"{outcome.origin}, of {outcome.contract}: {cause}", outcome)
+            raise Unreadable(f"{outcome.origin}, of {outcome.contract}: {error}", outcome) from None
 
     def _route(self, version: str) -> list[Adapter]:
         """A version that is new to this subscriber brings its adapters with it, on the `contracts` topic."""
