@@ -1,6 +1,5 @@
 """OpenAI Responses."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 
 from fivegate.gates.providers.reading import Reading, Reasons
@@ -20,13 +19,6 @@ _FILTER_CODES = frozenset(
 )
 _ARGUMENT_FIELDS = {"function_call": "arguments", "custom_tool_call": "input"}
 _LAST_EVENTS = frozenset({"response.completed", "response.incomplete", "response.failed"})
-_PAYLOAD_DELTAS = frozenset(
-    {
-        "response.output_text.delta",
-        "response.function_call_arguments.delta",
-        "response.custom_tool_call_input.delta",
-    }
-)
 
 
 def read_body(body: JsonObject, reading: Reading) -> None:
@@ -39,7 +31,6 @@ def read_body(body: JsonObject, reading: Reading) -> None:
 
 def read_stream(events: Iterable[JsonObject], reading: Reading) -> None:
     ended = False
-    before_end: list[JsonObject] = []
     for event in events:
         if event.get("error") is not None or event.get("type") == "error":
             reading.note_error(event.get("error") or event, "code", _FILTER_CODES)
@@ -51,11 +42,8 @@ def read_stream(events: Iterable[JsonObject], reading: Reading) -> None:
             _read_last_event(kind, reading.required(event, "response", dict), reading)
         elif kind == "response.refusal.delta":
             reading.note("refused", "a part is a refusal")
-        elif kind == "response.output_item.added" or kind in _PAYLOAD_DELTAS:
-            before_end.append(event)
     if not ended:
         reading.doubt("the stream ends before its last event")
-        _salvage(before_end, reading)
 
 
 def _read_last_event(kind: str, response: JsonObject, reading: Reading) -> None:
@@ -97,7 +85,7 @@ def _read_item(item: JsonObject, reading: Reading) -> None:
 
 
 def _read_message(message: JsonObject, reading: Reading) -> None:
-    is_answer = _is_answer(message, reading)
+    is_answer = reading.optional(message, "phase", str) in ("", "final_answer")
     for part in reading.objects(message, "content", required=True):
         kind = reading.required(part, "type", str)
         if kind == "refusal":
@@ -105,26 +93,3 @@ def _read_message(message: JsonObject, reading: Reading) -> None:
         is_text = is_answer and kind == "output_text"
         reading.pieces.append(reading.required(part, "text", str) if is_text else None)
     reading.pieces.append(None)
-
-
-def _is_answer(message: JsonObject, reading: Reading) -> bool:
-    return reading.optional(message, "phase", str) in ("", "final_answer")
-
-
-def _salvage(events: list[JsonObject], reading: Reading) -> None:
-    """Gather what a cut stream had produced."""
-    items: defaultdict[int, JsonObject] = defaultdict(dict)
-    deltas: defaultdict[int, list[JsonObject]] = defaultdict(list)
-    for event in events:
-        index = reading.index(event, "output_index")
-        if event["type"] in _PAYLOAD_DELTAS:
-            deltas[index].append(event)
-        else:
-            items[index] = reading.required(event, "item", dict)
-    for index, events in sorted(deltas.items()):
-        events.sort(key=lambda event: reading.index(event, "content_index"))
-        text = "".join(reading.required(event, "delta", str) for event in events)
-        if events[0]["type"] != "response.output_text.delta":
-            reading.add_call(reading.optional(items[index], "name", str), text)
-        elif _is_answer(items[index], reading):
-            reading.pieces += (text, None)

@@ -388,7 +388,6 @@ def test_what_is_not_this_providers_response_is_unknown(format):
             [],
             [Call("f", "x")],
         ),
-        (RESPONSES, STREAMS[RESPONSES][:-1], ["h\u2028i"], [Call("f", '{"a":1}')]),
         (
             CLAUDE,
             claude("end_turn", CLAUDE_TEXT, CLAUDE_TEXT, {"type": "x"}, CLAUDE_TEXT),
