@@ -9,6 +9,9 @@ from contextlib import contextmanager
 import httpx
 import psutil
 
+from fivegate.cli.demo.example import example
+from fivegate.store import files
+
 from support.deployment import FIVEGATE, PATIENCE_SECONDS, eventually
 
 
@@ -31,6 +34,14 @@ def test_the_demo_runs_from_nothing_and_leaves_nothing(tmp_path):
     assert "exactly one outcome" in " ".join(done.stdout.split())
     assert list(tmp_path.iterdir()) == []
     assert not any(str(tmp_path) in (each.info["cwd"] or "") for each in psutil.process_iter(["cwd"]))
+
+
+def test_the_demo_keeps_away_from_a_deployments_state_and_credentials(tmp_path, monkeypatch):
+    real = {"FIVEGATE_STATE": str(tmp_path), "FIVEGATE_KAFKA_CLIENT_SECURITY_PROTOCOL": "SASL_SSL"}
+    monkeypatch.setattr(os, "environ", os.environ | real)
+    with example("tickets") as project:
+        assert files.state_folder(project.root).parent == project.root
+        assert files.read_settings(project.root).kafka.client == {}
 
 
 @contextmanager

@@ -17,6 +17,9 @@ from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import suggestion, validated
 from fivegate.schemas.values import Json, Model
 
+# Made-up records must never reach a real deployment, and its credentials do not suit the demo's broker.
+_OF_A_DEPLOYMENT = ("FIVEGATE_KAFKA", "FIVEGATE_DATABASE", "FIVEGATE_STATE")
+
 
 class Script(Model):
     """An example's `demo.yaml`."""
@@ -61,9 +64,9 @@ def example(name: str) -> Iterator[Example]:
     examples = {path.parent.name: path.parent for path in installed.glob("examples/*/cases.py")}
     if name not in examples:
         raise SetupError(f"there is no example '{name}'{suggestion(name, examples)}")
-    # Made-up records must never reach a real deployment.
-    for variable in ("FIVEGATE_KAFKA", "FIVEGATE_DATABASE"):
-        os.environ.pop(variable, None)
+    for variable in list(os.environ):
+        if variable.startswith(_OF_A_DEPLOYMENT):
+            del os.environ[variable]
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fivegate-demo-")))
         root = Path(shutil.copytree(examples[name], folder / name, ignore=shutil.ignore_patterns(".*")))
