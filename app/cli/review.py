@@ -85,7 +85,7 @@ def show(
                 judging_in(root, cluster) as (catalog, fetch),
             ):
                 shown = briefing.brief(ledger, request, sources.Viewpoint(reviewer, lambda: catalog, fetch))
-    print(orjson.dumps(shown, option=orjson.OPT_INDENT_2 | orjson.OPT_UTC_Z).decode())
+    terminal.show_json([shown], indent=True)
 
 
 @app.command()

@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 
@@ -45,9 +46,11 @@ def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{counts[name]} {name}" for name in OUTCOMES if counts.get(name)) or "no submissions"
 
 
-def show_json(values: Iterable[Json]) -> None:
-    for value in values:
-        print(orjson.dumps(value, option=orjson.OPT_UTC_Z).decode())
+def show_json(values: Iterable[Json], *, indent: bool = False) -> None:
+    """In UTF-8 whatever the terminal's encoding, whose escapes would not be JSON."""
+    options = orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE | (orjson.OPT_INDENT_2 if indent else 0)
+    sys.stdout.buffer.writelines(orjson.dumps(value, option=options) for value in values)
+    sys.stdout.flush()
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:

@@ -100,6 +100,13 @@ def test_a_terminal_without_unicode_gets_escapes(tmp_path):
     assert (done.returncode, done.stdout.split()[:2]) == (0, [b"accepted", rb"\u06cc"])
 
 
+def test_json_stays_json_on_a_terminal_without_unicode(tmp_path):
+    command = [sys.executable, "-m", "fivegate.cli", "topics", "acls", "--json", "--consumer", "User:é"]
+    environment = {**os.environ, "PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, check=True)
+    assert json.loads(done.stdout.splitlines()[-1])["principal"] == "User:é"
+
+
 def test_a_pipe_gets_each_answer_before_the_next_line(tmp_path):
     command = [*CHECK, "--json", "--project", write_project(tmp_path), "-"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:

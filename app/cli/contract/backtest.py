@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fivegate.cli.connect import connect
-from fivegate.cli.contract.layout import counted, show_columns, show_json, show_line
+from fivegate.cli.contract.layout import counted, show_columns, show_line
 from fivegate.cli.lines import read_lines
 from fivegate.cli.options import JsonOption, ProjectOption, project_root
-from fivegate.cli.terminal import colour, plain
+from fivegate.cli.terminal import colour, plain, show_json
 from fivegate.gates.catalog import Catalog
 from fivegate.gates.policy import Policy
 from fivegate.schemas.errors import SetupError
@@ -147,7 +147,7 @@ def _grouped(differences: "Iterable[Difference]", as_json: bool) -> _Groups:
         before, after = each.before, each.after
         if as_json:
             show_json(
-                {"id": before.id, "origin": before.origin, "before": _brief(before), "after": _brief(after)}
+                [{"id": before.id, "origin": before.origin, "before": _brief(before), "after": _brief(after)}]
             )
         old, new = ({reason.code for reason in side.reasons} for side in (before, after))
         why = (

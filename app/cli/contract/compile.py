@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
-from fivegate.cli.contract.layout import counted, show_columns, show_json, show_line
+from fivegate.cli.contract.layout import counted, show_columns, show_line
 from fivegate.cli.options import JsonOption, ProjectOption, project_root
+from fivegate.cli.terminal import show_json
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import Mistake, suggestion
 
@@ -42,7 +43,7 @@ def compile(
         raise SetupError(f"{name} does not compile for {profile.name}: {mistake}") from None
     if as_json:
         facts = profile.model_dump(include={"as_of", "sources", "sent_as", "caveats"})
-        show_json({"contract": name, "provider": profile.name, **asdict(compiled), "profile": facts})
+        show_json([{"contract": name, "provider": profile.name, **asdict(compiled), "profile": facts}])
         return
 
     for line in json.dumps(compiled.schema, indent=2, ensure_ascii=False).split("\n"):

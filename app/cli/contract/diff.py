@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from fivegate.cli.contract.layout import counted, show_columns, show_json, show_line
+from fivegate.cli.contract.layout import counted, show_columns, show_line
 from fivegate.cli.options import JsonOption, ProjectOption, project_root
+from fivegate.cli.terminal import show_json
 from fivegate.schemas.errors import SetupError
 
 OldArgument = Annotated[str, typer.Argument(metavar="OLD", help="ID@VERSION, or a schema's .json file.")]
@@ -49,7 +50,7 @@ def diff(
     overall = worst([producers, consumers])
     if as_json:
         show_json(
-            {"old": old, "new": new, "producers": producers, "consumers": consumers, "changes": changes}
+            [{"old": old, "new": new, "producers": producers, "consumers": consumers, "changes": changes}]
         )
     else:
         show_line((f"{old} → {new}", "bold"), f": {counted(len(changes), 'change')}")

@@ -1,9 +1,7 @@
 """How these commands lay out what they print."""
 
-import sys
 from collections.abc import Sequence
 
-import orjson
 from rich.text import Text
 
 from fivegate.cli.terminal import out, plain
@@ -30,10 +28,6 @@ def show_columns(rows: Sequence[Sequence[str | tuple[str, str]]]) -> None:
 def show_steps(*steps: tuple[str, str]) -> None:
     out.print("\nNext:", style="bold")
     show_columns([((command, "cyan"), purpose) for command, purpose in steps])
-
-
-def show_json(value: object) -> None:
-    sys.stdout.buffer.write(orjson.dumps(value) + b"\n")
 
 
 def counted(count: int, noun: str) -> str:

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from fivegate.cli.contract.layout import counted, show_columns, show_json, show_line
+from fivegate.cli.contract.layout import counted, show_columns, show_line
 from fivegate.cli.options import JsonOption, ProjectOption, project_root
+from fivegate.cli.terminal import show_json
 
 NamesArgument = Annotated[
     list[str] | None,
@@ -28,8 +29,7 @@ def lint(
 
     checked, problems = lint_all(project_root(context, project), names)
     if as_json:
-        for problem in problems:
-            show_json(problem)
+        show_json(problems)
     elif not problems:
         show_line(("Nothing found", "green"), f" in {', '.join(checked)}.")
     else:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fivegate.cli.contract.layout import show_columns, show_json, show_line
+from fivegate.cli.contract.layout import show_columns, show_line
 from fivegate.cli.options import JsonOption, ProjectOption, project_root
-from fivegate.cli.terminal import err
+from fivegate.cli.terminal import err, show_json
 from fivegate.project import Project
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import suggestion
@@ -56,8 +56,7 @@ def probe(
             with err.status(f"Asking {each}"):
                 scores.append(prober.run(each, endpoints[each], repeat))
     if as_json:
-        for score in scores:
-            show_json(score)
+        show_json(scores)
     else:
         show_line((folder.name, "bold"))
         show_columns([[(heading, "dim") for heading in _HEADINGS], *map(_row, scores)])

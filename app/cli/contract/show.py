@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from fivegate.cli.contract.layout import counted, show_columns, show_json, show_line
+from fivegate.cli.contract.layout import counted, show_columns, show_line
 from fivegate.cli.options import JsonOption, ProjectOption, project_root
+from fivegate.cli.terminal import show_json
 from fivegate.schemas.values import JsonObject
 from fivegate.store import files
 
@@ -23,7 +24,7 @@ def show(
     [folder] = find_folders(root, [name])
     facts = passport(files.read_definitions(root, files.read_settings(root)), folder.name)
     if as_json:
-        show_json(facts)
+        show_json([facts])
         return
     show_line((folder.name, "bold"))
     show_columns(
