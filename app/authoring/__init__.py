@@ -1,1 +1,1 @@
-"""Tools for those who write contracts: starting, linting, testing and probing them. None needs Kafka."""
+"""Tools for those who write contracts: starting, linting, testing and probing them."""

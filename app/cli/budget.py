@@ -7,7 +7,14 @@ import typer
 
 from fivegate.cli import terminal
 from fivegate.cli.books import ledger_of
-from fivegate.cli.options import JsonOption, MostOption, ProjectOption, TenantOption, project_root
+from fivegate.cli.options import (
+    JsonOption,
+    LoginOption,
+    MostOption,
+    ProjectOption,
+    TenantOption,
+    project_root,
+)
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import suggestion
 from fivegate.schemas.values import MAX_SAFE_INTEGER
@@ -64,7 +71,7 @@ def set_limit(
     scope: Annotated[
         str | None, typer.Option(help="Default: each scope that has no limit of its own.")
     ] = None,
-    operator: Annotated[str | None, typer.Option("--operator", "--as", help="Default: your login.")] = None,
+    operator: LoginOption = None,
     project: ProjectOption = None,
 ) -> None:
     """Set a limit, from now on. It can lower a limit that the contract gives, but never raise it."""

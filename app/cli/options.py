@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.values import parse_duration
+from fivegate.schemas.values import parse_duration, parse_moment
 
 ProjectOption = Annotated[
     Path | None,
@@ -20,6 +20,7 @@ TenantOption = Annotated[str | None, typer.Option(help="Only this tenant's.")]
 MostOption = Annotated[int, typer.Option("--limit", min=1, help="Show at most this many.")]
 ReasonOption = Annotated[str, typer.Option(help="Why, for the record.")]
 SinceOption = Annotated[str, typer.Option(metavar="DURATION", help="How far back to look.")]
+LoginOption = Annotated[str | None, typer.Option("--operator", "--as", help="Default: your login.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
 
 
@@ -33,3 +34,10 @@ def start_of(since: str) -> datetime:
         return datetime.now(UTC) - parse_duration(since)
     except ValueError as error:
         raise SetupError(f"--since {error}") from None
+
+
+def moment_of(option: str, text: str) -> datetime:
+    try:
+        return parse_moment(text, datetime.now(UTC))
+    except ValueError as error:
+        raise SetupError(f"{option} {error}") from None

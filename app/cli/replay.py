@@ -10,9 +10,8 @@ import typer
 
 from fivegate.cli import terminal
 from fivegate.cli.books import journal_of, judging_in, publishing_ledger_of
-from fivegate.cli.options import JsonOption, ProjectOption, TenantOption, project_root
-from fivegate.schemas.errors import SetupError
-from fivegate.schemas.values import JsonObject, parse_moment
+from fivegate.cli.options import JsonOption, LoginOption, ProjectOption, TenantOption, moment_of, project_root
+from fivegate.schemas.values import JsonObject
 
 _TIME = "A duration before now, or a time with its zone."
 
@@ -31,18 +30,15 @@ def replay(
     changed: Annotated[bool, typer.Option("--changed", help="Send only those that would change.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Send them without asking.")] = False,
     why: Annotated[str, typer.Option(help="For the record.")] = "fivegate replay",
-    operator: Annotated[str | None, typer.Option("--operator", "--as", help="Default: your login.")] = None,
+    operator: LoginOption = None,
     as_json: JsonOption = False,
     project: ProjectOption = None,
 ) -> None:
     """Select rejected records, show what would change, and send them again. Each is sent at most once."""
     from fivegate.reconcile.journal.replay import Selection, preview, select_records, send
 
-    root, now = project_root(context, project), datetime.now(UTC)
-    try:
-        times = parse_moment(since, now), parse_moment(until, now) if until else now
-    except ValueError as error:
-        raise SetupError(f"--since and --until each {error}") from None
+    root = project_root(context, project)
+    times = moment_of("--since", since), moment_of("--until", until) if until else datetime.now(UTC)
     selection = Selection(*times, [tenant] if tenant else None, outcome, reason, contract)
     with journal_of(root) as journal, publishing_ledger_of(root) as (ledger, cluster):
         with judging_in(root, cluster) as judging:

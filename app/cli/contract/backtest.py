@@ -13,14 +13,14 @@ import typer
 from fivegate.cli.connect import connect
 from fivegate.cli.contract.layout import counted, show_columns, show_line
 from fivegate.cli.lines import read_lines
-from fivegate.cli.options import JsonOption, ProjectOption, project_root
+from fivegate.cli.options import JsonOption, ProjectOption, moment_of, project_root
 from fivegate.cli.terminal import colour, plain, show_json
 from fivegate.gates.catalog import Catalog
 from fivegate.gates.policy import Policy
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.outcome import Outcome
 from fivegate.schemas.record import Arrival, Origin
-from fivegate.schemas.values import JsonObject, parse_duration, parse_time
+from fivegate.schemas.values import JsonObject
 from fivegate.store import files
 from fivegate.streams.cluster import CONTRACTS
 from fivegate.streams.reader import Reader
@@ -71,7 +71,9 @@ def backtest(
         raise SetupError("name a candidate: a contract, --policy FILE, or both")
     if (since or until) if file else at:
         raise SetupError("--since and --until are for the topic, and --at is for a --file")
-    start, end, time = _time("--since", since or "24h"), _time("--until", until), _time("--at", at)
+    start = moment_of("--since", since or "24h")
+    end = moment_of("--until", until) if until else None
+    time = moment_of("--at", at) if at else None
     root = project_root(context, project)
     settings = files.read_settings(root)
     definitions = files.read_definitions(root, settings)
@@ -84,7 +86,7 @@ def backtest(
             reader = stack.enter_context(Reader(cluster))
             cluster.partitions([CONTRACTS])
             current = Registry(cluster, reader).catalog()
-            history = from_topics(cluster, reader, start or datetime.now(UTC), end)
+            history = from_topics(cluster, reader, start, end)
         else:
             current, history = _without(definitions, policies), _from_file(file, time)
         if contract and not current.has_policy(contract.terms.policy):
@@ -103,15 +105,6 @@ def backtest(
     if not as_json:
         _show(groups, trial.counts)
     raise typer.Exit(1 if groups else 0)
-
-
-def _time(option: str, text: str | None) -> datetime | None:
-    if text is None:
-        return None
-    try:
-        return parse_time(text) if "-" in text else datetime.now(UTC) - parse_duration(text)
-    except ValueError:
-        raise SetupError(f"{option} must be a time with its zone, or how long ago, such as 12h") from None
 
 
 def _without(definitions: files.Definitions, candidates: list[Policy]) -> Catalog:
