@@ -51,8 +51,8 @@ def sample(reader: SchemaReader, node: Json, full: bool, within: tuple[int, ...]
             item = sample(reader, said.get("items"), full, within)
             return leading or ([] if item is None else [item] * min(int(said.get("minItems") or 1), 100))
         case "string":
-            text = "example".ljust(min(int(said.get("minLength", 0)), 1000), "x")[: said.get("maxLength")]
-            return _FORMATS.get(said.get("format", ""), text)
+            text = "example".ljust(min(int(said.get("minLength", 0)), 1000), "x")
+            return _FORMATS.get(said.get("format", ""), text[: int(said.get("maxLength", len(text)))])
         case "number" | "integer":
             low = said.get("minimum", math.floor(said.get("exclusiveMinimum", -(2**53))) + 1)
             high = said.get("maximum", math.ceil(said.get("exclusiveMaximum", 2**53)) - 1)

@@ -58,6 +58,10 @@ def test_closing_shuts_out_unknown_keys_and_no_others(fivegate, tmp_path, schema
     assert codes(judge(project, good | {"approved": True})) == ["schema_violation"]
 
 
+def test_a_length_may_be_written_with_a_decimal_point():
+    assert draft_contract("a", "1.0.0", "us", closed(a=STRING | {"maxLength": 3.0})).misfits == []
+
+
 def test_finds_the_claims(fivegate, tmp_path):
     line = closed(sku=claim_of(STRING) | {"required": ["evidence_refs"]}) | {"required": ["sku"]}
     schema = closed(lines={"type": "array", "items": line}) | {"required": ["lines"]}
