@@ -9,7 +9,16 @@ def main(most: str, servers: str, source: str, target: str) -> None:
     common = {"bootstrap.servers": servers, "retry.backoff.ms": 2, "log_level": 0}
     reading = {"group.id": source, "enable.auto.commit": False, "auto.offset.reset": "earliest"}
     consumer = Consumer({**common, **reading, "fetch.queue.backoff.ms": 10})
-    producer = Producer({**common, "transactional.id": source, "compression.type": "lz4", "linger.ms": 100, "batch.size": 2**23, "message.max.bytes": 2**24})
+    producer = Producer(
+        {
+            **common,
+            "transactional.id": source,
+            "compression.type": "lz4",
+            "linger.ms": 100,
+            "batch.size": 2**23,
+            "message.max.bytes": 2**24,
+        }
+    )
     producer.init_transactions()
     consumer.subscribe([source])
     while True:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Connection, Select, Table, select, union
+from sqlalchemy import ColumnElement, Connection, Select, Table, select, union
 
 from fivegate.reconcile.ledger.closing import confirm, outcome_of, void
 from fivegate.reconcile.ledger.entries import ENTRIES, Effect
@@ -22,7 +22,18 @@ def listed(ledger: Ledger, *, every_open: bool, tenants: Collection[str] | None,
     """Those that need an operator, or all that are unsettled as well. Oldest first."""
     ids = select(effects.c.id).where(effects.c.attention.is_not(None))
     open_ids = union(ids, select(effects.c.id).where(effects.c.due_at.is_not(None)))
-    query = ENTRIES.where(effects.c.id.in_(open_ids if every_open else ids))
+    return _oldest(ledger, effects.c.id.in_(open_ids if every_open else ids), tenants, most)
+
+
+def underway(ledger: Ledger, *, tenants: Collection[str] | None, most: int) -> list[Effect]:
+    """Those that are unsettled, and need no operator. Oldest first."""
+    return _oldest(ledger, effects.c.due_at.is_not(None) & effects.c.attention.is_(None), tenants, most)
+
+
+def _oldest(
+    ledger: Ledger, condition: ColumnElement[bool], tenants: Collection[str] | None, most: int
+) -> list[Effect]:
+    query = ENTRIES.where(condition)
     return _read(
         ledger, (query if tenants is None else query.where(intents.c.tenant.in_(tenants))).limit(most)
     )

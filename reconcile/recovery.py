@@ -1,11 +1,12 @@
 """After a database has been restored: learn from Kafka what it has forgotten, and doubt the rest."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
+import orjson
 from confluent_kafka import Message
 from confluent_kafka.admin import OffsetSpec
 from sqlalchemy import delete, select
@@ -23,7 +24,7 @@ from fivegate.schemas.batches import batched
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.outcome import OUTCOMES
 from fivegate.schemas.record import BATCH_RECORDS, Record
-from fivegate.schemas.values import Json, JsonObject
+from fivegate.schemas.values import JsonObject
 from fivegate.store import schema
 from fivegate.streams import wire
 from fivegate.streams.cluster import COMMANDS, Cluster, Partition
@@ -81,6 +82,15 @@ def commands_among(values: Iterable[bytes | None]) -> list[Record]:
     return list(filter(is_command, records))
 
 
+def settlements_among(values: Iterable[bytes]) -> Iterator[tuple[str, JsonObject]]:
+    """By the ledger's ids. A gate's outcome, or a stranger's record, says nothing of the ledger."""
+    for value in values:
+        with suppress(orjson.JSONDecodeError):
+            match orjson.loads(value):
+                case {"ledger": {"id": str(id)}, "outcome": outcome, "receipt": receipt}:
+                    yield id, {"outcome": outcome, "receipt": receipt}
+
+
 def _read_outcomes(
     ledger: Ledger, cluster: Cluster, reader: Reader, since: datetime
 ) -> dict[str, JsonObject]:
@@ -90,10 +100,9 @@ def _read_outcomes(
     starts = {partition: first for partition, first in firsts.items() if first >= 0}
     published: dict[str, JsonObject] = {}
     for chunk in batched(reader.read(starts, cluster.offsets(partitions)), _CHUNK):
-        for outcome in map(cluster.outcomes.read, chunk):
-            id = (outcome.get("ledger") or {}).get("id")
-            if id and (id not in published or outcome["outcome"] != "indeterminate_effect"):
-                published[id] = {"outcome": outcome["outcome"], "receipt": outcome["receipt"]}
+        for id, told in settlements_among(map(cluster.outcomes.to_json, chunk)):
+            if id not in published or told["outcome"] != "indeterminate_effect":
+                published[id] = told
         if asked := [
             cluster.outcomes.to_json(each)
             for each in chunk

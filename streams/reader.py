@@ -23,7 +23,9 @@ class Reader(AbstractContextManager["Reader"]):
         self._closed = False
         with kafka_faults():
             # A new assignment waits for the last one's fetch to be answered.
-            self._consumer = cluster.consumer(READER, enable_partition_eof=True, auto_offset_reset="earliest", fetch_wait_max_ms=100)
+            self._consumer = cluster.consumer(
+                READER, enable_partition_eof=True, auto_offset_reset="earliest", fetch_wait_max_ms=100
+            )
 
     def __exit__(self, *_: object) -> None:
         self._closed = True

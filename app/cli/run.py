@@ -25,7 +25,10 @@ from fivegate.streams.stop import Patience, Stop
 log = logging.getLogger(__name__)
 
 RolesArgument = Annotated[
-    list[str] | None, typer.Argument(metavar="[ROLE]...", help=f"Any of: {', '.join(ROLES)}. Default: all that the project needs.")
+    list[str] | None,
+    typer.Argument(
+        metavar="[ROLE]...", help=f"Any of: {', '.join(ROLES)}. Default: all that the project needs."
+    ),
 ]
 ObserveOption = Annotated[
     bool, typer.Option("--observe", help="Judge live traffic under a prefix of its own, with no effects.")

@@ -64,7 +64,9 @@ class Metrics:
         )
         self.outbox = gauge("fivegate_outbox_records", "Records that the relay has yet to publish.")
         self.reviews = gauge("fivegate_open_reviews", "Requests that wait for a reviewer.")
-        self.oldest_review = gauge("fivegate_oldest_review_seconds", "Age of the oldest of them, abstentions aside.")
+        self.oldest_review = gauge(
+            "fivegate_oldest_review_seconds", "Age of the oldest of them, abstentions aside."
+        )
         self.budgets = gauge(
             "fivegate_budget_used_ratio", "Spent and reserved, over the limit.", "budget", "tenant"
         )

@@ -52,9 +52,7 @@ def test_this_release_has_samples():
 def test_records_between_gates(release, topic):
     submissions = [value for _, value in stored(release, "raw")]
     found = [
-        (key, wire.decode(value))
-        for key, value in stored(release, topic)
-        if not wire.decode_release(value)
+        (key, wire.decode(value)) for key, value in stored(release, topic) if not wire.decode_release(value)
     ]
     assert found
     for key, record in found:

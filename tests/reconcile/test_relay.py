@@ -57,3 +57,9 @@ def test_recovery_passes_over_what_the_reconciler_would_not_have_taken_for_a_com
     planless.plan = None
     values = [None, b"a stranger", wire.encode(planless), wire.encode(ours)]
     assert [each.id for each in recovery.commands_among(values)] == [ours.id]
+
+
+def test_recovery_passes_over_outcomes_that_are_not_the_ledgers():
+    ours = b'{"outcome": "expired", "receipt": null, "ledger": {"id": "e-1"}}'
+    values = [b"", b"a stranger", b"[]", ours.replace(b'{"id": "e-1"}', b"null"), ours]
+    assert list(recovery.settlements_among(values)) == [("e-1", {"outcome": "expired", "receipt": None})]

@@ -220,3 +220,11 @@ def test_comparing(held, settings, expected):
     sent = {"name": "Ab", "n": 1, "at": "2027-01-01T00:00:00Z", "lines": [{"q": 1}], "no": None}
     found = differences(sent, held, SystemSettings(adapter="http", **settings))
     assert found == ["/" + name for name in (expected or "").split()]
+
+
+def test_effects_that_need_an_operator_do_not_hide_those_on_their_way(books, order):
+    books.send(order, DONE)
+    books.step(learn, order, [HELD, replace(HELD, receipt=Receipt("R-2"))])
+    books.reserve(later := command("b"))
+    assert attention(books) == ["held_twice"]
+    assert [each.id for each in operating.underway(books.ledger, tenants=None, most=1)] == [identity(later)]

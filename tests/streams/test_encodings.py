@@ -12,13 +12,13 @@ from confluent_kafka import Message
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fivegate.schemas.mistakes import filled
-from fivegate.schemas.values import parse_time
 from fivegate.gates.envelope import open_envelope
 from fivegate.schemas.encodings import SchemaRegistrySettings
 from fivegate.schemas.errors import SetupError, Unavailable
+from fivegate.schemas.mistakes import filled
 from fivegate.schemas.outcome import Outcome
 from fivegate.schemas.submission import Envelope
+from fivegate.schemas.values import parse_time
 from fivegate.streams.encodings.frames import Frames, Unreadable, shipped
 from fivegate.streams.encodings.outcomes import OutcomeCodec
 from fivegate.streams.encodings.submissions import decode, encode
@@ -96,7 +96,9 @@ def test_a_producers_own_schema_will_do(shared):
     whole, _ = decode(
         frames, written(registry, schema, {"deadline": deadline, "tenant": "north", "output": "x"})
     )
-    assert open_envelope(whole).envelope == Envelope(deadline=parse_time("2030-01-01T00:00:00Z"), tenant="north")
+    assert open_envelope(whole).envelope == Envelope(
+        deadline=parse_time("2030-01-01T00:00:00Z"), tenant="north"
+    )
 
 
 @pytest.mark.parametrize(

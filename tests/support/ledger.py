@@ -8,12 +8,12 @@ from pathlib import Path
 
 from sqlalchemy import text
 
-from fivegate.schemas.mistakes import filled
 from fivegate.reconcile import budgets
 from fivegate.reconcile.ledger import sending
 from fivegate.reconcile.ledger.entries import identity
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.ledger.reserving import reserve
+from fivegate.schemas.mistakes import filled
 from fivegate.schemas.outcome import OUTCOMES
 from fivegate.schemas.record import Arrival, Origin, Record
 from fivegate.schemas.settings import Settings

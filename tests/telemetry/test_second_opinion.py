@@ -5,15 +5,15 @@ from types import SimpleNamespace
 import pytest
 from prometheus_client import generate_latest
 
-from fivegate.streams import wire
-from fivegate.streams.judged import Judged
-from fivegate.streams.transactions import Write
 from fivegate.gates.catalog import Catalog, Contract
 from fivegate.gates.pipeline import Sitting
 from fivegate.schemas.record import Arrival, Origin
+from fivegate.streams import wire
+from fivegate.streams.judged import Judged
 from fivegate.streams.telemetry.contracts import Contracts
 from fivegate.streams.telemetry.metrics import Metrics
 from fivegate.streams.telemetry.second_opinion import SecondOpinion, SecondValidator
+from fivegate.streams.transactions import Write
 
 from support.monitoring import Scrape
 

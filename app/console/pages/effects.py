@@ -13,6 +13,7 @@ from fivegate.reconcile.ledger.entries import Effect
 from fivegate.reconcile.reviews import NotAllowed
 from fivegate.schemas.submission import MAX_IDENTIFIER
 from fivegate.schemas.values import MAX_SAFE_INTEGER
+from fivegate.streams import wire
 
 pages = APIRouter()
 
@@ -32,13 +33,9 @@ TheEffect = Annotated[Effect, Depends(_effect)]
 
 @pages.get("/effects")
 def listing(request: Request, backend: TheBackend, visitor: TheVisitor) -> Response:
-    doubtful, every = (
-        operating.listed(backend.ledger, every_open=every_open, tenants=visitor.tenants(), most=_MOST)
-        for every_open in (False, True)
-    )
-    return page(
-        request, "effects", doubtful=doubtful, underway=[each for each in every if not each.attention]
-    )
+    doubtful = operating.listed(backend.ledger, every_open=False, tenants=visitor.tenants(), most=_MOST)
+    underway = operating.underway(backend.ledger, tenants=visitor.tenants(), most=_MOST)
+    return page(request, "effects", doubtful=doubtful, underway=underway)
 
 
 @pages.get("/effects/{id}")

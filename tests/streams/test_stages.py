@@ -1,0 +1,49 @@
+"""What the stages write, with no broker."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+from confluent_kafka import Message
+
+from fivegate.gates.catalog import Catalog, Contract
+from fivegate.gates.pipeline import Sitting
+from fivegate.schemas.record import Arrival, Origin
+from fivegate.schemas.settings import Settings
+from fivegate.streams import wire
+from fivegate.streams.cluster import Cluster
+from fivegate.streams.stages import RowStage
+from fivegate.streams.topics import LAYOUT
+
+from support.projects import NOW, STRING, closed, source, submission
+
+SETTINGS = Settings(max_submission_bytes=65_536)
+
+
+def through(gate, text, copies=1):
+    """A record whose command has the text many times over."""
+    terms = {"id": "ticket", "version": "1.0.0", "owner": "o", "policy": "allow-everyone"}
+    command = {f"copy{number}": "value.text" for number in range(copies)}
+    catalog = Catalog()
+    catalog.contracts["ticket@1.0.0"] = Contract(
+        terms | {"structure": {"schema": closed(text=STRING)}, "effect": {"command": command}}, {}
+    )
+    value = json.dumps(submission({"text": text}, sources=[source("P-101 leaks")])).encode()
+    record = Sitting(catalog, NOW).structure(Arrival(Origin("raw", 0, 0), NOW, value), 65_536)
+    registry = SimpleNamespace(catalog=lambda: catalog, entries={LAYOUT: {"effect": 1}})
+    stage = RowStage(gate, Cluster("", SETTINGS), registry, lambda _: {}, 1)
+    (write,) = stage.process([Message(value=wire.encode(record))])
+    return write
+
+
+@pytest.mark.parametrize(("character", "topic"), [("a", "passed.policy"), ("\x01", "rejected_policy")])
+def test_no_key_is_taken_by_a_record_whose_accepted_outcome_would_not_fit(character, topic):
+    """Both take the same room between gates, but JSON spells the second in six bytes."""
+    write = through("policy", character * 10_000, copies=50)
+    assert write.topic == f"fivegate.{topic}"
+    assert len(write.value) < SETTINGS.max_message_bytes
+
+
+def test_parsed_sources_travel_as_far_as_the_evidence_gate():
+    assert wire.decode(through("semantics", "a").value).envelope.sources[0].text == "P-101 leaks"
+    assert wire.decode(through("evidence", "a").value).envelope.sources is None
