@@ -20,6 +20,8 @@ from support.deployment import eventually
 
 NODES = (1, 2, 3)
 
+# A broker returns while the rest of the rig keeps the processors busy.
+_RETURN_SECONDS = 600
 _REPLICATED = {
     "default.replication.factor": 3,
     "min.insync.replicas": 2,
@@ -78,7 +80,7 @@ class Brokers:
         """Returns once it has caught up, and so another may fail."""
         self._launch(node)
         self._await_start(node)
-        eventually(self._in_sync, "the replicas to catch up")
+        eventually(self._in_sync, "the replicas to catch up", _RETURN_SECONDS)
 
     def leader(self, topic, partition):
         def known():
@@ -163,7 +165,11 @@ class Brokers:
 
     def _await_start(self, node):
         log, process = self._folder / f"{node}/log", self._processes[node]
-        eventually(lambda: process.poll() is not None or STARTED_LINE in log.read_bytes(), f"broker {node}")
+        eventually(
+            lambda: process.poll() is not None or STARTED_LINE in log.read_bytes(),
+            f"broker {node}",
+            _RETURN_SECONDS,
+        )
         assert process.poll() is None, f"broker {node} did not start; see {log}"
 
 

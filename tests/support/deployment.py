@@ -32,8 +32,8 @@ FIVEGATE = str(Path(sys.executable).with_name("fivegate"))
 PATIENCE_SECONDS = 120
 
 
-def eventually(condition, what="the condition"):
-    deadline = (asked_at := time.monotonic()) + PATIENCE_SECONDS
+def eventually(condition, what="the condition", patience=PATIENCE_SECONDS):
+    deadline = (asked_at := time.monotonic()) + patience
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         # A costly question must leave the processor to what it waits for.
