@@ -1,31 +1,25 @@
-"""The floor: one transactional hop that only copies. Usage: copy_hop.py BATCH SERVERS FROM TO"""
+"""The floor: one transactional hop that only copies, tuned as a gate is. Usage: copy_hop.py SERVERS FROM TO"""
 
 import sys
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 
+from fivegate.schemas.record import BATCH_RECORDS
 
-def main(most: str, servers: str, source: str, target: str) -> None:
+
+def main(servers: str, source: str, target: str) -> None:
     common = {"bootstrap.servers": servers, "retry.backoff.ms": 2, "log_level": 0}
     reading = {"group.id": source, "enable.auto.commit": False, "auto.offset.reset": "earliest"}
     consumer = Consumer({**common, **reading, "fetch.queue.backoff.ms": 10})
-    producer = Producer(
-        {
-            **common,
-            "transactional.id": source,
-            "compression.type": "lz4",
-            "linger.ms": 100,
-            "batch.size": 2**23,
-            "message.max.bytes": 2**24,
-        }
-    )
+    writing = {"compression.type": "lz4", "linger.ms": 100, "batch.size": 2**23, "message.max.bytes": 2**24}
+    producer = Producer({**common, **writing, "transactional.id": source})
     producer.init_transactions()
     consumer.subscribe([source])
     while True:
         first = consumer.poll(1)
         if first is None:
             continue
-        batch = [first, *consumer.consume(int(most) - 1, 0)]
+        batch = [first, *consumer.consume(BATCH_RECORDS - 1, 0)]
         producer.begin_transaction()
         for message in batch:
             producer.produce(target, message.value(), message.key())

@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 from itertools import pairwise
 from pathlib import Path
 
+from chart import bars
 from confluent_kafka.admin import AdminClient, NewTopic
 from rig import PARTITIONS, Line, cpu_seconds, peak_megabytes, running, start_gates, workers_of
 
@@ -17,8 +18,7 @@ from fivegate.streams.local import LocalBroker
 
 HERE = Path(__file__).parent
 ROUNDS = 5
-# A plain loop's batch, and the gates' own.
-FLOOR_BATCHES = 500, 1000
+FLOOR, OURS = "Only copying", "fivegate"
 QUIX = "quixstreams==3.28.*"
 # So that its rounds last about as long as ours.
 QUIX_SHARE = 4
@@ -45,20 +45,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=30_000, help="the backlog of each round")
     parser.add_argument("--quix", action="store_true", help="install Quix Streams, and compare with it too")
+    parser.add_argument("--chart", type=Path, help="draw the result in this SVG file")
     options = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         servers = stack.enter_context(LocalBroker(folder / "broker")).address
         gates, supervisor = start_gates(stack, servers, folder)
-        lines = {
-            f"copying {most} at once": (
-                start_hops(stack, servers, f"floor-{most}", [sys.executable, HERE / "copy_hop.py", most]),
-                options.records,
-            )
-            for most in FLOOR_BATCHES
-        }
-        floors = [*lines]
-        lines["five gates"] = gates, options.records
+        floor = start_hops(stack, servers, "floor", [sys.executable, HERE / "copy_hop.py"])
+        lines = {FLOOR: (floor, options.records), OURS: (gates, options.records)}
         if options.quix:
             command = [quix_python(folder / "quix"), HERE / "quix_step.py", folder / "quix-state"]
             lines["Quix Streams"] = start_hops(stack, servers, "quix", command), options.records // QUIX_SHARE
@@ -74,16 +68,23 @@ def main() -> None:
                 for gate, worker in workers.items() if line is gates else ():
                     spent[gate] += cpu_seconds(worker) - before[gate]
 
-        print(f"{'':<22}{'records/s':>10}{'of floors':>16}{'p50 ms':>8}{'p99 ms':>8}")
-        for name, (line, _) in lines.items():
-            rate = statistics.median(rates[name])
-            shares = "".join(f"{rate / statistics.median(rates[floor]):8.1%}" for floor in floors)
-            centiles = statistics.quantiles(line.latencies_ms(), n=100, method="inclusive")
-            print(f"{name:<22}{rate:10.0f}{shares}{centiles[49]:8.0f}{centiles[98]:8.0f}")
+        rate = {name: statistics.median(its) for name, its in rates.items()}
+        centiles = {
+            name: statistics.quantiles(line.latencies_ms(), n=100, method="inclusive")
+            for name, (line, _) in lines.items()
+        }
+        print(f"{'':<22}{'records/s':>10}{'p50 ms':>8}{'p99 ms':>8}  ours over this: median, and by round")
+        for name in lines:
+            by_round = [ours / its for ours, its in zip(rates[OURS], rates[name], strict=True)]
+            ratios = f"{rate[OURS] / rate[name]:.3g}, {min(by_round):.3g} to {max(by_round):.3g}"
+            print(f"{name:<22}{rate[name]:10.0f}{centiles[name][49]:8.0f}{centiles[name][98]:8.0f}  {ratios}")
         print(f"\n{'':<22}{'CPU µs a record':>16}{'peak MB':>10}")
         for gate, worker in workers.items():
             microseconds = spent[gate] / (ROUNDS * options.records) * 1e6
             print(f"{gate:<22}{microseconds:16.0f}{peak_megabytes(worker):10.0f}")
+    if options.chart:
+        medians = {name: its[49] for name, its in centiles.items()}
+        options.chart.write_text(bars({"Records a second": rate, "Median latency, ms": medians}, OURS))
 
 
 if __name__ == "__main__":

@@ -55,8 +55,10 @@ class Deployment:
         self.line.send(100)
         began, self.supervisor = time.perf_counter(), self.start()
         self.line.receive(100, RESTORE_PATIENCE_SECONDS)
-        print(f"{self.keys} keys restored in {time.perf_counter() - began:.0f} s, start-up included")
-        return workers_of(self.supervisor)
+        took, workers = time.perf_counter() - began, workers_of(self.supervisor)
+        peak = peak_megabytes(workers["effect"])
+        print(f"{self.keys} keys restored in {took:.0f} s, start-up included, and {peak:.0f} MB")
+        return workers
 
     def cpu_seconds(self, workers: list[psutil.Process]) -> list[float]:
         """What one round costs each worker."""

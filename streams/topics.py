@@ -131,7 +131,8 @@ def topic_needs(cluster: Cluster) -> dict[str, _Needs]:
         RESUBMISSIONS: common | {"message.timestamp.type": "LogAppendTime"},
         CONTRACTS: common | {"retention.ms": -1, "retention.bytes": -1},
         CURSOR: {"cleanup.policy": "compact"},
-        KEYS: {
+        KEYS: common
+        | {
             "cleanup.policy": "compact,delete",
             "retention.ms": retention,
             "retention.bytes": -1,

@@ -1,5 +1,6 @@
 import os
 import uuid
+from collections import Counter
 from contextlib import closing
 
 import pytest
@@ -15,6 +16,12 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """A file with few tests has slow ones. Those go first, so that no process is left to finish alone."""
+    counts = Counter(item.path for item in items)
+    items.sort(key=lambda item: (counts[item.path], item.path))
 
 
 @pytest.fixture(scope="session")

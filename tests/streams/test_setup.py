@@ -1,14 +1,19 @@
 """Faults of the set-up stop the gates, with the remedy. They never lose or repeat a record."""
 
+import os
+from contextlib import closing
+
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic
 
 from fivegate.cli.connect import deploy_patiently
 from fivegate.schemas.errors import Unavailable
+from fivegate.schemas.record import BATCH_RECORDS
 from fivegate.schemas.settings import KafkaSettings, Settings
 from fivegate.store.files import Definitions
 from fivegate.streams import topics
-from fivegate.streams.cluster import Cluster
+from fivegate.streams.cluster import KEYS, Cluster, Partition
+from fivegate.streams.transactions import Transactions, Write
 
 from support.deployment import eventually, plain_submissions
 
@@ -34,6 +39,16 @@ def test_topics_that_exist_get_the_settings_that_the_promise_needs(deployment):
         len(deployment.admin.list_topics(timeout=10).topics[deployment.prefix + "passed.policy"].partitions)
         == 3
     )
+
+
+def test_the_keys_of_a_whole_batch_fit_in_one_partition_however_long_their_ids(deployment):
+    deployment.command("publish")
+    cluster = Cluster(deployment.servers, Settings(kafka={"prefix": deployment.prefix}))
+    place = Partition(cluster.name(KEYS), 0)
+    writes = [Write(place.topic, b"key", os.urandom(2000), None, 0) for _ in range(BATCH_RECORDS)]
+    with closing(Transactions(cluster, cluster.name("writer"))) as transactions:
+        transactions.commit(writes, {}, None)
+    assert cluster.offsets([place])[place] >= BATCH_RECORDS
 
 
 def test_several_runs_can_start_at_once_in_one_folder(deployment):
