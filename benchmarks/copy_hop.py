@@ -1,4 +1,4 @@
-"""The floor: one transactional hop that only copies, tuned as a gate is. Usage: copy_hop.py SERVERS FROM TO"""
+"""The floor: a transactional hop that only copies, tuned as a gate is. Usage: copy_hop.py SERVERS FROM TO"""
 
 import sys
 

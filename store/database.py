@@ -122,6 +122,9 @@ class Database:
             return (SetupError if lasting else Unavailable)(f"the database {self._file}: {error}")
         if not isinstance(error, psycopg.Error) or error.sqlstate is None:
             return Unavailable(f"the database: {str(error).partition(chr(10))[0]}")
+        # Whoever needs the tables has seen them, at its start.
+        if isinstance(error, psycopg.errors.UndefinedTable):
+            return Unavailable(f"the database: {error.diag.message_primary}; is it being restored?")
         # Class 42 is about rights and names. Other messages can quote a row.
         if error.sqlstate.startswith(("42", "3F")):
             return SetupError(f"the database cannot be used: {error.diag.message_primary}")

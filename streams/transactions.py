@@ -1,6 +1,7 @@
 """A batch's writes and its input offsets, committed as one."""
 
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeAlias
@@ -16,6 +17,9 @@ from fivegate.streams.judged import Judged
 # A killed writer blocks its readers for this long, unless it comes back under the same id.
 TRANSACTION_SECONDS = 15
 _SLOW_COMMIT_SECONDS = 5
+
+# A successor ends that transaction, and the warning would break a log of JSON lines.
+warnings.filterwarnings("ignore", "Producer abort_transaction failed during close")
 
 
 Headers: TypeAlias = list[tuple[str, str | bytes | None]] | None

@@ -158,7 +158,7 @@ KINDS = {
 
 def _restore(rig, backup):
     rig.postgres.execute("DROP SCHEMA ledger CASCADE")
-    rig.postgres_program("pg_restore", backup)
+    rig.postgres_program("pg_restore", "--single-transaction", backup)
     # It refuses while the group remembers a member.
     tries = (rig.command("effects", "recover", "--operator", "sre-1") for _ in range(20))
     assert any(done.returncode == 0 for done in tries), "the ledger was not recovered"
