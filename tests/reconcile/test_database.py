@@ -10,9 +10,12 @@ from sqlalchemy.exc import IntegrityError
 from fivegate import FivegateError, SetupError, Unavailable
 from fivegate.reconcile.ledger.entries import identity
 from fivegate.reconcile.ledger.ledger import Ledger, Restored
+from fivegate.schemas.own_tables import DECISIONS
 from fivegate.schemas.settings import Settings
+from fivegate.schemas.tables import RowKey
 from fivegate.store import journal_schema, schema
 from fivegate.store.database import Database
+from fivegate.store.own_rows import OwnRows
 
 from support.ledger import SETTINGS, Books, command
 from support.postgres import PASSWORD
@@ -82,6 +85,17 @@ def test_a_database_that_is_down_is_waited_for_and_its_password_is_not_shown(pos
         assert PASSWORD not in str(caught.value)
         postgres_server.start()
         assert books.reserve(command("a")) == ["ready"]
+
+
+def test_a_gate_waits_for_tables_that_are_being_restored(postgres_url):
+    key = RowKey(DECISIONS, "north", ("a",))
+    with closing(Books(postgres_url)) as books, closing(OwnRows(postgres_url, Path())) as rows:
+        assert rows.fetch([key]) == {}
+        execute(books, "ALTER TABLE fivegate_requests RENAME TO away")
+        with pytest.raises(Unavailable, match="being restored"):
+            rows.fetch([key])
+        execute(books, "ALTER TABLE away RENAME TO fivegate_requests")
+        assert rows.fetch([key]) == {}
 
 
 def test_a_file_that_is_no_database_is_named(tmp_path):
