@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from itertools import count
 from pathlib import Path
@@ -41,8 +41,10 @@ class Line:
         return records / (time.perf_counter() - began)
 
     def send(self, records: int) -> float:
+        return self.release(submissions(records, next(SEEDS)))
+
+    def release(self, backlog: Iterable[tuple[bytes, bytes]]) -> float:
         """One transaction releases the whole backlog at once. Returns when that began."""
-        backlog = submissions(records, next(SEEDS))
         self._bulk.begin_transaction()
         for number, (key, value) in enumerate(backlog):
             self._bulk.produce(self._first, value, key)

@@ -22,6 +22,7 @@ from rig import (
     running,
     workers_of,
 )
+from workload import submissions
 
 from fivegate.schemas.record import GATES, KeyEntry, Origin
 from fivegate.schemas.values import digest
@@ -117,8 +118,11 @@ def main() -> None:
 
         large.supervisor.terminate()
         large.supervisor.wait()
-        for _ in range(options.backlog // ROUND_RECORDS):
-            large.line.send(ROUND_RECORDS)
+        # Renaming the intents is far quicker than drafting more.
+        drafts = submissions(ROUND_RECORDS, seed=0)
+        for number in range(options.backlog // ROUND_RECORDS):
+            names = b"ticket-0-", b"backlog-%d-" % number
+            large.line.release((key.replace(*names), value.replace(*names)) for key, value in drafts)
         supervisor = large.start()
         large.line.receive(options.backlog // ROUND_RECORDS * ROUND_RECORDS, RESTORE_PATIENCE_SECONDS)
         peaks = ", ".join(

@@ -125,6 +125,9 @@ class Cluster:
         if "transactional_id" in required:
             # One request for each partition of a transaction. Only our own topics are sure to take it.
             defaults["batch.size"] = self.settings.max_message_bytes // 2
+        else:
+            # With more, a change of leader can make the library write a batch twice (librdkafka#4953).
+            defaults["max.in.flight"] = 1
         required |= {
             "enable_idempotence": True,
             # As Java's clients do, so that producers in any language agree on a key's partition.

@@ -35,14 +35,18 @@ def main():
     )
     folder, began = Path(tempfile.mkdtemp(prefix="fivegate-faults-")), time.monotonic()
     print(f"Logs and data are in {folder}, which is kept if the run fails", flush=True)
-    shown_at, every, end = 0, *((1, "\r") if sys.stdout.isatty() else (15, "\n"))
+    shown_at = complaints_shown = 0
+    every, end = (1, "\r") if sys.stdout.isatty() else (15, "\n")
 
     def show_progress(trial):
-        nonlocal shown_at
+        nonlocal shown_at, complaints_shown
         if (elapsed := time.monotonic() - began) - shown_at >= every:
             shown_at, load = elapsed, trial.load
             faults, records = f"{trial.injected.total()}/{len(kinds)}", f"{load.told:,}/{options.records:,}"
             line = f"{faults} faults, {records} records, {len(load.awaited):,} due, {len(load.wrong)} wrong"
+            for complaint in load.wrong[complaints_shown:50]:
+                print(f"{complaint:<90}")
+            complaints_shown = len(load.wrong)
             print(f"{elapsed:5.0f} s  {line:<80}", end=end, flush=True)
 
     summary = Trial(folder, options.seed, kinds, options.records, options.effects).run(show_progress)

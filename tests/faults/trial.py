@@ -11,10 +11,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import psutil
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 
 from fivegate.cli.supervisor import CANNOT_RUN
 from fivegate.schemas.outcome import OUTCOMES
+from fivegate.schemas.settings import Settings
+from fivegate.streams.cluster import Cluster
 
 from faults.kinds import KINDS, Missed
 from faults.rig import PARTITIONS, ROLES, Rig
@@ -169,13 +171,8 @@ class Trial:
 
     def _feed(self):
         load, topic = self.load, self._rig.topic("raw")
-        settings = {
-            "enable.idempotence": True,
-            "compression.type": "lz4",
-            "linger.ms": 50,
-            "message.timeout.ms": 0,
-        }
-        producer = Producer({"bootstrap.servers": self._rig.brokers.direct, "log_level": 0, **settings})
+        # Set up as fivegate's own clients are, so that a record written twice is found too.
+        producer = Cluster(self._rig.brokers.direct, Settings()).producer(linger_ms=50, message_timeout_ms=0)
         while not (self._over.is_set() or (self._faults_over.is_set() and load.sent >= self._records)):
             room = (
                 min(min(load.told, (self._started + 1) * self._spacing) + _BACKLOG, self._records) - load.sent
