@@ -14,10 +14,11 @@ import jiter
 from fivegate.gates.catalog import Catalog
 from fivegate.gates.pipeline import ROW_GATES, Sitting
 from fivegate.gates.structure import Structure
+from fivegate.schemas.batches import batched
 from fivegate.schemas.contract import StructureTerms
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.outcome import Outcome
-from fivegate.schemas.record import Arrival, KeyEntry, Origin, Record
+from fivegate.schemas.record import OPEN_RECORDS, Arrival, KeyEntry, Origin, Record
 from fivegate.schemas.settings import Settings
 from fivegate.schemas.standing import Standing
 from fivegate.store import files
@@ -69,7 +70,14 @@ class Project:
         self, arrivals: Sequence[Arrival], keys: dict[str, KeyEntry], now: datetime
     ) -> list[Outcome]:
         """Judge arrivals in order, as one batch. The keys that they take are added to `keys`."""
-        sitting, limit = Sitting(self._catalog, now), self.settings.max_submission_bytes
+        sitting = Sitting(self._catalog, now)
+        parts = batched(arrivals, OPEN_RECORDS) if self._tables.in_memory else [arrivals]
+        return [outcome for part in parts for outcome in self._judge(sitting, part, keys)]
+
+    def _judge(
+        self, sitting: Sitting, arrivals: Sequence[Arrival], keys: dict[str, KeyEntry]
+    ) -> list[Outcome]:
+        limit = self.settings.max_submission_bytes
         results = [sitting.structure(arrival, limit, self._alone) for arrival in arrivals]
         if self._alone is not None:
             return [Outcome.of(r, "structure", "accepted") if isinstance(r, Record) else r for r in results]

@@ -13,6 +13,8 @@ from fivegate.schemas.tables import BrokenRow, Row, RowKey, TableSettings
 from fivegate.schemas.values import JsonObject, digest_json
 
 _KEY_TYPES = {"string": str, "integer": int}
+_DIGESTS_KEPT = 256
+_digests: dict[RowKey, tuple[Row | None, object]] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +45,13 @@ def refuse_taken_name(name: str, variables: Collection[str]) -> None:
 
 
 def row_digest(key: RowKey, row: Row | None) -> JsonObject:
-    return {"table": key.table, "key": [*key.key], "digest": row and digest_json(row)}
+    """Records often share a row, and a table gives the very same object until that changes."""
+    known = _digests.get(key)
+    if known is None or known[0] is not row:
+        if len(_digests) >= _DIGESTS_KEPT:
+            _digests.clear()
+        known = _digests[key] = row, row and digest_json(row)
+    return {"table": key.table, "key": [*key.key], "digest": known[1]}
 
 
 class Lookups:
@@ -106,7 +114,8 @@ def _ask(lookup: _Lookup, variables: Variables) -> Asked:
     tenant = None if lookup.shared else variables["tenant"]
     if tenant is None and not lookup.shared:
         return _fault(lookup, "the table is divided by tenant, and the submission has none")
-    return RowKey(lookup.table, tenant, tuple(parts))
+    # A named tuple's own constructor takes three times as long.
+    return tuple.__new__(RowKey, (lookup.table, tenant, tuple(parts)))
 
 
 def _unusable(lookup: _Lookup, parts: list[Any]) -> Reason | None:

@@ -62,12 +62,11 @@ class Policy:
         if denials := list(failures.values()) or self._deny.matches(variables):
             return Verdict(used, denials, None, findings)
         doubts = self._review.matches(variables)
-        if _faults(doubts):
+        if doubts and _faults(doubts):
             return Verdict(used, doubts, None, findings)
         if doubts:
             return self.approval.consult(record, variables, Verdict(used, doubts, "review", findings))
-        grants = self._allow.matches(variables, explain=False)
-        verdict = Verdict(used, _faults(grants) if grants else [_BY_DEFAULT], None, findings)
+        verdict = Verdict(used, self._allow.objections(variables), None, findings)
         # A denial is carried out by a replay, which must not pass because the policy has since relaxed.
         return self.approval.consult(record, variables, verdict) if record.arrival.replay_of else verdict
 
@@ -81,15 +80,21 @@ class _Tier:
             with at(name, code, "message"):
                 self._messages[code] = Message(scope, rule.message or f"the {name} rule {code} applies")
 
-    def matches(self, variables: Variables, *, explain: bool = True) -> list[Reason]:
+    def objections(self, variables: Variables) -> list[Reason]:
+        """For rules that allow: one must apply, and none may fail."""
+        answers = evaluate(self._conditions, variables)
+        if {*map(type, answers)} - {bool}:
+            return _faults(self.matches(variables))
+        return [] if True in answers else [_BY_DEFAULT]
+
+    def matches(self, variables: Variables) -> list[Reason]:
         """The rules that apply, and a `rule_error` for each that cannot say."""
+        answers = evaluate(self._conditions, variables)
         return [
-            Reason(code, "", message.render(variables) if explain else "")
+            Reason(code, "", message.render(variables))
             if applies is True
             else Reason("rule_error", "", f"{code}: {describe_non_boolean(applies)}")
-            for (code, message), applies in zip(
-                self._messages.items(), evaluate(self._conditions, variables), strict=True
-            )
+            for (code, message), applies in zip(self._messages.items(), answers, strict=True)
             if applies is not False
         ]
 

@@ -61,10 +61,10 @@ def consult(
             return Verdict(used, violations)
 
         def conclude(verdict: Verdict) -> Verdict:
-            findings: Findings = {**(verdict.findings or {}), "payload": payload}
+            findings: Findings = {**(verdict.findings or {}), "payload": payload, "may_hold_floats": True}
             return replace(verdict, used=verdict.used | used, findings=findings)
 
-        return then(judge(replace(record, payload=payload)), conclude)
+        return then(judge(replace(record, payload=payload, may_hold_floats=True)), conclude)
 
     return Inquiry([key], apply)
 

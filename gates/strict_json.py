@@ -88,7 +88,7 @@ def _is_plainly_fine(value: Json, bounds: Bounds) -> bool:
         len(data) <= bounds.string
         and (len(data) <= 2 * bounds.array or data.count(b",") < bounds.array)
         and data.count(b"{") + data.count(b"[") <= bounds.depth
-        and b"\\u0000" not in data
+        and (b"\\" not in data or b"\\u0000" not in data)
     )
 
 

@@ -7,7 +7,7 @@ from fivegate.gates.providers import read_response, uses_media_type
 from fivegate.gates.providers.response import Embedded, Response, State
 from fivegate.gates.strict_json import Bounds, Document, Flaw
 from fivegate.gates.validator import STANDARD_FORMATS, Validator
-from fivegate.gates.verdict import Verdict
+from fivegate.gates.verdict import Findings, Verdict
 from fivegate.schemas.contract import StructureTerms
 from fivegate.schemas.json_schema import SchemaReader
 from fivegate.schemas.mistakes import Mistake, Place, at, suggestion
@@ -73,11 +73,13 @@ class Structure:
                 made += mapped
                 violations = self._validator.violations(payload)
         # `checked` returns the very same value only if it holds no fractions.
-        if not violations and payload is not parsed.value:
+        may_hold_floats = payload is not parsed.value
+        if not violations and may_hold_floats:
             violations = self._validator.unsafe_integers(payload)
-        return Verdict(
-            self._used, violations, None, {"payload": None if violations else payload, "repairs": made}
-        )
+        if violations:
+            return Verdict(self._used, violations, None, {"repairs": made})
+        findings: Findings = {"payload": payload, "repairs": made, "may_hold_floats": may_hold_floats}
+        return Verdict(self._used, (), None, findings)
 
     def violations(self, payload: Json) -> list[Reason]:
         """For a payload that has been completed since this gate passed it."""

@@ -38,7 +38,7 @@ class View:
 
     def of(self, record: Record, now: datetime) -> Variables:
         envelope, payload = record.envelope, record.payload
-        if self._has_fractions or b".0" in orjson.dumps(payload):
+        if self._has_fractions or (record.may_hold_floats and b".0" in orjson.dumps(payload)):
             payload = self._shape.typed(payload)
         return {
             "tenant": envelope.tenant,

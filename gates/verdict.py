@@ -15,6 +15,7 @@ class Findings(TypedDict, total=False):
     """The fields of a record that a gate can establish."""
 
     payload: Json
+    may_hold_floats: bool
     repairs: Sequence[JsonObject]
     rows: Mapping[RowKey, Row | None]
     command: Json

@@ -19,6 +19,8 @@ GATES: tuple[GateName, ...] = get_args(GateName)
 # A batch ends at whichever of these it reaches first.
 BATCH_RECORDS = 1000
 BATCH_BYTES = 8 * 2**20
+# Records that are open together stay in the processor's cache. A whole batch of them does not.
+OPEN_RECORDS = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +82,8 @@ class Record(Struct, omit_defaults=True):
     trail: list[JsonObject] = []
     # How the command is to be carried out, if the contract names a system of record.
     plan: Plan | None = None
+    # False only where the payload is known to hold no float, which spares rules a look at each number.
+    may_hold_floats: bool = True
 
     @property
     def id(self) -> str:

@@ -34,6 +34,8 @@ class Tables:
         self._objects = objects or ObjectSettings()
         self._root, self._default_database = root.absolute(), default_database
         self._databases: Databases | None = None
+        # If so, a fetch costs no more for being one of many.
+        self.in_memory = all(each.csv is not None for each in declared.values())
         self._tables = {name: self._open(name, settings) for name, settings in declared.items()}
 
     def fetch(self, keys: Collection[RowKey]) -> Rows:

@@ -14,7 +14,7 @@ from fivegate.gates.pipeline import Fetch, RowGate, Sitting
 from fivegate.gates.verdict import rejected
 from fivegate.schemas.batches import batched
 from fivegate.schemas.outcome import REJECTION, Outcome, Reason
-from fivegate.schemas.record import Arrival, GateName, KeyEntry, Record
+from fivegate.schemas.record import OPEN_RECORDS, Arrival, GateName, KeyEntry, Record
 from fivegate.schemas.submission import Envelope
 from fivegate.streams import wire
 from fivegate.streams.arrivals import arrival_of, headers_of, unpack
@@ -32,8 +32,6 @@ SLACK_BYTES = 65_536
 _KEY_COPIES = 3
 # JSON spends this many bytes on a control character, and no more on any other byte of MessagePack.
 _JSON_GROWTH = 6
-# Records that are open together stay in the processor's cache. A whole batch of them does not.
-OPEN_RECORDS = 32
 
 
 @dataclass
@@ -44,6 +42,7 @@ class GateStage:
 
     def __post_init__(self) -> None:
         self._room = self.cluster.settings.max_message_bytes - SLACK_BYTES
+        self._is_watched = bool(self.cluster.telemetry.listeners)
         self._next_topic = self.cluster.name(PASSED.get(self.gate, COMMANDS))
 
     def assigned(self, partitions: Sequence[int]) -> None:
@@ -90,7 +89,7 @@ class GateStage:
                 partition = -1
                 if key is not None and self.gate == "policy":
                     partition = owner(key, self.registry.entries[LAYOUT]["effect"])
-                judged = Judged.of(arrival, result)
+                judged = Judged.of(arrival, result) if self._is_watched else None
                 return Write(self._next_topic, key, value, _headers(arrival), partition, None, judged)
         return self._too_large(arrival, result, size)
 
@@ -108,7 +107,8 @@ class GateStage:
     def _outcome(self, arrival: Arrival, outcome: Outcome, key: bytes | None, value: bytes) -> Write:
         topic = self.cluster.name(outcome.outcome)
         value = self.cluster.outcomes.encode(topic, value)
-        return Write(topic, key, value, _headers(arrival), -1, None, Judged.of(arrival, outcome))
+        judged = Judged.of(arrival, outcome) if self._is_watched else None
+        return Write(topic, key, value, _headers(arrival), -1, None, judged)
 
 
 @dataclass

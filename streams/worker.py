@@ -13,7 +13,7 @@ from pathlib import Path
 from fivegate.gates.pipeline import Fetch
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.own_tables import DECISIONS, FOLLOW_UPS, STATEMENTS
-from fivegate.schemas.record import BATCH_RECORDS, GateName
+from fivegate.schemas.record import BATCH_RECORDS, OPEN_RECORDS, GateName
 from fivegate.schemas.values import digest_json
 from fivegate.store import files
 from fivegate.streams import observation
@@ -24,7 +24,7 @@ from fivegate.streams.keys import Keys
 from fivegate.streams.loop import Loop, Stage
 from fivegate.streams.reader import Reader
 from fivegate.streams.registry import Registry
-from fivegate.streams.stages import OPEN_RECORDS, EffectStage, RowStage, StructureStage
+from fivegate.streams.stages import EffectStage, RowStage, StructureStage
 from fivegate.streams.stop import Patience, Stop
 from fivegate.streams.together import run_together
 from fivegate.streams.topics import LAYOUT, original_partitions
@@ -57,8 +57,9 @@ def run_worker(gate: GateName, root: Path, cluster: Cluster, stop: Stop) -> None
         else:
             tables = resources.enter_context(closing(files.open_tables(root, cluster.settings)))
             fetch = _without_ledger(tables.fetch) if cluster.observing else tables.fetch
-            in_memory = all(table.csv is not None for table in cluster.settings.tables.values())
-            stage = RowStage(gate, cluster, registry, fetch, OPEN_RECORDS if in_memory else BATCH_RECORDS)
+            stage = RowStage(
+                gate, cluster, registry, fetch, OPEN_RECORDS if tables.in_memory else BATCH_RECORDS
+            )
         Loop(cluster, gate, cluster.name(INPUT[gate]), partitions, name, stage, stop).run()
 
 

@@ -1,7 +1,8 @@
 """A provider's response, in terms that no provider owns."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from fivegate.gates.strict_json import Flaw
 from fivegate.schemas.values import Json
@@ -9,21 +10,18 @@ from fivegate.schemas.values import Json
 State = Literal["complete", "truncated", "refused", "filtered", "provider_error", "expired", "unknown"]
 
 
-@dataclass(frozen=True, slots=True)
-class Embedded:
+class Embedded(Struct, frozen=True):
     """A payload that came as part of the body, and so is parsed already."""
 
     value: Json
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(Struct, frozen=True):
     name: str
     arguments: str | Embedded
 
 
-@dataclass(frozen=True, slots=True)
-class Response:
+class Response(Struct, frozen=True):
     state: State
     # The provider's own signal, such as "finish_reason is length". Never its free text.
     signal: str = ""
