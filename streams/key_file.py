@@ -8,6 +8,7 @@ _SCHEMA = """
     PRAGMA journal_mode = WAL;
     -- A crash may undo the last writes, and with them their checkpoint, so they are read again.
     PRAGMA synchronous = NORMAL;
+    PRAGMA journal_size_limit = 67108864;
     PRAGMA cache_size = -32768;
     CREATE TABLE IF NOT EXISTS keys (key BLOB UNIQUE, entry BLOB NOT NULL, written_ms INTEGER NOT NULL);
     CREATE TABLE IF NOT EXISTS checkpoints (partition INTEGER PRIMARY KEY, next_offset INTEGER NOT NULL);
@@ -44,6 +45,7 @@ class KeyFile:
         )
 
     def put(self, entries: Iterable[tuple[bytes, bytes, int]], checkpoints: Mapping[int, int]) -> None:
+        """`checkpoints` is read last, so it may move on as `entries` are taken."""
         with self._database:
             self._database.executemany("REPLACE INTO keys VALUES (?, ?, ?)", entries)
             self._database.executemany("REPLACE INTO checkpoints VALUES (?, ?)", checkpoints.items())

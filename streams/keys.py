@@ -1,7 +1,7 @@
 """Action keys. The topic is the truth; the local file follows it, and is written only after a commit."""
 
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing
 from datetime import datetime
 
@@ -13,7 +13,7 @@ from fivegate.schemas.record import KeyEntry
 from fivegate.streams import wire
 from fivegate.streams.cluster import KEYS, Cluster, Partition
 from fivegate.streams.key_file import KeyFile
-from fivegate.streams.reader import Reader, offset_of, partition_of
+from fivegate.streams.reader import Reader, offset_of
 from fivegate.streams.transactions import Write
 
 # A longer restore hands back to the loop, which must keep polling its group.
@@ -78,17 +78,27 @@ class Keys:
             self._restored.clear()
             raise Unavailable(f"the local keys are ahead of {self._topic}, and will be read again")
         starts = {partition: self._file.checkpoint(partition.number) for partition in partitions}
-        deadline = time.monotonic() + _RESTORE_SECONDS
-        with closing(self._reader.read(starts, ends, patience=2)) as messages:
+        deadline, reached = (
+            time.monotonic() + _RESTORE_SECONDS,
+            {each.number: starts[each] for each in starts},
+        )
+
+        def left() -> int:
+            return sum(end - reached[partition.number] for partition, end in ends.items())
+
+        def entries(messages: Iterable[Message]) -> Iterator[tuple[bytes, bytes, int]]:
             for chunk in batched(messages, _RESTORE_CHUNK):
-                self._file.put(
-                    ((each.key() or b"", each.value() or b"", each.timestamp()[1]) for each in chunk),
-                    {partition_of(each).number: offset_of(each) + 1 for each in chunk},
-                )
-                left = sum(end - self._file.checkpoint(each.number) for each, end in ends.items())
-                self._cluster.telemetry.restoring(left)
+                yield from ((each.key() or b"", each.value() or b"", each.timestamp()[1]) for each in chunk)
+                reached.update({each.partition() or 0: offset_of(each) + 1 for each in chunk})
+                self._cluster.telemetry.restoring(left())
                 if time.monotonic() > deadline:
-                    raise Unavailable(f"restoring {self._topic}, with about {left} keys to go")
+                    return
+
+        # In one write, since keys are random, and each write costs every page of the index that it touches.
+        with closing(self._reader.read(starts, ends, patience=2)) as messages:
+            self._file.put(entries(messages), reached)
+            if next(messages, None) is not None:
+                raise Unavailable(f"restoring {self._topic}, with about {left()} keys to go")
         self._file.put((), {partition.number: end for partition, end in ends.items()})
         self._cluster.telemetry.restoring(0)
         self._restored.update(partition.number for partition in partitions)

@@ -6,6 +6,7 @@ import pytest
 from fivegate import SetupError
 from fivegate.gates.pipeline import Sitting
 from fivegate.schemas.record import Arrival, Origin
+from fivegate.schemas.values import digest_json
 
 from support.projects import (
     NOW,
@@ -158,3 +159,13 @@ def test_the_command_uses_the_row_that_was_judged_even_if_its_key_was_the_date(t
     record = before.structure(Arrival(Origin("raw", 0, 0), NOW, json.dumps(submission({})).encode()), 1000)
     before.judge("semantics", [record], fetch)
     assert after.judge("policy", [record], fetch)[0].command == {"rate": 5}
+
+
+def test_the_trail_has_the_digest_of_the_row_as_it_is_now(tmp_path):
+    project = load_project(
+        tmp_path, SCHEMA, files=PARTS, lookups={"part": {"table": "parts", "key": "value.title"}}
+    )
+    for stock in (3, 3, 4):
+        write_files(tmp_path, {"parts.csv": f"tenant,id,stock\nnorth,bolt,{stock}\n"})
+        (row,) = judge(project, {"title": "bolt"}).trail[1]["rows"]
+        assert row["digest"] == digest_json({"id": "bolt", "stock": stock})
