@@ -78,10 +78,8 @@ class Keys:
             self._restored.clear()
             raise Unavailable(f"the local keys are ahead of {self._topic}, and will be read again")
         starts = {partition: self._file.checkpoint(partition.number) for partition in partitions}
-        deadline, reached = (
-            time.monotonic() + _RESTORE_SECONDS,
-            {each.number: starts[each] for each in starts},
-        )
+        deadline = time.monotonic() + _RESTORE_SECONDS
+        reached = {partition.number: start for partition, start in starts.items()}
 
         def left() -> int:
             return sum(end - reached[partition.number] for partition, end in ends.items())
