@@ -15,7 +15,7 @@ from fivegate.gates.matching import Search, TooMuchToSearch, fold
 from fivegate.gates.trail import listing
 from fivegate.gates.verdict import Inquiry, Verdict
 from fivegate.schemas.contract import AmountTerms, ClaimTerms
-from fivegate.schemas.mistakes import Mistake, Place, filled
+from fivegate.schemas.mistakes import Mistake, Place, validated
 from fivegate.schemas.outcome import MAX_REASONS, Reason
 from fivegate.schemas.record import Record
 from fivegate.schemas.shape import ANYTHING
@@ -216,7 +216,7 @@ def _fragment(row: Row | BrokenRow) -> Source | BrokenRow:
     if isinstance(row, BrokenRow):
         return row
     try:
-        return filled(Source, {name: row.get(name) for name in _FRAGMENT_COLUMNS | _OPTIONAL_COLUMNS})
+        return validated(Source, {name: row.get(name) for name in _FRAGMENT_COLUMNS | _OPTIONAL_COLUMNS})
     except Mistake as mistake:
         return BrokenRow(str(mistake))
 

@@ -14,8 +14,7 @@ from fivegate.schemas.errors import SetupError
 from fivegate.schemas.values import Form, Json, Model
 
 Place: TypeAlias = tuple[str | int, ...]
-M = TypeVar("M", bound=Model)
-_F = TypeVar("_F", bound=Form)
+M = TypeVar("M", bound=Model | Form)
 
 # Spelling out an error costs a kilobyte, and one record can hold half a million unknown keys.
 _MAX_EXPLAINED = 1000
@@ -62,17 +61,12 @@ def checker(form: type[Form]) -> TypeAdapter[Any]:
 
 
 def validated(model: type[M], data: Json) -> M:
+    kind = cast(type[Model] | type[Form], model)
+    validate = checker(kind).validate_python if issubclass(kind, Form) else kind.model_validate
     try:
-        return model.model_validate(data)
+        return cast(M, validate(data))
     except ValidationError as error:
-        raise next(explain(model, error)) from None
-
-
-def filled(form: type[_F], data: Json) -> _F:
-    try:
-        return cast(_F, checker(form).validate_python(data))
-    except ValidationError as error:
-        raise next(explain(form, error)) from None
+        raise next(explain(kind, error)) from None
 
 
 def explain(model: type[Model | Form], error: ValidationError) -> Iterator[Mistake]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
-from fivegate.schemas.mistakes import filled
+from fivegate.schemas.mistakes import validated
 from fivegate.schemas.submission import Source
 from fivegate.schemas.values import JsonObject
 
@@ -41,7 +41,7 @@ class Sources:
             "readers": None if readers is None else list(readers),
         }
         source = {name: value for name, value in fields.items() if value is not None}
-        filled(Source, source)
+        validated(Source, source)
         self._sources.append(source)
         return id
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from fivegate.gates.providers import FORMATS
-from fivegate.schemas.mistakes import Mistake, filled, suggestion
+from fivegate.schemas.mistakes import Mistake, suggestion, validated
 from fivegate.schemas.submission import Envelope
 from fivegate.schemas.values import Json, JsonObject
 
@@ -62,7 +62,7 @@ def envelope_of(fields: Mapping[str, Any]) -> JsonObject:
             if value is not None
         }
     )
-    given = filled(Envelope, envelope)
+    given = validated(Envelope, envelope)
     if "@" not in (given.contract or ""):
         raise Mistake("must be an id and a version, such as ticket@1.0.0", "contract")
     if given.format is not None and given.format not in FORMATS:

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from fivegate.gates.envelope import open_envelope
 from fivegate.schemas.encodings import SchemaRegistrySettings
 from fivegate.schemas.errors import SetupError, Unavailable
-from fivegate.schemas.mistakes import filled
+from fivegate.schemas.mistakes import validated
 from fivegate.schemas.outcome import Outcome
 from fivegate.schemas.submission import Envelope
 from fivegate.schemas.values import parse_time
@@ -70,7 +70,7 @@ def test_a_submission_is_the_same_in_any_encoding(registry, encoding):
     plain, frames = json.dumps(WHOLE).encode(), frames_of(registry, submissions=encoding)
     whole, envelope = decode(frames, encode(frames, "raw", plain))
     assert open_envelope(whole) == open_envelope(plain)
-    assert filled(Envelope, json.loads(envelope)) == open_envelope(plain).envelope
+    assert validated(Envelope, json.loads(envelope)) == open_envelope(plain).envelope
 
 
 @pytest.mark.parametrize("encoding", ["avro", "json", None])

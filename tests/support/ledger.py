@@ -13,7 +13,7 @@ from fivegate.reconcile.ledger import sending
 from fivegate.reconcile.ledger.entries import identity
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.ledger.reserving import reserve
-from fivegate.schemas.mistakes import filled
+from fivegate.schemas.mistakes import validated
 from fivegate.schemas.outcome import OUTCOMES
 from fivegate.schemas.record import Arrival, Origin, Record
 from fivegate.schemas.settings import Settings
@@ -39,7 +39,7 @@ def command(intent, value=1, *, offset=None, charges=(), entity=None, edits="rep
     offset = next(_OFFSETS) if offset is None else offset
     fields = {"contract": "order@1.0.0", "tenant": "north", "actor": "clerk-1", "intent": intent, **envelope}
     fields.setdefault("id", f"{intent}#{offset}")
-    parsed = filled(Envelope, fields)
+    parsed = validated(Envelope, fields)
     plan = {
         "system": "erp",
         "entity": entity,
