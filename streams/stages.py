@@ -73,24 +73,19 @@ class GateStage:
     def _write(self, arrival: Arrival, result: Record | Outcome) -> Write:
         """Size is measured here, since a write that Kafka refuses would fail its batch for ever."""
         key_bytes = len(arrival.key or b"")
+        value = result.to_json() if isinstance(result, Outcome) else wire.encode(result)
+        size, room = len(value) + key_bytes, self._room
         if isinstance(result, Outcome):
-            value = result.to_json()
-            size = len(value) + key_bytes
-            if size <= self._room:
+            if size <= room:
                 return self._outcome(arrival, result, arrival.key, value)
-        else:
-            value = wire.encode(result)
-            size = len(value) + key_bytes
-            # The effect gate adds only its own trail entry, and must pass on whatever has taken a key.
-            if self.gate == "effect" or _leaves_room(
-                result, len(value), self._room - _KEY_COPIES * key_bytes
-            ):
-                key = result.action_key.encode() if result.action_key else None
-                partition = -1
-                if key is not None and self.gate == "policy":
-                    partition = owner(key, self.registry.entries[LAYOUT]["effect"])
-                judged = Judged.of(arrival, result) if self._is_watched else None
-                return Write(self._next_topic, key, value, _headers(arrival), partition, None, judged)
+        # The effect gate adds only its own trail entry, and must pass on whatever has taken a key.
+        elif self.gate == "effect" or _leaves_room(result, len(value), room - _KEY_COPIES * key_bytes):
+            key = result.action_key.encode() if result.action_key else None
+            partition = -1
+            if key is not None and self.gate == "policy":
+                partition = owner(key, self.registry.entries[LAYOUT]["effect"])
+            judged = Judged.of(arrival, result) if self._is_watched else None
+            return Write(self._next_topic, key, value, _headers(arrival), partition, None, judged)
         return self._too_large(arrival, result, size)
 
     def _too_large(self, arrival: Arrival, result: Record | Outcome, size: int) -> Write:
