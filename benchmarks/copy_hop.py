@@ -12,7 +12,7 @@ def main(servers: str, source: str, target: str) -> None:
     reading = {"group.id": source, "enable.auto.commit": False, "auto.offset.reset": "earliest"}
     consumer = Consumer({**common, **reading, "fetch.queue.backoff.ms": 10})
     writing = {"compression.type": "lz4", "linger.ms": 100, "batch.size": 2**23, "message.max.bytes": 2**24}
-    producer = Producer({**common, **writing, "transactional.id": source})
+    producer = Producer({**common, **writing, "partitioner": "murmur2_random", "transactional.id": source})
     producer.init_transactions()
     consumer.subscribe([source])
     while True:

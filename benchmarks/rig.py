@@ -26,12 +26,14 @@ class Line:
 
     def __init__(self, servers: str, first: str, last: str) -> None:
         common = {"bootstrap.servers": servers, "log_level": 0}
+        # As `fivegate send` and Java's producers place a key.
+        writing = {**common, "partitioner": "murmur2_random"}
         self._first = first
         self._bulk = Producer(
-            {**common, "transactional.id": f"feed-{first}", "compression.type": "lz4", "linger.ms": 100}
+            {**writing, "transactional.id": f"feed-{first}", "compression.type": "lz4", "linger.ms": 100}
         )
         self._bulk.init_transactions()
-        self._single = Producer({**common, "linger.ms": 0})
+        self._single = Producer({**writing, "linger.ms": 0})
         self._consumer = Consumer({**common, "group.id": "benchmark", "enable.auto.commit": False})
         self._consumer.assign([TopicPartition(last, partition, 0) for partition in range(PARTITIONS)])
 

@@ -27,7 +27,6 @@ from workload import submissions
 from fivegate.schemas.record import GATES, KeyEntry, Origin
 from fivegate.schemas.values import digest
 from fivegate.streams import wire
-from fivegate.streams.keys import owner
 from fivegate.streams.local import LocalBroker
 
 CONTRACTS, TABLE_ROWS = 100, 100_000
@@ -82,7 +81,7 @@ def add_keys(servers: str, topic: str, count: int) -> None:
     for number in range(count):
         key = digest(b"%d" % number).encode()
         entry = KeyEntry(digest(key), f"attempt-{number}", Origin("raw", 0, number), now)
-        producer.produce(topic, wire.encode_key(entry), key, owner(key, PARTITIONS))
+        producer.produce(topic, wire.encode_key(entry), key, number % PARTITIONS)
         if number % 50_000 == 0:
             producer.flush()
     producer.flush()

@@ -75,11 +75,7 @@ def recover(ledger: Ledger, cluster: Cluster, operator: str) -> Counter[str]:
 
 def commands_among(values: Iterable[bytes | None]) -> list[Record]:
     """The reconciler answers anything else on `commands` by itself, and the ledger never hears of it."""
-    records = []
-    for value in values:
-        with suppress(Exception):
-            records.append(wire.decode(value or b""))
-    return list(filter(is_command, records))
+    return [record for record in map(wire.decode_if_ours, values) if record and is_command(record)]
 
 
 def settlements_among(values: Iterable[bytes]) -> Iterator[tuple[str, JsonObject]]:

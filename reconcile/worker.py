@@ -50,12 +50,9 @@ def run_reconciler(root: Path, cluster: Cluster, stop: Stop) -> None:
             Registry(cluster, resources.enter_context(Reader(cluster))),
             resources.enter_context(closing(files.open_tables(root, settings))),
         )
-        relay, registry = (
-            Relay(ledger, cluster, stop),
-            Registry(cluster, resources.enter_context(Reader(cluster))),
-        )
+        relay = Relay(ledger, cluster, stop)
         stages: dict[str, Stage] = {
-            "reconcile": CommandStage("effect", cluster, registry, ledger, relay, topic_id),
+            "reconcile": CommandStage("effect", cluster, ledger, relay, topic_id),
             "reviews": ReviewStage(ledger, cluster),
         }
         others = {"reviews": [cluster.name("abstained")]}

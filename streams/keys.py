@@ -21,14 +21,14 @@ _RESTORE_SECONDS = 10
 _RESTORE_CHUNK = 10_000
 
 
-def owner(action_key: bytes, partitions: int) -> int:
+def owner(intent: bytes, partitions: int) -> int:
     """Computed from the original count, so that partitions added by mistake move no key."""
-    return murmur2(action_key, partitions)
+    return murmur2(intent, partitions)
 
 
 class Keys:
-    def __init__(self, cluster: Cluster, reader: Reader, file: KeyFile, partitions: int) -> None:
-        self._cluster, self._reader, self._file, self._partitions = cluster, reader, file, partitions
+    def __init__(self, cluster: Cluster, reader: Reader, file: KeyFile) -> None:
+        self._cluster, self._reader, self._file = cluster, reader, file
         self._topic = cluster.name(KEYS)
         self._restored: set[int] = set()
         self._staged: list[tuple[bytes, bytes, int]] = []
@@ -39,24 +39,27 @@ class Keys:
         self._cluster.telemetry.restoring(0)
         self._restored.clear()
 
-    def held(self, action_keys: Collection[str]) -> dict[str, KeyEntry]:
-        """Only for keys whose partitions this worker owns. Raises `Unavailable` until they are restored."""
-        keys = [key.encode() for key in action_keys]
-        self._restore({owner(key, self._partitions) for key in keys} - self._restored)
-        return {key.decode(): wire.decode_key(entry) for key, entry in self._file.get(keys).items() if entry}
+    def begin(self, partitions: Iterable[int]) -> None:
+        """Start a batch from these partitions. Raises `Unavailable` until their keys are restored."""
+        self._staged, self._delivered = [], {}
+        self._restore(set(partitions) - self._restored)
 
-    def stage(self, changes: Mapping[str, KeyEntry | None], now: datetime) -> list[Write]:
+    def held(self, action_keys: Collection[str]) -> dict[str, KeyEntry]:
+        found = self._file.get([key.encode() for key in action_keys])
+        return {key.decode(): wire.decode_key(entry) for key, entry in found.items() if entry}
+
+    def stage(self, partition: int, changes: Mapping[str, KeyEntry | None], now: datetime) -> list[Write]:
         """None releases a key: a tombstone in the topic, and an empty entry in the file."""
         now_ms = wire.to_milliseconds(now)
         self._expire_before_ms = wire.to_milliseconds(now - self._cluster.settings.key_retention)
-        self._staged = [
+        staged = [
             (key.encode(), wire.encode_key(entry) if entry else b"", now_ms) for key, entry in changes.items()
         ]
-        self._delivered = {}
-        return [
-            Write(self._topic, key, entry or None, None, owner(key, self._partitions), self._on_delivery)
-            for key, entry, _ in self._staged
-        ]
+        self._staged += staged
+        writes = [Write(self._topic, key, entry or None, None, partition) for key, entry, _ in staged]
+        if writes:
+            writes[-1].on_delivery = self._on_delivery
+        return writes
 
     def committed(self) -> None:
         if self._staged:

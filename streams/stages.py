@@ -1,6 +1,7 @@
 """Each gate as a stage of the loop: from Kafka's messages to records, and from verdicts to writes."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -38,7 +39,6 @@ _JSON_GROWTH = 6
 class GateStage:
     gate: GateName
     cluster: Cluster
-    registry: Registry
 
     def __post_init__(self) -> None:
         self._room = self.cluster.settings.max_message_bytes - SLACK_BYTES
@@ -58,10 +58,7 @@ class GateStage:
         """Whatever is no record of ours still gets an outcome, so that it cannot block its partition."""
         records, writes = [], []
         for message in batch:
-            try:
-                record = wire.decode(message.value() or b"")
-            except Exception:
-                record = None
+            record = wire.decode_if_ours(message.value())
             if record is not None and self.belongs(record):
                 records.append(record)
             else:
@@ -80,12 +77,8 @@ class GateStage:
                 return self._outcome(arrival, result, arrival.key, value)
         # The effect gate adds only its own trail entry, and must pass on whatever has taken a key.
         elif self.gate == "effect" or _leaves_room(result, len(value), room - _KEY_COPIES * key_bytes):
-            key = result.action_key.encode() if result.action_key else None
-            partition = -1
-            if key is not None and self.gate == "policy":
-                partition = owner(key, self.registry.entries[LAYOUT]["effect"])
             judged = Judged.of(arrival, result) if self._is_watched else None
-            return Write(self._next_topic, key, value, _headers(arrival), partition, None, judged)
+            return Write(self._next_topic, wire.key_of(result), value, _headers(arrival), -1, None, judged)
         return self._too_large(arrival, result, size)
 
     def _too_large(self, arrival: Arrival, result: Record | Outcome, size: int) -> Write:
@@ -108,6 +101,7 @@ class GateStage:
 
 @dataclass
 class StructureStage(GateStage):
+    registry: Registry
     feed: Feed
     # The stages of a worker's feeds share one registry, and take turns with it.
     turn: threading.Lock
@@ -126,6 +120,7 @@ class StructureStage(GateStage):
 @dataclass
 class RowStage(GateStage):
     gate: RowGate
+    registry: Registry
     fetch: Fetch
     # A whole batch, where `fetch` makes queries.
     open_records: int
@@ -140,11 +135,17 @@ class RowStage(GateStage):
                 if self.gate == "evidence":
                     record.envelope = replace(record.envelope, sources=None)
                 writes.append(self._write(record.arrival, result))
+        if self.gate == "policy":
+            partitions = self.registry.entries[LAYOUT]["effect"]
+            for write in writes:
+                if write.key is not None and write.topic == self._next_topic:
+                    write.partition = owner(write.key, partitions)
         return writes
 
 
 @dataclass
 class EffectStage(GateStage):
+    registry: Registry
     keys: Keys
 
     def assigned(self, partitions: Sequence[int]) -> None:
@@ -152,7 +153,17 @@ class EffectStage(GateStage):
         self.keys.invalidate()
 
     def process(self, batch: Sequence[Message]) -> list[Write]:
+        by_partition: defaultdict[int, list[Message]] = defaultdict(list)
+        for message in batch:
+            by_partition[message.partition() or 0].append(message)
+        self.keys.begin(by_partition)
         sitting = Sitting(Catalog(), datetime.now(UTC))
+        return [write for each in by_partition.items() for write in self._process(sitting, *each)]
+
+    def committed(self) -> None:
+        self.keys.committed()
+
+    def _process(self, sitting: Sitting, partition: int, batch: Sequence[Message]) -> list[Write]:
         releases = [wire.decode_release(message.value() or b"") for message in batch]
         released = [release for release in releases if release]
         held = self.keys.held({key for key, _ in released})
@@ -173,10 +184,7 @@ class EffectStage(GateStage):
                 if result is record and (record.plan is None or self.cluster.observing):
                     result = Outcome.of(record, "effect", "accepted")
                 writes.append(self._write(record.arrival, result))
-        return writes + self.keys.stage(changes, sitting.now)
-
-    def committed(self) -> None:
-        self.keys.committed()
+        return writes + self.keys.stage(partition, changes, sitting.now)
 
 
 def _headers(arrival: Arrival) -> Headers:

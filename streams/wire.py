@@ -17,6 +17,20 @@ _RELEASE = b"release "
 _EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
 
 
+def decode_if_ours(data: bytes | None) -> Record | None:
+    """Others may have written to our topics."""
+    try:
+        return decode(data or b"")
+    except Exception:
+        return None
+
+
+def key_of(record: Record) -> bytes | None:
+    """The intent, as on `raw`, so that a batch from one partition goes on to one partition."""
+    intent = record.envelope.intent
+    return None if intent is None else intent.encode()
+
+
 def from_milliseconds(milliseconds: int) -> datetime:
     return _EPOCH + milliseconds * _MILLISECOND
 

@@ -53,7 +53,7 @@ def run_worker(gate: GateName, root: Path, cluster: Cluster, stop: Stop) -> None
         stage: Stage
         if gate == "effect":
             file = resources.enter_context(_key_file(slot / "keys.db"))
-            stage = EffectStage(gate, cluster, registry, Keys(cluster, reader, file, partitions))
+            stage = EffectStage(gate, cluster, registry, Keys(cluster, reader, file))
         else:
             tables = resources.enter_context(closing(files.open_tables(root, cluster.settings)))
             fetch = _without_ledger(tables.fetch) if cluster.observing else tables.fetch

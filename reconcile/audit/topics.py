@@ -159,11 +159,8 @@ class Topics:
     def _records(self, messages: Iterable[Message]) -> Iterator[tuple[Record, int]]:
         """Whatever else is on an internal topic stands for no submission."""
         for message in messages:
-            try:
-                record = wire.decode(message.value() or b"")
-            except Exception:
-                continue
-            yield record, message.timestamp()[1]
+            if record := wire.decode_if_ours(message.value()):
+                yield record, message.timestamp()[1]
 
     def _read(self, starts: Offsets, ends: Offsets) -> Iterator[Message]:
         return self._reader.read(starts, ends, _PATIENCE_SECONDS)

@@ -50,7 +50,7 @@ def void(book: Book, effect: Effect, event: Event, outcome: Outcome | None, **de
     effect.due_at, effect.attention, effect.settled_at = None, None, book.now
     if outcome is not None:
         # Before the outcome, so that whoever retries on seeing it finds the key free.
-        book.publish(INPUT["effect"], effect.intent.action_key.encode(), wire.encode_release(record), {})
+        book.publish(INPUT["effect"], wire.key_of(record), wire.encode_release(record), {})
         _publish(book, effect, outcome)
 
 

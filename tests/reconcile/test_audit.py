@@ -109,7 +109,7 @@ def test_it_tells_work_in_flight_from_each_kind_of_violation(deploy, cmms, tmp_p
     )
     republish(told["told twice"])
     republish(told["denied"], origin=(invented := told["denied"]["origin"] | {"offset": 999}))
-    command = next(each for each in read("commands") if each.key().decode() == keys["sent twice"])
+    command = next(each for each in read("commands") if keys["sent twice"].encode() in each.value())
     deployment.produce(command.value(), "commands", key=command.key(), partition=command.partition())
     deployment.producer.flush()
     order = cmms.visible(keys["doubled"])[0]

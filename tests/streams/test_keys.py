@@ -21,11 +21,12 @@ def test_a_long_restore_goes_on_from_where_it_handed_back(deployment, tmp_path, 
     monkeypatch.setattr(keys, "_RESTORE_SECONDS", 0)
     monkeypatch.setattr(keys, "_RESTORE_CHUNK", 10)
     with Reader(cluster) as reader, closing(KeyFile(tmp_path / "keys.db")) as file:
-        restoring = keys.Keys(cluster, reader, file, 2)
+        restoring = keys.Keys(cluster, reader, file)
         with closing(Transactions(cluster, cluster.name("writer"))) as transactions:
-            transactions.commit(restoring.stage(entries, NOW), {}, None)
+            transactions.commit(restoring.stage(1, entries, NOW), {}, None)
         for so_far in (10, 20):
             with pytest.raises(Unavailable, match="keys to go"):
-                restoring.held(entries)
+                restoring.begin([1])
             assert len(file.get([key.encode() for key in entries])) == so_far
+        restoring.begin([1])
         assert restoring.held(entries) == entries
