@@ -97,7 +97,7 @@ class Sitting:
         if verdict.findings:
             for name, finding in verdict.findings.items():
                 setattr(record, name, finding)
-        record.trail.append({"gate": gate, "at": self._time, "fivegate": _VERSION, **verdict.used})
+        record.new_entries.append({"gate": gate, "at": self._time, "fivegate": _VERSION, **verdict.used})
         if not verdict.reasons:
             return record
         return Outcome.of(record, gate, verdict.outcome or REJECTION[gate], verdict.reasons, cut=cut)

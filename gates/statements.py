@@ -64,7 +64,9 @@ def consult(
             findings: Findings = {**(verdict.findings or {}), "payload": payload, "may_hold_floats": True}
             return replace(verdict, used=verdict.used | used, findings=findings)
 
-        return then(judge(replace(record, payload=payload, may_hold_floats=True)), conclude)
+        supplied = replace(record, may_hold_floats=True)
+        supplied.payload = payload
+        return then(judge(supplied), conclude)
 
     return Inquiry([key], apply)
 

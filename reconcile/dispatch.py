@@ -139,9 +139,7 @@ class Dispatcher:
 
     def _send_all(self, jobs: list[_Job]) -> None:
         try:
-            results = self._judge_again(
-                [structs.replace(record, trail=[*record.trail]) for _, record in jobs]
-            )
+            results = self._judge_again([record.sealed() for _, record in jobs])
         except Unavailable as cause:
             self._throttle.failed(str(cause))
             return
@@ -153,9 +151,7 @@ class Dispatcher:
                     result = _same_command(job.record, judged)
                     if isinstance(result, Outcome):
                         sending.withdraw(book, self._system, effect, result)
-                    elif sending.grant(
-                        book, self._system, effect, grant_id, result.trail[len(job.record.trail) :]
-                    ):
+                    elif sending.grant(book, self._system, effect, grant_id, result.new_entries):
                         granted.append(job)
         except Unavailable:
             # The grants may stand. We know what nobody else could prove: they were not used.

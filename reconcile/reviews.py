@@ -186,7 +186,7 @@ def require_authority(
 def judge_again(ledger: Ledger, catalog: Catalog, fetch: Fetch, record: Record) -> Record | Outcome:
     """What semantics, evidence and policy would make of the record's replay, now."""
     arrival = structs.replace(record.arrival, replay_of=str(record.arrival.origin))
-    again = structs.replace(record, arrival=arrival, command=None, trail=[*record.trail])
+    again = structs.replace(record.sealed(), arrival=arrival, command=None)
     return Sitting(catalog, ledger.clock()).judge_in_turn(ROW_GATES, [again], fetch)[0]
 
 
@@ -256,8 +256,14 @@ def _open(tenants: Collection[str] | None, kinds: Sequence[Kind]) -> list[Column
 
 def _record(outcome: JsonObject) -> Record:
     arrival = arrival_in(outcome)
-    known = {name: outcome[name] for name in ("action_key", "payload", "repairs", "command", "trail")}
-    return Record(arrival, arrival.read_envelope(), **known)
+    known = {name: outcome[name] for name in ("action_key", "repairs", "command")}
+    return Record(
+        arrival,
+        arrival.read_envelope(),
+        **known,
+        parsed_payload=outcome["payload"],
+        new_entries=outcome["trail"],
+    )
 
 
 def arrival_in(outcome: JsonObject) -> Arrival:

@@ -113,38 +113,66 @@ class Outcome:
         cut: bool = False,
     ) -> Self:
         """With `cut`, only the beginning of the submission is kept."""
-        arrival, envelope = record.arrival, record.envelope
-        key, key_base64 = (None, None) if arrival.key is None else _spell(arrival.key)
         # The bytes hold the sources, which readers of `accepted` may not see.
         keep = 0 if outcome == "accepted" else BEGINNING_BYTES if cut else None
-        return cls(
-            id=record.id,
-            outcome=outcome,
-            gate=gate,
-            reasons=list(map(_bounded, reasons[:MAX_REASONS])),
-            contract=envelope.contract,
-            tenant=envelope.tenant,
-            actor=envelope.actor,
-            intent=envelope.intent,
-            supersedes=envelope.supersedes,
-            release=envelope.release,
-            language=envelope.language,
-            channel=envelope.channel,
-            origin=arrival.origin,
-            replay_of=arrival.replay_of,
-            key=key,
-            key_base64=key_base64,
-            payload=record.payload,
-            repairs=list(record.repairs),
-            trail=list(record.trail),
-            action_key=record.action_key,
-            command=record.command,
-            submission=Original.of(arrival, keep),
-        )
+        bounded, original = list(map(_bounded, reasons[:MAX_REASONS])), Original.of(record.arrival, keep)
+        return cls(*_fields(record, gate, outcome, bounded, record.payload, record.trail, original).values())
 
     def to_json(self) -> bytes:
-        # A copy, since orjson leaves room for many times the length, and a batch would hold it all.
-        return bytes(memoryview(orjson.dumps(self)))
+        return _to_json(self)
+
+
+def accepted_json(record: Record) -> bytes:
+    """`Outcome.of(record, "effect", "accepted").to_json()`, with no parsing of the payload or the trail."""
+    record = record.sealed()
+    payload, trail = orjson.Fragment(record.payload_json), orjson.Fragment(record.trail_json)
+    return _to_json(_fields(record, "effect", "accepted", [], payload, trail, Original.of(record.arrival, 0)))
+
+
+def _fields(
+    record: Record,
+    gate: GateName,
+    outcome: OutcomeName,
+    reasons: list[Reason],
+    payload: Json,
+    trail: Json,
+    original: Original,
+) -> JsonObject:
+    """All of an `Outcome`'s, in their order."""
+    arrival, envelope = record.arrival, record.envelope
+    key, key_base64 = (None, None) if arrival.key is None else _spell(arrival.key)
+    return {
+        "id": record.id,
+        "outcome": outcome,
+        "gate": gate,
+        "reasons": reasons,
+        "contract": envelope.contract,
+        "tenant": envelope.tenant,
+        "actor": envelope.actor,
+        "intent": envelope.intent,
+        "supersedes": envelope.supersedes,
+        "release": envelope.release,
+        "language": envelope.language,
+        "channel": envelope.channel,
+        "origin": arrival.origin,
+        "replay_of": arrival.replay_of,
+        "key": key,
+        "key_base64": key_base64,
+        "payload": payload,
+        "repairs": list(record.repairs),
+        "trail": trail,
+        "action_key": record.action_key,
+        "command": record.command,
+        "submission": original,
+        "duplicate_of": None,
+        "receipt": None,
+        "ledger": None,
+    }
+
+
+def _to_json(outcome: Outcome | JsonObject) -> bytes:
+    # A copy, since orjson leaves room for many times the length, and a batch would hold it all.
+    return bytes(memoryview(orjson.dumps(outcome)))
 
 
 def _spell(data: bytes) -> tuple[str | None, str | None]:

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple, cast, get_args
 
+import orjson
 from msgspec import Struct
+from msgspec.structs import replace
 
 from fivegate.schemas.effect import Plan
 from fivegate.schemas.mistakes import checker
@@ -74,16 +76,43 @@ class Record(Struct, omit_defaults=True):
     # Its sources go no further than the evidence gate.
     envelope: Envelope
     action_key: str | None = None
-    payload: Json = None
     repairs: Sequence[JsonObject] = []
-    # What the semantics gate looked up, with None where there was no such row.
+    # What the semantics gate looked up, with None where there was no such row. As far as the policy gate.
     rows: Mapping[RowKey, Row | None] = {}
     command: Json = None
-    trail: list[JsonObject] = []
     # How the command is to be carried out, if the contract names a system of record.
     plan: Plan | None = None
     # False only where the payload is known to hold no float, which spares rules a look at each number.
     may_hold_floats: bool = True
+    # The payload and the trail travel as JSON, which is parsed only by who reads it, and written once.
+    payload_json: bytes = b""
+    trail_json: bytes = b"[]"
+    # These two are never stored: see `sealed`.
+    parsed_payload: Json = None
+    new_entries: list[JsonObject] = []
+
+    @property
+    def payload(self) -> Json:
+        if self.parsed_payload is None and self.payload_json:
+            self.parsed_payload = orjson.loads(self.payload_json)
+        return self.parsed_payload
+
+    @payload.setter
+    def payload(self, payload: Json) -> None:
+        self.parsed_payload, self.payload_json = payload, b""
+
+    @property
+    def trail(self) -> list[JsonObject]:
+        return [*orjson.loads(self.trail_json), *self.new_entries]
+
+    def sealed(self) -> "Record":
+        """A copy with all of its payload and trail in JSON."""
+        trail = self.trail_json
+        if self.new_entries:
+            new = orjson.dumps(self.new_entries)
+            trail = new if trail == b"[]" else b"%b,%b" % (trail[:-1], new[1:])
+        payload = self.payload_json or orjson.dumps(self.parsed_payload)
+        return replace(self, payload_json=payload, trail_json=trail, parsed_payload=None, new_entries=[])
 
     @property
     def id(self) -> str:

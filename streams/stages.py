@@ -14,7 +14,7 @@ from fivegate.gates.catalog import Catalog
 from fivegate.gates.pipeline import Fetch, RowGate, Sitting
 from fivegate.gates.verdict import rejected
 from fivegate.schemas.batches import batched
-from fivegate.schemas.outcome import REJECTION, Outcome, Reason
+from fivegate.schemas.outcome import OUTCOMES, REJECTION, Outcome, OutcomeName, Reason, accepted_json
 from fivegate.schemas.record import OPEN_RECORDS, Arrival, GateName, KeyEntry, Record
 from fivegate.schemas.submission import Envelope
 from fivegate.streams import wire
@@ -44,6 +44,7 @@ class GateStage:
         self._room = self.cluster.settings.max_message_bytes - SLACK_BYTES
         self._is_watched = bool(self.cluster.telemetry.listeners)
         self._next_topic = self.cluster.name(PASSED.get(self.gate, COMMANDS))
+        self._outcome_topics = {name: self.cluster.name(name) for name in OUTCOMES}
 
     def assigned(self, partitions: Sequence[int]) -> None:
         pass
@@ -69,34 +70,35 @@ class GateStage:
 
     def _write(self, arrival: Arrival, result: Record | Outcome) -> Write:
         """Size is measured here, since a write that Kafka refuses would fail its batch for ever."""
-        key_bytes = len(arrival.key or b"")
-        value = result.to_json() if isinstance(result, Outcome) else wire.encode(result)
-        size, room = len(value) + key_bytes, self._room
         if isinstance(result, Outcome):
-            if size <= room:
-                return self._outcome(arrival, result, arrival.key, value)
+            return self._conclude(arrival, result, result.outcome, result.to_json())
+        value, key_bytes = wire.encode(result), len(arrival.key or b"")
+        # With some to spare, so that `accepted` always fits once a key has been taken.
+        room = self._room - SLACK_BYTES - _KEY_COPIES * key_bytes
         # The effect gate adds only its own trail entry, and must pass on whatever has taken a key.
-        elif self.gate == "effect" or _leaves_room(result, len(value), room - _KEY_COPIES * key_bytes):
+        if _JSON_GROWTH * len(value) <= room or self.gate == "effect" or _fits(result, len(value), room):
             judged = Judged.of(arrival, result) if self._is_watched else None
             return Write(self._next_topic, wire.key_of(result), value, _headers(arrival), -1, None, judged)
-        return self._too_large(arrival, result, size)
+        return self._too_large(arrival, result, len(value) + key_bytes)
+
+    def _conclude(self, arrival: Arrival, result: Record | Outcome, name: OutcomeName, value: bytes) -> Write:
+        if (size := len(value) + len(arrival.key or b"")) > self._room:
+            return self._too_large(arrival, result, size)
+        topic = self._outcome_topics[name]
+        value, judged = self.cluster.outcomes.encode(topic, value), None
+        if self._is_watched:
+            judged = replace(Judged.of(arrival, result), outcome=name)
+        return Write(topic, arrival.key, value, _headers(arrival), -1, None, judged)
 
     def _too_large(self, arrival: Arrival, result: Record | Outcome, size: int) -> Write:
-        key = arrival.key if len(arrival.key or b"") < SLACK_BYTES else None
+        if len(arrival.key or b"") >= SLACK_BYTES:
+            arrival = replace(arrival, key=None)
         trail = [{"gate": entry["gate"], "at": entry["at"]} for entry in result.trail]
-        labels = Judged.of(arrival, result).labels
-        record = Record(replace(arrival, key=key), labels, result.action_key, trail=trail)
+        record = Record(arrival, Judged.of(arrival, result).labels, result.action_key, new_entries=trail)
         reason = Reason(
             "limit_exceeded", "", f"with its key and rows it takes {size} bytes, too many to pass on"
         )
-        outcome = Outcome.of(record, self.gate, REJECTION[self.gate], [reason], cut=True)
-        return self._outcome(arrival, outcome, key, outcome.to_json())
-
-    def _outcome(self, arrival: Arrival, outcome: Outcome, key: bytes | None, value: bytes) -> Write:
-        topic = self.cluster.name(outcome.outcome)
-        value = self.cluster.outcomes.encode(topic, value)
-        judged = Judged.of(arrival, outcome) if self._is_watched else None
-        return Write(topic, key, value, _headers(arrival), -1, None, judged)
+        return self._write(arrival, Outcome.of(record, self.gate, REJECTION[self.gate], [reason], cut=True))
 
 
 @dataclass
@@ -134,6 +136,8 @@ class RowStage(GateStage):
             for record, result in zip(records, sitting.judge(self.gate, records, self.fetch), strict=True):
                 if self.gate == "evidence":
                     record.envelope = replace(record.envelope, sources=None)
+                elif self.gate == "policy":
+                    record.rows = {}
                 writes.append(self._write(record.arrival, result))
         if self.gate == "policy":
             partitions = self.registry.entries[LAYOUT]["effect"]
@@ -182,8 +186,9 @@ class EffectStage(GateStage):
             writes += strangers
             for record, result in zip(records, results, strict=True):
                 if result is record and (record.plan is None or self.cluster.observing):
-                    result = Outcome.of(record, "effect", "accepted")
-                writes.append(self._write(record.arrival, result))
+                    writes.append(self._conclude(record.arrival, record, "accepted", accepted_json(record)))
+                else:
+                    writes.append(self._write(record.arrival, result))
         return writes + self.keys.stage(partition, changes, sitting.now)
 
 
@@ -191,10 +196,8 @@ def _headers(arrival: Arrival) -> Headers:
     return [("traceparent", arrival.traceparent)] if arrival.traceparent else None
 
 
-def _leaves_room(record: Record, encoded_bytes: int, room: int) -> bool:
-    """With some to spare, so that `accepted` always fits once a key has been taken."""
-    room -= SLACK_BYTES
-    if _JSON_GROWTH * encoded_bytes <= room:
-        return True
-    published = json.encode([record.payload, record.repairs, record.command, record.trail])
-    return max(encoded_bytes, len(published)) <= room
+def _fits(record: Record, encoded_bytes: int, room: int) -> bool:
+    """Both as it travels and as it would be published."""
+    record = record.sealed()
+    rest = json.encode([record.repairs, record.command])
+    return max(encoded_bytes, len(record.payload_json) + len(record.trail_json) + len(rest)) <= room

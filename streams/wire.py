@@ -10,11 +10,15 @@ from fivegate.schemas.values import parse_time
 
 # MessagePack, with every field under its name. A reader skips those that it does not know, and fills
 # in defaults for those that are absent, so old and new workers can run together.
-encode = msgpack.Encoder().encode
+_encode = msgpack.Encoder().encode
 decode = msgpack.Decoder(Record).decode
 
 _RELEASE = b"release "
 _EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
+
+
+def encode(record: Record) -> bytes:
+    return _encode(record.sealed())
 
 
 def decode_if_ours(data: bytes | None) -> Record | None:

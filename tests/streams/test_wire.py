@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import DecodeError, msgpack
 
+from fivegate.schemas.outcome import Outcome, accepted_json
 from fivegate.schemas.record import Arrival, KeyEntry, Origin, Record
 from fivegate.schemas.tables import RowKey
 from fivegate.schemas.values import MAX_SAFE_INTEGER
@@ -40,11 +41,11 @@ def record(payload="نشتی"):
         arrival,
         envelope,
         action_key=envelope.action_key,
-        payload=sent["output"],
+        parsed_payload=sent["output"],
         repairs=[{"repair": "fence"}],
         rows={RowKey("assets", "north", ("P-101", 2)): {"weight": 1.0}, RowKey("units", None, ("kg",)): None},
         command={"count": MAX_SAFE_INTEGER},
-        trail=[{"gate": "structure"}],
+        new_entries=[{"gate": "structure"}],
         plan=PLAN,
     )
 
@@ -52,7 +53,19 @@ def record(payload="نشتی"):
 @given(VALUES)
 def test_a_record_comes_back_unchanged(value):
     """As text, since to Python 1, 1.0 and true are equal."""
-    assert repr(wire.decode(wire.encode(record(value)))) == repr(record(value))
+    back = wire.decode(wire.encode(record(value)))
+    assert repr(back) == repr(record(value).sealed())
+    assert repr([back.payload, back.trail]) == repr([{"title": value}, [{"gate": "structure"}]])
+
+
+@given(VALUES)
+def test_what_a_later_gate_finds_travels_on_and_reaches_the_outcome(value):
+    later = wire.decode(wire.encode(record()))
+    later.payload = value
+    later.new_entries.append({"gate": "semantics"})
+    back = wire.decode(wire.encode(later))
+    assert repr([back.payload, back.trail]) == repr([value, [{"gate": "structure"}, {"gate": "semantics"}]])
+    assert accepted_json(later) == Outcome.of(later, "effect", "accepted").to_json()
 
 
 def test_a_key_comes_back_unchanged():
@@ -65,7 +78,7 @@ def test_the_fields_that_a_newer_release_adds_are_skipped():
     arrival, envelope = fields["arrival"], fields["envelope"]
     for part in (fields, arrival, arrival["origin"], envelope, envelope["sources"][0], fields["plan"]):
         part["hops"] = [7]
-    assert wire.decode(msgpack.encode(fields)) == record()
+    assert wire.decode(msgpack.encode(fields)) == record().sealed()
 
 
 @pytest.mark.parametrize(
