@@ -14,11 +14,11 @@ import jiter
 from fivegate.gates.catalog import Catalog
 from fivegate.gates.pipeline import ROW_GATES, Sitting
 from fivegate.gates.structure import Structure
-from fivegate.schemas.batches import batched
+from fivegate.schemas.batches import in_parts
 from fivegate.schemas.contract import StructureTerms
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.outcome import Outcome
-from fivegate.schemas.record import OPEN_RECORDS, Arrival, KeyEntry, Origin, Record
+from fivegate.schemas.record import Arrival, KeyEntry, Origin, Record
 from fivegate.schemas.settings import Settings
 from fivegate.schemas.standing import Standing
 from fivegate.store import files
@@ -71,14 +71,14 @@ class Project:
     ) -> list[Outcome]:
         """Judge arrivals in order, as one batch. The keys that they take are added to `keys`."""
         sitting = Sitting(self._catalog, now)
-        parts = batched(arrivals, OPEN_RECORDS) if self._tables.in_memory else [arrivals]
+        parts = in_parts(arrivals, (len(each.value) for each in arrivals), queries=not self._tables.in_memory)
         return [outcome for part in parts for outcome in self._judge(sitting, part, keys)]
 
     def _judge(
         self, sitting: Sitting, arrivals: Sequence[Arrival], keys: dict[str, KeyEntry]
     ) -> list[Outcome]:
         limit = self.settings.max_submission_bytes
-        results = [sitting.structure(arrival, limit, self._alone) for arrival in arrivals]
+        results = sitting.structure(arrivals, limit, self._alone)
         if self._alone is not None:
             return [Outcome.of(r, "structure", "accepted") if isinstance(r, Record) else r for r in results]
         results = sitting.judge_in_turn(ROW_GATES, results, self._tables.fetch)

@@ -1,22 +1,21 @@
 """Reviewers' decisions: who may make one, and what it is good for."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any, cast
 
 from msgspec.structs import replace
 
 from fivegate.gates import statements
-from fivegate.gates.expressions import Message, Scope, Variables, evaluate
-from fivegate.gates.lookups import Asked, Lookups, describe_non_boolean
-from fivegate.gates.verdict import Inquiry, Verdict, rejected, then
+from fivegate.gates.expressions import Message, Scope, Variables, evaluator
+from fivegate.gates.lookups import Lookups, describe_non_boolean
+from fivegate.gates.verdict import Inquiry, Verdict, rejected
 from fivegate.schemas.mistakes import at
 from fivegate.schemas.outcome import Reason
 from fivegate.schemas.own_tables import DECISIONS, Decision
 from fivegate.schemas.policy import ApprovalTerms
 from fivegate.schemas.record import Record
 from fivegate.schemas.shape import Shape
-from fivegate.schemas.tables import RowKey, Rows, TableSettings
+from fivegate.schemas.tables import RowKey, TableSettings
 from fivegate.schemas.values import JsonObject, digest_json, format_time
 
 _NOBODY = ApprovalTerms(when="false", message="the policy has no 'approval', so nobody may decide")
@@ -33,11 +32,11 @@ class Approval:
             self._lookups = Lookups(terms.lookups, Scope(shapes), tables)
         scope = Scope(shapes | self._lookups.shapes)
         with at("when"):
-            self._when = scope.condition(terms.when)
+            self._when = evaluator([scope.condition(terms.when)])
         with at("message"):
             self._message = Message(scope, terms.message or "the policy does not let {reviewer} decide this")
 
-    def authority(self, reviewer: str, variables: Variables, author: str | None = None) -> Inquiry | Verdict:
+    def authority(self, reviewer: str, variables: Variables, author: str | None = None) -> Inquiry:
         """Whether `reviewer` may decide on the command in `variables`. `author` supplied a value in it."""
         if reviewer == author:
             return rejected("not_permitted", f"{reviewer} supplied a value, so somebody else must approve")
@@ -45,37 +44,22 @@ class Approval:
             return rejected("not_permitted", "nobody may decide their own request")
         variables = variables | {"reviewer": reviewer}
         asked = self._lookups.ask(variables)
-        needs = [key for key in asked if isinstance(key, RowKey)]
-        return Inquiry(needs, partial(self._judge_authority, variables, asked))
-
-    def consult(self, record: Record, variables: Variables, verdict: Verdict) -> Inquiry:
-        """What becomes of the rules' verdict, given the decisions on file."""
-        key = RowKey(DECISIONS, record.envelope.tenant, (record.review_key,))
-
-        def judge(rows: Rows) -> Verdict | Inquiry:
-            row = cast(Mapping[str, Any], rows.get(key, {}))
-            return self._apply(row.get("decisions", []), record, variables, verdict)
-
-        return Inquiry([key], judge)
-
-    def vouch(self, author: str, variables: Variables, rest: Inquiry) -> Inquiry | Verdict:
-        """Only somebody who could decide on a command may supply a value in it."""
-        return then(self.authority(author, variables), lambda verdict: verdict if verdict.reasons else rest)
-
-    def _judge_authority(self, variables: Variables, asked: list[Asked], rows: Rows) -> Verdict:
+        rows = yield [key for key in asked if isinstance(key, RowKey)]
         digests: list[JsonObject] = []
         if failures := self._lookups.answer(asked, rows, variables, digests):
             return Verdict({}, list(failures.values()))
-        (allowed,) = evaluate([self._when], variables)
+        (allowed,) = self._when(variables)
         if allowed is True:
             return Verdict({"rows": digests})
         if allowed is False:
             return rejected("not_permitted", self._message.render(variables))
         return rejected("rule_error", f"approval: {describe_non_boolean(allowed)}")
 
-    def _apply(
-        self, decisions: list[Decision], record: Record, variables: Variables, verdict: Verdict
-    ) -> Verdict | Inquiry:
+    def consult(self, record: Record, variables: Variables, verdict: Verdict) -> Inquiry:
+        """What becomes of the rules' verdict, given the decisions on file."""
+        key = RowKey(DECISIONS, record.envelope.tenant, (record.review_key,))
+        rows = yield [key]
+        decisions: list[Decision] = cast(Mapping[str, Any], rows.get(key, {})).get("decisions", [])
         command_digest = digest_json((verdict.findings or {}).get("command"))
         in_review = verdict.outcome == "review"
         relevant = [each for each in decisions if in_review and each["command_digest"] == command_digest]
@@ -98,13 +82,10 @@ class Approval:
         again = replace(verdict, used=verdict.used | {"request": request})
         if latest is None or not _answers(latest, variables, verdict):
             return again
-
-        def conclude(authority: Verdict) -> Verdict:
-            used = verdict.used | {"decision": _cited(latest) | authority.used}
-            return again if authority.reasons else Verdict(used, (), None, verdict.findings)
-
         # A reviewer who has since lost the right to approve has approved nothing.
-        return then(self.authority(latest["reviewer"], variables, statements.author(record)), conclude)
+        authority = yield from self.authority(latest["reviewer"], variables, statements.author(record))
+        used = verdict.used | {"decision": _cited(latest) | authority.used}
+        return again if authority.reasons else Verdict(used, (), None, verdict.findings)
 
 
 def _answers(approval: Decision, variables: Variables, verdict: Verdict) -> bool:

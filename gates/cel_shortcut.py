@@ -5,12 +5,19 @@ included, is then left to the library, which stays the one authority on what an 
 """
 
 import math
-from collections.abc import Callable, Collection
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, TypeAlias, cast
 
 from fivegate.gates.cel_functions import add_up
 from fivegate.gates.cel_syntax import Call, Constant, List, Loop, Name, Node, Select
 
+Evaluator: TypeAlias = Callable[[dict[str, Any]], list[Any]]
+
+_STEP = """
+    try:
+        value{number} = {python}
+    except Exception:
+        value{number} = fallbacks[{number}](v)"""
 _ORDERINGS = {"_<_": "<", "_<=_": "<=", "_>_": ">", "_>=_": ">="}
 _ARITHMETIC = {"_+_": "+", "_-_": "-", "_*_": "*"}
 _CONNECTIVES = {"_&&_": "and", "_||_": "or"}
@@ -22,14 +29,25 @@ class _Unsure(Exception):
     pass
 
 
-def shortcut(tree: Node, variables: Collection[str]) -> Callable[[dict[str, Any]], Any]:
-    names = {name: f"v[{name!r}]" for name in variables}
+def translate(tree: Node, variables: Collection[str]) -> str:
+    """A Python expression over the dictionary `v`."""
+    try:
+        return _python(tree, {name: f"v[{name!r}]" for name in variables})
+    except RecursionError:
+        return "unsure()"
+
+
+def shortcut(translations: Sequence[str], fallbacks: Sequence[Callable[[dict[str, Any]], Any]]) -> Evaluator:
+    """One function for the values of several translations. Where one raises, its fallback answers."""
+    steps = "".join(_STEP.format(number=number, python=python) for number, python in enumerate(translations))
+    values = ", ".join(f"value{number}" for number in range(len(translations)))
+    namespace = {**_HELPERS, "fallbacks": fallbacks}
     try:
         # Only this module's own templates become code. A contract's text enters them through repr().
-        function: Callable[[dict[str, Any]], Any] = eval(f"lambda v: {_python(tree, names)}", _HELPERS)
+        exec(f"def evaluate(v):{steps}\n    return [{values}]", namespace)
     except (SyntaxError, RecursionError, MemoryError):
-        return lambda _: _unsure()
-    return function
+        return lambda variables: [fallback(variables) for fallback in fallbacks]
+    return cast(Evaluator, namespace["evaluate"])
 
 
 def _python(node: Node, names: dict[str, str]) -> str:
@@ -115,7 +133,7 @@ def _integer(value: Any) -> Any:
 
 
 _HELPERS: dict[str, Any] = {
-    "__builtins__": {"bool": bool, "dict": dict, "list": list},
+    "__builtins__": {"Exception": Exception, "bool": bool, "dict": dict, "list": list},
     "add_up": add_up,
     "equal": _equal,
     "integer": _integer,

@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from fivegate.gates.claims import Claims
-from fivegate.gates.expressions import Expression, Failure, Message, Scope, Variables, evaluate
+from fivegate.gates.expressions import Expression, Failure, Message, Scope, Variables, evaluator
 from fivegate.gates.lookups import Answers, Asked, Lookups, describe_non_boolean
 from fivegate.schemas.contract import RuleTerms
 from fivegate.schemas.mistakes import Mistake, at, suggestion
@@ -52,7 +52,7 @@ class Checks:
         for code, rule in rules.items():
             with at("rules", code):
                 self._rules.append(self._compile(code, rule))
-        self._conditions = [rule.holds for rule in self._rules]
+        self._answers = evaluator([rule.holds for rule in self._rules])
 
     def look_up(self, asked: list[Asked], rows: Answers, variables: Variables) -> dict[str, Reason]:
         """Add each row to `variables`. Returns the lookups that failed, and why."""
@@ -63,8 +63,15 @@ class Checks:
 
     def broken_rules(self, variables: Variables, failed: Collection[str]) -> list[Reason]:
         """A rule that reads a `failed` variable, such as a missing row, would only repeat that failure."""
+        answers = self._answers(variables)
+        for holds in answers:
+            if holds is not True:
+                return self._reasons(answers, variables, failed)
+        return []
+
+    def _reasons(self, answers: list[Any], variables: Variables, failed: Collection[str]) -> list[Reason]:
         reasons = []
-        for rule, holds in zip(self._rules, evaluate(self._conditions, variables), strict=True):
+        for rule, holds in zip(self._rules, answers, strict=True):
             if holds is True or not rule.variables.isdisjoint(failed):
                 continue
             if holds is False and rule.function:

@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from fivegate.gates.expressions import Failure, Scope, Variables, evaluate
+from fivegate.gates.expressions import Failure, Scope, Variables, evaluator
 from fivegate.schemas.mistakes import Mistake, at
 from fivegate.schemas.shape import ANYTHING, Shape
 from fivegate.schemas.values import MAX_SAFE_INTEGER, Json, format_time
@@ -35,17 +35,17 @@ class Command:
                 if ("now",) in expressions[name].reads:
                     raise Mistake("cannot use 'now', or a retry would never be the same command")
         self._labels = {name: f"{called} {name}" for name in expressions}
-        self._expressions, self._default = list(expressions.values()), default
+        self._values, self._default = evaluator(expressions.values()), default
         self.shape = Shape.of(expressions) if fields else scope.variables[default]
 
     def build(self, variables: Variables) -> Json:
         """Numbers keep the types that rules know them by."""
         if not self._labels:
             return variables[self._default]
-        values = evaluate(self._expressions, variables)
+        values = self._values(variables)
         return {
-            name: value if type(value) is str else as_json(label, value)
-            for (name, label), value in zip(self._labels.items(), values, strict=True)
+            name: value if value is None or type(value) is str else as_json(self._labels[name], value)
+            for name, value in zip(self._labels, values, strict=True)
         }
 
 

@@ -4,23 +4,22 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
-from functools import partial
 
 from fivegate.gates import statements
 from fivegate.gates.amounts import amounts_in
-from fivegate.gates.claims import Claim, Claims
+from fivegate.gates.claims import Claims
 from fivegate.gates.expressions import show
 from fivegate.gates.lookups import declared_table
 from fivegate.gates.matching import Search, TooMuchToSearch, fold
 from fivegate.gates.trail import listing
-from fivegate.gates.verdict import Inquiry, Verdict
+from fivegate.gates.verdict import PAUSE, Inquiry, Verdict
 from fivegate.schemas.contract import AmountTerms, ClaimTerms
 from fivegate.schemas.mistakes import Mistake, Place, validated
 from fivegate.schemas.outcome import MAX_REASONS, Reason
 from fivegate.schemas.record import Record
 from fivegate.schemas.shape import ANYTHING
 from fivegate.schemas.submission import Envelope, Source
-from fivegate.schemas.tables import BrokenRow, Row, RowKey, Rows, TableSettings
+from fivegate.schemas.tables import BrokenRow, Fetch, Row, RowKey, TableSettings
 from fivegate.schemas.values import Json, digest, format_time, pointer
 
 _FRAGMENT_COLUMNS = {
@@ -42,7 +41,7 @@ class Evidence:
         self._claims, self._fragments = claims, fragments
         self._shared = fragments is not None and _fragment_table(fragments, tables).shared
 
-    def ask(self, record: Record, now: datetime) -> Inquiry:
+    def judge(self, record: Record, now: datetime) -> Inquiry:
         claims = [
             (place, terms, body)
             for place, terms, body in self._claims.of(record.payload)
@@ -50,50 +49,41 @@ class Evidence:
         ]
         if record.arrival.replay_of and (statement := statements.cited(record)):
             claims = [claim for claim in claims if pointer(claim[0]) not in statement["paths"]]
-        given = {source.id: source for source in record.envelope.sources or ()}
-        elsewhere = {}
-        if self._fragments is not None:
+        sources: dict[str, Source | BrokenRow] = {
+            source.id: source for source in record.envelope.sources or ()
+        }
+        if self._fragments is None:
+            yield PAUSE
+        else:
             tenant = None if self._shared else record.envelope.tenant
-            references = {reference for *_, body in claims for reference in _references(body)} - given.keys()
-            elsewhere = {reference: RowKey(self._fragments, tenant, (reference,)) for reference in references}
-        return Inquiry(list(elsewhere.values()), partial(_judge, record, now, claims, given, elsewhere))
+            cited = {reference for *_, body in claims for reference in _references(body)}
+            keys = {each: RowKey(self._fragments, tenant, (each,)) for each in cited - sources.keys()}
+            rows = yield keys.values()
+            sources |= {reference: _fragment(rows[key]) for reference, key in keys.items() if key in rows}
+        examination = _Examination(record.envelope, now, sources)
+        reasons: list[Reason] = []
+        for place, terms, body in claims:
+            try:
+                objections = examination.objections(place, terms, body)
+            except TooMuchToSearch:
+                reasons.append(Reason("limit_exceeded", pointer(place), _TOO_MUCH))
+                break
+            if objections:
+                reasons += [replace(objection, path=pointer(place)) for objection in objections]
+            if len(reasons) >= MAX_REASONS:
+                break
+        fragments = [
+            {"id": source.id, "version": source.version, "digest": _digest(source)}
+            for source in examination.cited.values()
+        ]
+        return Verdict(listing("fragments", fragments), reasons)
 
-    def stored(
-        self, tenant: str | None, references: Collection[str], fetch: Callable[[Collection[RowKey]], Rows]
-    ) -> list[Source]:
+    def stored(self, tenant: str | None, references: Collection[str], fetch: Fetch) -> list[Source]:
         """Those of the references that are in the table of fragments, as they are now."""
         if self._fragments is None:
             return []
         keys = [RowKey(self._fragments, None if self._shared else tenant, (each,)) for each in references]
         return [source for row in fetch(keys).values() if isinstance(source := _fragment(row), Source)]
-
-
-def _judge(
-    record: Record,
-    now: datetime,
-    claims: list[Claim],
-    given: dict[str, Source],
-    elsewhere: dict[str, RowKey],
-    rows: Rows,
-) -> Verdict:
-    stored = {reference: _fragment(rows[key]) for reference, key in elsewhere.items() if key in rows}
-    examination = _Examination(record.envelope, now, {**stored, **given})
-    reasons: list[Reason] = []
-    for place, terms, body in claims:
-        try:
-            objections = examination.objections(place, terms, body)
-        except TooMuchToSearch:
-            reasons.append(Reason("limit_exceeded", pointer(place), _TOO_MUCH))
-            break
-        if objections:
-            reasons += [replace(objection, path=pointer(place)) for objection in objections]
-        if len(reasons) >= MAX_REASONS:
-            break
-    fragments = [
-        {"id": source.id, "version": source.version, "digest": _digest(source)}
-        for source in examination.cited.values()
-    ]
-    return Verdict(listing("fragments", fragments), reasons)
 
 
 class _Examination:

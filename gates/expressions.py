@@ -1,7 +1,7 @@
 """CEL expressions: compiled and checked once, then evaluated for each record."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, TypeAlias
@@ -12,7 +12,7 @@ from cel_expr_python import cel
 from fivegate.gates.cel_effort import REREADS_TOO_MUCH, Repetition
 from fivegate.gates.cel_fields import Reading
 from fivegate.gates.cel_functions import EXTENSIONS, FUNCTIONS
-from fivegate.gates.cel_shortcut import shortcut
+from fivegate.gates.cel_shortcut import Evaluator, shortcut, translate
 from fivegate.gates.cel_syntax import parse
 from fivegate.schemas.mistakes import Mistake, suggestion
 from fivegate.schemas.shape import EACH, FieldPath, Shape, find
@@ -71,11 +71,10 @@ class Scope:
                     " use the item here, or check the whole list in the contract's own rules"
                 )
         self.reads += reading.paths
-        quick = shortcut(tree, self.variables)
         return Expression(
             source,
             program,
-            quick,
+            translate(tree, self.variables),
             reading.paths,
             _parts(reading.paths),
             reading.builds_lists,
@@ -99,7 +98,7 @@ class Scope:
 class Expression:
     source: str
     program: cel.Expression
-    shortcut: Callable[[Variables], Any]
+    python: str
     reads: list[FieldPath]
     parts: _Parts
     builds_lists: bool
@@ -124,15 +123,9 @@ class Expression:
         return value
 
 
-def evaluate(expressions: Iterable[Expression], variables: Variables) -> list[Any]:
-    """The value of each expression, or its `Failure`."""
-    values = []
-    for expression in expressions:
-        try:
-            values.append(expression.shortcut(variables))
-        except Exception:
-            values.append(expression.in_library(variables))
-    return values
+def evaluator(expressions: Collection[Expression]) -> Evaluator:
+    """Gives the value of each expression, or its `Failure`."""
+    return shortcut([each.python for each in expressions], [each.in_library for each in expressions])
 
 
 class Message:
@@ -140,12 +133,11 @@ class Message:
 
     def __init__(self, scope: Scope, template: str) -> None:
         self._template = template
-        self._expressions = {
-            source: scope.compile(source) for _, source in _PLACEHOLDER.findall(template) if source
-        }
+        self._sources = [source for _, source in _PLACEHOLDER.findall(template) if source]
+        self._values = evaluator([scope.compile(source) for source in self._sources])
 
     def render(self, variables: Variables) -> str:
-        values = dict(zip(self._expressions, evaluate(self._expressions.values(), variables), strict=True))
+        values = dict(zip(self._sources, self._values(variables), strict=True))
         return _PLACEHOLDER.sub(
             lambda match: match[1][0] if match[1] else show(values[match[2]]), self._template
         )

@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from fivegate.gates.expressions import Expression, Failure, Scope, Variables, evaluate, show
+from fivegate.gates.cel_shortcut import Evaluator
+from fivegate.gates.expressions import Failure, Scope, Variables, evaluator, show
 from fivegate.schemas.contract import LookupTerms
 from fivegate.schemas.mistakes import Mistake, at, suggestion
 from fivegate.schemas.outcome import Reason
@@ -23,8 +24,8 @@ class _Lookup:
     terms: LookupTerms
     table: str
     shared: bool
-    when: Expression | None
-    key: list[Expression]
+    when: Evaluator | None
+    key: Evaluator
     key_types: list[type]
 
 
@@ -74,7 +75,10 @@ class Lookups:
                         raise Mistake(f"needs one expression for each of: {', '.join(table.key)}")
                     key = [scope.compile(part) for part in lookup.key]
             types = [_KEY_TYPES[table.columns[column]] for column in table.key]
-            self._lookups.append(_Lookup(name, lookup, lookup.table, table.shared, when, key, types))
+            applies = evaluator([when]) if when else None
+            self._lookups.append(
+                _Lookup(name, lookup, lookup.table, table.shared, applies, evaluator(key), types)
+            )
             self.shapes[name] = Shape.of(table.columns)
             self.reads[name] = [path for part in key for path in part.reads]
             self.reads_clock |= ("now",) in (*self.reads[name], *(when.reads if when else ()))
@@ -105,17 +109,16 @@ class Lookups:
 
 def _ask(lookup: _Lookup, variables: Variables) -> Asked:
     if lookup.when is not None:
-        (applies,) = evaluate([lookup.when], variables)
+        (applies,) = lookup.when(variables)
         if applies is not True:
             return None if applies is False else _fault(lookup, describe_non_boolean(applies))
-    parts = evaluate(lookup.key, variables)
+    parts = lookup.key(variables)
     if [*map(type, parts)] != lookup.key_types:
         return _unusable(lookup, parts)
     tenant = None if lookup.shared else variables["tenant"]
     if tenant is None and not lookup.shared:
         return _fault(lookup, "the table is divided by tenant, and the submission has none")
-    # A named tuple's own constructor takes three times as long.
-    return tuple.__new__(RowKey, (lookup.table, tenant, tuple(parts)))
+    return RowKey(lookup.table, tenant, tuple(parts))
 
 
 def _unusable(lookup: _Lookup, parts: list[Any]) -> Reason | None:

@@ -1,34 +1,30 @@
 """Takes a batch of records through one gate. Kafka, `fivegate check` and the Python API all come here."""
 
-import logging
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from importlib.metadata import version
-from typing import Literal, TypeAlias, TypeVar, cast
+from typing import Literal
 
 from fivegate.gates import admission, chain, effect, statements
-from fivegate.gates.catalog import Catalog, Contract, Unusable
-from fivegate.gates.command import Unbuildable, canonical
+from fivegate.gates.catalog import Catalog, Contract
+from fivegate.gates.command import canonical
 from fivegate.gates.inputs import Unpacked
+from fivegate.gates.rounds import resolve, verdict_on_fault
 from fivegate.gates.structure import Structure
-from fivegate.gates.verdict import Findings, Inquiry, Verdict, rejected
-from fivegate.schemas.errors import describe_bug
+from fivegate.gates.verdict import PAUSE, Findings, Inquiry, Verdict, rejected
 from fivegate.schemas.mistakes import suggestion
 from fivegate.schemas.outcome import REJECTION, Outcome, Reason
 from fivegate.schemas.record import Arrival, GateName, KeyEntry, Record
 from fivegate.schemas.submission import Envelope
-from fivegate.schemas.tables import RowKey, Rows
+from fivegate.schemas.tables import Fetch
 from fivegate.schemas.values import format_time
 
 RowGate = Literal["semantics", "evidence", "policy"]
 ROW_GATES: tuple[RowGate, ...] = ("semantics", "evidence", "policy")
-Fetch: TypeAlias = Callable[[Collection[RowKey]], Rows]
 
-_T = TypeVar("_T")
 _NO_ENVELOPE = Envelope()
 _VERSION = version("fivegate")
-
-log = logging.getLogger(__name__)
 
 
 class Sitting:
@@ -39,25 +35,26 @@ class Sitting:
 
     def structure(
         self,
-        arrival: Arrival,
+        arrivals: Sequence[Arrival],
         max_bytes: int,
         alone: Structure | None = None,
-        unpacked: Unpacked | None = None,
-    ) -> Record | Outcome:
+        unpacked: Sequence[Unpacked | None] | None = None,
+    ) -> list[Record | Outcome]:
         """With `alone`, that judges every record, whatever contract it names."""
-        record = Record(arrival, _NO_ENVELOPE)
-        if len(arrival.value) > max_bytes:
-            if unpacked is not None:
-                record.envelope = unpacked.open().envelope
-            message = f"the submission has {len(arrival.value)} bytes, and the limit is {max_bytes}"
-            return self.conclude("structure", record, rejected("limit_exceeded", message), cut=True)
-        verdict = _guarded(record, self._judge_structure, record, unpacked or Unpacked(arrival.value), alone)
-        return self.conclude("structure", record, verdict)
+        records = [Record(arrival, _NO_ENVELOPE) for arrival in arrivals]
+        inquiries = [
+            self._structure(record, max_bytes, alone, its)
+            for record, its in zip(records, unpacked or [None] * len(records), strict=True)
+        ]
+        return [
+            self.conclude("structure", record, verdict, cut=len(record.arrival.value) > max_bytes)
+            for record, verdict in zip(records, resolve(records, inquiries), strict=True)
+        ]
 
     def judge(self, gate: RowGate, records: Sequence[Record], fetch: Fetch) -> list[Record | Outcome]:
         """`fetch` is called once for each round of the batch's inquiries, and may raise `Unavailable`."""
-        steps = [self._late(record) or _guarded(record, self._ask, gate, record) for record in records]
-        verdicts = resolve(records, steps, fetch)
+        inquire = {"semantics": self._semantics, "evidence": self._evidence, "policy": self._policy}[gate]
+        verdicts = resolve(records, list(map(inquire, records)), fetch)
         return [
             self.conclude(gate, record, verdict) for record, verdict in zip(records, verdicts, strict=True)
         ]
@@ -80,7 +77,10 @@ class Sitting:
         for record in records:
             key = record.action_key
             holder = (taken.get(key) or held.get(key)) if key else None
-            verdict = self._late(record) or _guarded(record, effect.judge, record, holder, self.now, window)
+            try:
+                verdict = self._late(record) or effect.judge(record, holder, self.now, window)
+            except Exception as error:
+                verdict = verdict_on_fault(record, error)
             result = self.conclude("effect", record, verdict)
             if isinstance(result, Record) and key:
                 taken[key] = KeyEntry(
@@ -102,19 +102,29 @@ class Sitting:
             return record
         return Outcome.of(record, gate, verdict.outcome or REJECTION[gate], verdict.reasons, cut=cut)
 
-    def _judge_structure(self, record: Record, unpacked: Unpacked, alone: Structure | None) -> Verdict:
-        record.envelope, output, reasons = unpacked.open()
+    def _structure(
+        self, record: Record, max_bytes: int, alone: Structure | None, unpacked: Unpacked | None
+    ) -> Inquiry:
+        if (size := len(record.arrival.value)) > max_bytes:
+            if unpacked is not None:
+                record.envelope = unpacked.open().envelope
+            return rejected(
+                "limit_exceeded", f"the submission has {size} bytes, and the limit is {max_bytes}"
+            )
+        record.envelope, output, reasons = (unpacked or Unpacked(record.arrival.value)).open()
+        yield PAUSE
         # A broken envelope may have lost its tenant, and a key without it would be another's.
         if not reasons or record.envelope.tenant is not None:
             record.action_key = record.envelope.action_key
         if reasons:
             return Verdict({}, reasons)
         if alone is not None:
-            return self._late(record) or alone.judge(record, output)
+            return self._late(record) or (yield from alone.judge(record, output))
         contract = self._named_contract(record)
         if isinstance(contract, Verdict):
             return contract
-        verdict = self._late(record) or contract.structure.judge(record, output)
+        yield PAUSE
+        verdict = self._late(record) or (yield from contract.structure.judge(record, output))
         verdict.used = {"contract_digest": contract.digest, **verdict.used}
         return verdict
 
@@ -144,34 +154,42 @@ class Sitting:
             return refusal
         return contract
 
-    def _ask(self, gate: RowGate, record: Record) -> Inquiry | Verdict:
+    def _semantics(self, record: Record) -> Inquiry:
+        if late := self._late(record):
+            return late
         contract = self.catalog.contract(record.envelope.contract)
-        if gate == "semantics" and contract.terms.follows:
-            return chain.ask(record, contract.terms.follows, lambda: self._ask_semantics(contract, record))
-        if gate == "semantics":
-            return self._ask_semantics(contract, record)
-        if gate == "evidence":
-            return contract.evidence.ask(record, self.now)
+        # The label only says that a statement is worth looking for. The row is what counts.
+        if record.arrival.replay_of:
+            inquiry = self._semantics_with_statement(contract, record)
+        else:
+            inquiry = contract.semantics.judge(record, self.now)
+        follows = contract.terms.follows
+        return (yield from chain.judge(record, follows, inquiry) if follows else inquiry)
+
+    def _semantics_with_statement(self, contract: Contract, record: Record) -> Inquiry:
+        judge = partial(contract.semantics.judge, now=self.now)
+        verdict = yield from judge(record)
+        if verdict.outcome != "abstained":
+            return verdict
+        return (yield from statements.consult(record, verdict, contract.claims, contract.structure, judge))
+
+    def _evidence(self, record: Record) -> Inquiry:
+        if late := self._late(record):
+            return late
+        return (yield from self.catalog.contract(record.envelope.contract).evidence.judge(record, self.now))
+
+    def _policy(self, record: Record) -> Inquiry:
+        if late := self._late(record):
+            return late
+        contract = self.catalog.contract(record.envelope.contract)
         variables = contract.semantics.recall(record, self.now)
+        yield PAUSE
         variables["command"] = contract.command.build(variables)
         findings: Findings = {
             "command": canonical(variables["command"]),
             "plan": contract.planner.plan(variables),
         }
-        return self.catalog.policy(contract.terms.policy).ask(record, variables, findings)
-
-    def _ask_semantics(self, contract: Contract, record: Record) -> Inquiry | Verdict:
-        step = contract.semantics.ask(record, self.now)
-        # The label only says that a statement is worth looking for. The row is what counts.
-        if record.arrival.replay_of and isinstance(step, Verdict) and step.outcome == "abstained":
-            return statements.consult(
-                record,
-                step,
-                contract.claims,
-                contract.structure,
-                lambda it: contract.semantics.ask(it, self.now),
-            )
-        return step
+        return (yield from self.catalog.policy(contract.terms.policy).judge(record, variables, findings))
 
     def _late(self, record: Record) -> Verdict | None:
         deadline = record.envelope.deadline
@@ -179,26 +197,3 @@ class Sitting:
             return None
         reason = Reason("deadline_passed", "", f"the deadline was {format_time(deadline)}")
         return Verdict({}, [reason], "expired")
-
-
-def resolve(records: Sequence[Record], steps: list[Inquiry | Verdict], fetch: Fetch) -> list[Verdict]:
-    """Answer each record's inquiries, with one fetch a round for all of them."""
-    while waiting := [(index, step) for index, step in enumerate(steps) if isinstance(step, Inquiry)]:
-        needs = {key for _, inquiry in waiting for key in inquiry.needs}
-        rows = fetch(needs) if needs else {}
-        for index, inquiry in waiting:
-            steps[index] = _guarded(records[index], inquiry.judge, rows)
-    return cast(list[Verdict], steps)
-
-
-def _guarded(record: Record, step: Callable[..., _T], *arguments: object) -> _T | Verdict:
-    """A fault on one record, ours or a rule's, is that record's outcome and stops no other."""
-    try:
-        return step(*arguments)
-    except Unbuildable as error:
-        return rejected("rule_error", str(error))
-    except Unusable as error:
-        return rejected("internal_error", str(error))
-    except Exception as error:
-        log.error("Internal error on %s: %s", record.arrival.origin, describe_bug(error))
-        return rejected("internal_error", f"fivegate failed on this record ({type(error).__name__})")

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
+from fivegate.gates.cel_shortcut import Evaluator
 from fivegate.gates.command import Unbuildable, as_json, canonical
-from fivegate.gates.expressions import Expression, Scope, Variables, evaluate
+from fivegate.gates.expressions import Expression, Scope, Variables, evaluator
 from fivegate.schemas.contract import ContractTerms
 from fivegate.schemas.effect import BudgetTerms, Charge, Plan
 from fivegate.schemas.mistakes import at
@@ -17,7 +18,7 @@ class Planner:
     def __init__(self, terms: ContractTerms, scope: Scope) -> None:
         self._terms, self._effect = terms, terms.effect
         with at("unique"):
-            self._unique = [scope.compile(source) for source in terms.effect.unique or ()]
+            self._unique = evaluator([scope.compile(source) for source in terms.effect.unique or ()])
         self._budgets = []
         for name, budget in terms.effect.budgets.items():
             with at("budgets", name):
@@ -28,7 +29,7 @@ class Planner:
         if self._effect.system is None:
             return None
         tenant, follows = variables["tenant"], self._terms.follows
-        entity = canonical([as_json("unique", part) for part in evaluate(self._unique, variables)])
+        entity = canonical([as_json("unique", part) for part in self._unique(variables)])
         return {
             "system": self._effect.system,
             "entity": digest_json([tenant, self._terms.id, entity]) if entity else None,
@@ -47,6 +48,7 @@ class _Budget:
             if (source := getattr(terms, key)) is not None:
                 with at(key):
                     self._expressions[key] = scope.compile(source)
+        self._values = evaluator(self._expressions.values())
         if terms.actual is not None:
             with at("actual"):
                 _compile_actual(terms.actual)
@@ -54,9 +56,7 @@ class _Budget:
     def charge(self, variables: Variables) -> Charge:
         values = {
             key: canonical(as_json(f"budget {self._name}, {key}", value))
-            for key, value in zip(
-                self._expressions, evaluate(self._expressions.values(), variables), strict=True
-            )
+            for key, value in zip(self._expressions, self._values(variables), strict=True)
         }
         for key in values.keys() & {"amount", "limit"}:
             if not _is_units(values[key]):
@@ -79,13 +79,13 @@ def actual_units(source: str | None, usage: Mapping[str, int] | None, price: Jso
     """What a call really cost, or None if that cannot be told."""
     if source is None or usage is None:
         return None
-    (units,) = evaluate([_compile_actual(source)], {"usage": dict(usage), "price": price})
+    (units,) = _compile_actual(source)({"usage": dict(usage), "price": price})
     return units if _is_units(units) else None
 
 
 @lru_cache(maxsize=1024)
-def _compile_actual(source: str) -> Expression:
-    return Scope({"usage": ANYTHING, "price": ANYTHING}).compile(source)
+def _compile_actual(source: str) -> Evaluator:
+    return evaluator([Scope({"usage": ANYTHING, "price": ANYTHING}).compile(source)])
 
 
 def _is_units(value: Json) -> bool:

@@ -1,12 +1,12 @@
 """Gate 4: may this person have this command carried out?"""
 
 from collections.abc import Mapping
-from functools import partial
+from typing import Any
 
 from fivegate.gates import statements
 from fivegate.gates.approval import Approval
-from fivegate.gates.expressions import Message, Scope, Variables, evaluate
-from fivegate.gates.lookups import Asked, Lookups, describe_non_boolean
+from fivegate.gates.expressions import Message, Scope, Variables, evaluator
+from fivegate.gates.lookups import Lookups, describe_non_boolean
 from fivegate.gates.variables import TRUSTED
 from fivegate.gates.verdict import Findings, Inquiry, Verdict
 from fivegate.schemas.mistakes import at, validated
@@ -14,7 +14,7 @@ from fivegate.schemas.outcome import Reason
 from fivegate.schemas.policy import PolicyRuleTerms, PolicyTerms
 from fivegate.schemas.record import Record
 from fivegate.schemas.shape import ANYTHING, Shape
-from fivegate.schemas.tables import RowKey, Rows, TableSettings
+from fivegate.schemas.tables import RowKey, TableSettings
 from fivegate.schemas.values import JsonObject, digest_json
 
 _BY_DEFAULT = Reason("not_permitted", "", "no rule of the policy allows this")
@@ -37,18 +37,15 @@ class Policy:
             self.approval = Approval(terms.approval, shapes, tables)
         self._used = {"policy": self.name, "revision": self.revision, "policy_digest": digest_json(document)}
 
-    def ask(self, record: Record, variables: Variables, findings: Findings) -> Inquiry | Verdict:
+    def judge(self, record: Record, variables: Variables, findings: Findings) -> Inquiry:
         """`variables` and `findings` both hold the command."""
-        asked = self._lookups.ask(variables)
-        needs = [key for key in asked if isinstance(key, RowKey) and key not in record.rows]
-        inquiry = Inquiry(needs, partial(self._judge, record, variables, findings, asked))
+        # Only somebody who could decide on a command may supply a value in it.
         if record.arrival.replay_of and (author := statements.author(record)):
-            return self.approval.vouch(author, variables, inquiry)
-        return inquiry
-
-    def _judge(
-        self, record: Record, variables: Variables, findings: Findings, asked: list[Asked], fetched: Rows
-    ) -> Verdict | Inquiry:
+            authority = yield from self.approval.authority(author, variables)
+            if authority.reasons:
+                return authority
+        asked = self._lookups.ask(variables)
+        fetched = yield [key for key in asked if isinstance(key, RowKey) and key not in record.rows]
         # A row that an earlier gate judged is the row here too, even if the table has moved on.
         rows = {
             key: record.rows[key] if key in record.rows else fetched.get(key)
@@ -65,31 +62,42 @@ class Policy:
         if doubts and _faults(doubts):
             return Verdict(used, doubts, None, findings)
         if doubts:
-            return self.approval.consult(record, variables, Verdict(used, doubts, "review", findings))
-        verdict = Verdict(used, self._allow.objections(variables), None, findings)
+            verdict = Verdict(used, doubts, "review", findings)
+        else:
+            verdict = Verdict(used, self._allow.objections(variables), None, findings)
         # A denial is carried out by a replay, which must not pass because the policy has since relaxed.
-        return self.approval.consult(record, variables, verdict) if record.arrival.replay_of else verdict
+        if doubts or record.arrival.replay_of:
+            return (yield from self.approval.consult(record, variables, verdict))
+        return verdict
 
 
 class _Tier:
     def __init__(self, name: str, rules: Mapping[str, PolicyRuleTerms], scope: Scope) -> None:
-        self._conditions, self._messages = [], {}
+        conditions, self._messages = [], {}
         for code, rule in rules.items():
             with at(name, code, "when"):
-                self._conditions.append(scope.condition(rule.when))
+                conditions.append(scope.condition(rule.when))
             with at(name, code, "message"):
                 self._messages[code] = Message(scope, rule.message or f"the {name} rule {code} applies")
+        self._answers = evaluator(conditions)
 
     def objections(self, variables: Variables) -> list[Reason]:
         """For rules that allow: one must apply, and none may fail."""
-        answers = evaluate(self._conditions, variables)
-        if {*map(type, answers)} - {bool}:
-            return _faults(self.matches(variables))
+        answers = self._answers(variables)
+        for applies in answers:
+            if type(applies) is not bool:
+                return _faults(self._reasons(answers, variables))
         return [] if True in answers else [_BY_DEFAULT]
 
     def matches(self, variables: Variables) -> list[Reason]:
         """The rules that apply, and a `rule_error` for each that cannot say."""
-        answers = evaluate(self._conditions, variables)
+        answers = self._answers(variables)
+        for applies in answers:
+            if applies is not False:
+                return self._reasons(answers, variables)
+        return []
+
+    def _reasons(self, answers: list[Any], variables: Variables) -> list[Reason]:
         return [
             Reason(code, "", message.render(variables))
             if applies is True

@@ -3,23 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 
 from fivegate.gates.allow_lists import AllowLists
 from fivegate.gates.checks import Checks, Subject
 from fivegate.gates.claims import Claims
 from fivegate.gates.expressions import Scope, Variables
-from fivegate.gates.lists import Each, Item
-from fivegate.gates.lookups import Asked, Lookups, row_digest
+from fivegate.gates.lists import Each
+from fivegate.gates.lookups import Lookups, row_digest
 from fivegate.gates.trail import listing
 from fivegate.gates.variables import View
-from fivegate.gates.verdict import Inquiry, Verdict
+from fivegate.gates.verdict import PAUSE, Inquiry, Verdict
 from fivegate.schemas.contract import ClaimTerms, ContractTerms
 from fivegate.schemas.mistakes import Place, at
 from fivegate.schemas.outcome import Reason
 from fivegate.schemas.record import Record
 from fivegate.schemas.shape import Shape
-from fivegate.schemas.tables import BrokenRow, RowKey, Rows, TableSettings
+from fivegate.schemas.tables import BrokenRow, RowKey, TableSettings
 from fivegate.schemas.values import Json, parse_time, pointer
 
 _ABSTENTIONS = {
@@ -45,11 +44,12 @@ class Semantics:
         self._allow_lists = AllowLists(terms, claims) if terms.urls or terms.paths else None
         self._reads_clock = self._lookups.reads_clock or any(each.reads_clock for each in self._lists)
 
-    def ask(self, record: Record, now: datetime) -> Inquiry | Verdict:
+    def judge(self, record: Record, now: datetime) -> Inquiry:
         doubts = [doubt for claim in self._claims.of(record.payload) if (doubt := _doubt(*claim))]
         if doubts:
             doubts.sort(key=lambda doubt: doubt.code != "claim_inconsistent")
             return Verdict({}, doubts, None if doubts[0].code == "claim_inconsistent" else "abstained")
+        yield PAUSE
         variables = self._view.of(record, now)
         if self._allow_lists and (breaches := list(self._allow_lists.breaches(variables["value"]))):
             return Verdict({}, breaches)
@@ -59,29 +59,7 @@ class Semantics:
         for each in self._lists:
             lists[each] = each.ask(variables)
             needs += [key for item in lists[each] for key in item.asked if isinstance(key, RowKey)]
-        return Inquiry(needs, partial(self._judge, variables, asked, lists, needs))
-
-    def recall(self, record: Record, now: datetime) -> Variables:
-        """What the rules saw of a record that has passed, with the very rows that they judged."""
-        variables = as_judged = self._view.of(record, now)
-        if self._reads_clock:
-            then = next(entry["at"] for entry in reversed(record.trail) if entry["gate"] == "semantics")
-            as_judged = variables | {"now": parse_time(then)}
-        self._lookups.answer(self._lookups.ask(as_judged), record.rows, variables)
-        if self._lists:
-            variables["each"] = {
-                each.name: each.recall(each.ask(as_judged), record.rows, variables) for each in self._lists
-            }
-        return variables
-
-    def _judge(
-        self,
-        variables: Variables,
-        asked: list[Asked],
-        lists: dict[Each, list[Item]],
-        needs: list[RowKey],
-        rows: Rows,
-    ) -> Verdict:
+        rows = yield needs
         failures = self._checks.look_up(asked, rows, variables)
         reasons, failed = list(failures.values()), list(failures)
         if lists:
@@ -96,6 +74,19 @@ class Semantics:
         judged = {key: None if isinstance(row := rows.get(key), BrokenRow) else row for key in needs}
         digests = [row_digest(key, row) for key, row in judged.items()]
         return Verdict(listing("rows", digests), reasons, None, {"rows": judged})
+
+    def recall(self, record: Record, now: datetime) -> Variables:
+        """What the rules saw of a record that has passed, with the very rows that they judged."""
+        variables = as_judged = self._view.of(record, now)
+        if self._reads_clock:
+            then = next(entry["at"] for entry in reversed(record.trail) if entry["gate"] == "semantics")
+            as_judged = variables | {"now": parse_time(then)}
+        self._lookups.answer(self._lookups.ask(as_judged), record.rows, variables)
+        if self._lists:
+            variables["each"] = {
+                each.name: each.recall(each.ask(as_judged), record.rows, variables) for each in self._lists
+            }
+        return variables
 
 
 def _doubt(place: Place, terms: ClaimTerms, body: Json) -> Reason | None:

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from fivegate.gates.claims import Claims
 from fivegate.gates.expressions import show
 from fivegate.gates.structure import Structure
-from fivegate.gates.verdict import Findings, Inquiry, Verdict, then
+from fivegate.gates.verdict import Findings, Inquiry, Verdict
 from fivegate.schemas.own_tables import STATEMENTS, Statement
 from fivegate.schemas.record import Record
-from fivegate.schemas.tables import RowKey, Rows
+from fivegate.schemas.tables import RowKey
 from fivegate.schemas.values import Json, JsonObject, digest_json, format_time, pointer
 
 # What a supplied claim cites. Only the trail makes it count, so a model gains nothing by citing it.
@@ -38,37 +38,31 @@ def consult(
     abstention: Verdict,
     claims: Claims,
     structure: Structure,
-    judge: Callable[[Record], Inquiry | Verdict],
+    judge: Callable[[Record], Inquiry],
 ) -> Inquiry:
     """`judge` is the semantics gate, which the completed payload must pass like any other."""
     key = key_of(record)
-
-    def apply(rows: Rows) -> Inquiry | Verdict:
-        statement = cast(Statement | None, rows.get(key))
-        if statement is None or statement["values"].keys() != {each.path for each in abstention.reasons}:
-            return abstention
-        payload = completed(record.payload, claims, statement["values"])
-        used = {
-            "statement": {
-                "request": statement["request"],
-                "reviewer": statement["reviewer"],
-                "at": format_time(statement["decided_at"]),
-                "paths": list(statement["values"]),
-                "digest": digest_json(statement["values"]),
-            }
+    rows = yield [key]
+    statement = cast(Statement | None, rows.get(key))
+    if statement is None or statement["values"].keys() != {each.path for each in abstention.reasons}:
+        return abstention
+    payload = completed(record.payload, claims, statement["values"])
+    used = {
+        "statement": {
+            "request": statement["request"],
+            "reviewer": statement["reviewer"],
+            "at": format_time(statement["decided_at"]),
+            "paths": list(statement["values"]),
+            "digest": digest_json(statement["values"]),
         }
-        if violations := structure.violations(payload):
-            return Verdict(used, violations)
-
-        def conclude(verdict: Verdict) -> Verdict:
-            findings: Findings = {**(verdict.findings or {}), "payload": payload, "may_hold_floats": True}
-            return replace(verdict, used=verdict.used | used, findings=findings)
-
-        supplied = replace(record, may_hold_floats=True)
-        supplied.payload = payload
-        return then(judge(supplied), conclude)
-
-    return Inquiry([key], apply)
+    }
+    if violations := structure.violations(payload):
+        return Verdict(used, violations)
+    supplied = replace(record, may_hold_floats=True)
+    supplied.payload = payload
+    verdict = yield from judge(supplied)
+    findings: Findings = {**(verdict.findings or {}), "payload": payload, "may_hold_floats": True}
+    return replace(verdict, used=verdict.used | used, findings=findings)
 
 
 def completed(payload: Json, claims: Claims, values: Mapping[str, Json]) -> Json:

@@ -7,7 +7,7 @@ from fivegate.gates.providers import read_response, uses_media_type
 from fivegate.gates.providers.response import Embedded, Response, State
 from fivegate.gates.strict_json import Bounds, Document, Flaw
 from fivegate.gates.validator import STANDARD_FORMATS, Validator
-from fivegate.gates.verdict import Findings, Verdict
+from fivegate.gates.verdict import PAUSE, Findings, Inquiry, Verdict
 from fivegate.schemas.contract import StructureTerms
 from fivegate.schemas.json_schema import SchemaReader
 from fivegate.schemas.mistakes import Mistake, Place, at, suggestion
@@ -52,12 +52,13 @@ class Structure:
             "validator": self._validator.settings,
         }
 
-    def judge(self, record: Record, output: Document) -> Verdict:
+    def judge(self, record: Record, output: Document) -> Inquiry:
         made: list[JsonObject] = []
         try:
             if self._max_bytes and len(record.arrival.value) > self._max_bytes:
                 raise Flaw("limit_exceeded", f"this contract takes at most {self._max_bytes} bytes")
             found, outer_flaw = self._find_payload(record.envelope, output)
+            yield PAUSE
             parsed, made = (Document(found.value), []) if isinstance(found, Embedded) else self._parse(found)
             payload = strict_json.checked(parsed.value, self._bounds)
             if unplaced := parsed.flaw or outer_flaw:
@@ -66,6 +67,7 @@ class Structure:
             reason = Reason(flaw.code, flaw.path, flaw.message)
             return Verdict(self._used, [reason], _NOT_REJECTIONS.get(flaw.code), {"repairs": made})
 
+        yield PAUSE
         violations = self._validator.violations(payload)
         if violations:
             payload, mapped = self._retirements.apply(payload, violations[0])

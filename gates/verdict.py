@@ -1,7 +1,7 @@
 """What a gate hands back."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypedDict
+from collections.abc import Collection, Generator, Mapping, Sequence
+from typing import TypeAlias, TypedDict
 
 from msgspec import Struct
 
@@ -32,18 +32,11 @@ class Verdict(Struct):
     findings: Findings | None = None
 
 
-class Inquiry(Struct):
-    """The rows that a record needs, and the judgement that waits for them. It may ask for more."""
-
-    needs: Sequence[RowKey]
-    judge: Callable[[Rows], "Verdict | Inquiry"]
-
-
-def then(step: Verdict | Inquiry, next_step: Callable[[Verdict], Verdict | Inquiry]) -> Verdict | Inquiry:
-    """Go on from a step's verdict, however many rounds of rows it takes to reach it."""
-    if isinstance(step, Verdict):
-        return next_step(step)
-    return Inquiry(step.needs, lambda rows: then(step.judge(rows), next_step))
+# A gate at work on one record. It yields the keys of the rows that it needs, and is sent those rows.
+Inquiry: TypeAlias = Generator[Collection[RowKey], Rows, Verdict]
+# Asks for nothing, and lets the records beside this one catch up. The processor gets through a
+# short step for many records in a row much sooner than through a long one for each.
+PAUSE: Collection[RowKey] = ()
 
 
 def rejected(code: str, message: str, path: str = "") -> Verdict:

@@ -12,8 +12,9 @@ from sqlalchemy import ColumnElement, func, select, true, update
 
 from fivegate.gates import statements
 from fivegate.gates.catalog import Catalog, Contract, Unusable
-from fivegate.gates.pipeline import ROW_GATES, Fetch, Sitting, resolve
+from fivegate.gates.pipeline import ROW_GATES, Sitting
 from fivegate.gates.policy import Policy
+from fivegate.gates.rounds import resolve
 from fivegate.reconcile.ledger.book import Book
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.schemas.errors import FivegateError, describe_bug
@@ -21,6 +22,7 @@ from fivegate.schemas.objects import REFERENCE
 from fivegate.schemas.outcome import Original, Outcome
 from fivegate.schemas.record import Arrival, Origin, Record
 from fivegate.schemas.submission import MAX_IDENTIFIER
+from fivegate.schemas.tables import Fetch
 from fivegate.schemas.values import JsonObject, digest_json, parse_time
 from fivegate.store.schema import decisions, requests
 from fivegate.streams.arrivals import replay_headers

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from fivegate.gates.catalog import Catalog, Contract
 from fivegate.gates.envelope import open_envelope
-from fivegate.gates.pipeline import Fetch
 from fivegate.schemas.record import Arrival
 from fivegate.schemas.submission import Source
+from fivegate.schemas.tables import Fetch
 from fivegate.schemas.values import Json, JsonObject
 
 WITHHELD = "(withheld)"

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 from fivegate.gates import statements, strict_json
 from fivegate.gates.catalog import Catalog, Contract
-from fivegate.gates.pipeline import Fetch
 from fivegate.reconcile import reviews
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.reviews import NotAllowed, Request
 from fivegate.reconcile.sources import Viewpoint
 from fivegate.schemas.outcome import Outcome, Reason
-from fivegate.schemas.tables import RowKey, Rows
+from fivegate.schemas.tables import Fetch, RowKey, Rows
 from fivegate.schemas.values import Json, JsonObject, digest_json
 
 MAX_VALUE = 10_000

@@ -21,8 +21,6 @@ GATES: tuple[GateName, ...] = get_args(GateName)
 # A batch ends at whichever of these it reaches first.
 BATCH_RECORDS = 1000
 BATCH_BYTES = 8 * 2**20
-# Records that are open together stay in the processor's cache. A whole batch of them does not.
-OPEN_RECORDS = 32
 
 
 @dataclass(frozen=True, slots=True)

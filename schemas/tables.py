@@ -1,8 +1,10 @@
 """Reference tables: how the settings declare them, and how a gate asks for rows."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
+from msgspec import Struct
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from fivegate.schemas.values import JsonObject, Model
@@ -76,7 +78,7 @@ class TableSettings(Model):
         return self
 
 
-class RowKey(NamedTuple):
+class RowKey(Struct, frozen=True, array_like=True, cache_hash=True, gc=False):
     """One row that a record needs. The tenant is None only in a shared table."""
 
     table: str
@@ -94,3 +96,4 @@ class BrokenRow:
 Row: TypeAlias = JsonObject
 # A key with no row is left out.
 Rows: TypeAlias = dict[RowKey, Row | BrokenRow]
+Fetch: TypeAlias = Callable[[Collection[RowKey]], Rows]

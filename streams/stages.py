@@ -11,12 +11,13 @@ from msgspec import json
 from msgspec.structs import replace
 
 from fivegate.gates.catalog import Catalog
-from fivegate.gates.pipeline import Fetch, RowGate, Sitting
+from fivegate.gates.pipeline import RowGate, Sitting
 from fivegate.gates.verdict import rejected
-from fivegate.schemas.batches import batched
+from fivegate.schemas.batches import in_parts
 from fivegate.schemas.outcome import OUTCOMES, REJECTION, Outcome, OutcomeName, Reason, accepted_json
-from fivegate.schemas.record import OPEN_RECORDS, Arrival, GateName, KeyEntry, Record
+from fivegate.schemas.record import Arrival, GateName, KeyEntry, Record
 from fivegate.schemas.submission import Envelope
+from fivegate.schemas.tables import Fetch
 from fivegate.streams import wire
 from fivegate.streams.arrivals import arrival_of, headers_of, unpack
 from fivegate.streams.cluster import COMMANDS, PASSED, Cluster
@@ -110,13 +111,14 @@ class StructureStage(GateStage):
 
     def process(self, batch: Sequence[Message]) -> list[Write]:
         limit, now = self.cluster.settings.max_submission_bytes, datetime.now(UTC)
-        arrivals = [unpack(self.cluster, self.feed, message, now) for message in batch]
+        opened = [unpack(self.cluster, self.feed, message, now) for message in batch]
+        writes: list[Write] = []
         with self.turn:
             sitting = Sitting(self.registry.catalog(), datetime.now(UTC))
-            return [
-                self._write(arrival, sitting.structure(arrival, limit, unpacked=unpacked))
-                for arrival, unpacked in arrivals
-            ]
+            for part in in_parts(opened, (len(unpacked.submission) for _, unpacked in opened)):
+                arrivals, unpacked = zip(*part, strict=True)
+                writes += map(self._write, arrivals, sitting.structure(arrivals, limit, None, unpacked))
+        return writes
 
 
 @dataclass
@@ -124,13 +126,12 @@ class RowStage(GateStage):
     gate: RowGate
     registry: Registry
     fetch: Fetch
-    # A whole batch, where `fetch` makes queries.
-    open_records: int
+    fetch_queries: bool
 
     def process(self, batch: Sequence[Message]) -> list[Write]:
         sitting = Sitting(self.registry.catalog(), datetime.now(UTC))
         writes = []
-        for part in batched(batch, self.open_records):
+        for part in in_parts(batch, map(len, batch), queries=self.fetch_queries):
             records, strangers = self.decode(part, sitting)
             writes += strangers
             for record, result in zip(records, sitting.judge(self.gate, records, self.fetch), strict=True):
@@ -176,7 +177,8 @@ class EffectStage(GateStage):
             key: None for key, origin in released if key in held and held[key].origin == origin
         }
         writes = []
-        for part in batched([each for each, it in zip(batch, releases, strict=True) if not it], OPEN_RECORDS):
+        others = [message for message, release in zip(batch, releases, strict=True) if not release]
+        for part in in_parts(others, map(len, others)):
             records, strangers = self.decode(part, sitting)
             keys = {each.action_key for each in records if each.action_key}
             held = self.keys.held({key for key in keys if key not in changes})

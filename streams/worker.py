@@ -10,10 +10,10 @@ from contextlib import ExitStack, closing, contextmanager
 from itertools import count
 from pathlib import Path
 
-from fivegate.gates.pipeline import Fetch
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.own_tables import DECISIONS, FOLLOW_UPS, STATEMENTS
-from fivegate.schemas.record import BATCH_RECORDS, OPEN_RECORDS, GateName
+from fivegate.schemas.record import GateName
+from fivegate.schemas.tables import Fetch
 from fivegate.schemas.values import digest_json
 from fivegate.store import files
 from fivegate.streams import observation
@@ -57,9 +57,7 @@ def run_worker(gate: GateName, root: Path, cluster: Cluster, stop: Stop) -> None
         else:
             tables = resources.enter_context(closing(files.open_tables(root, cluster.settings)))
             fetch = _without_ledger(tables.fetch) if cluster.observing else tables.fetch
-            stage = RowStage(
-                gate, cluster, registry, fetch, OPEN_RECORDS if tables.in_memory else BATCH_RECORDS
-            )
+            stage = RowStage(gate, cluster, registry, fetch, not tables.in_memory)
         Loop(cluster, gate, cluster.name(INPUT[gate]), partitions, name, stage, stop).run()
 
 

@@ -8,12 +8,12 @@ from typing import TypeAlias
 
 from fivegate.gates.catalog import Catalog, Contract
 from fivegate.gates.inputs import Unpacked
-from fivegate.gates.pipeline import ROW_GATES, Fetch, Sitting
+from fivegate.gates.pipeline import ROW_GATES, Sitting
 from fivegate.gates.policy import Policy
 from fivegate.schemas.outcome import Outcome
 from fivegate.schemas.record import BATCH_RECORDS, Arrival, KeyEntry, Record
 from fivegate.schemas.settings import Settings
-from fivegate.schemas.tables import RowKey, Rows
+from fivegate.schemas.tables import Fetch, RowKey, Rows
 from fivegate.schemas.values import Json
 
 # A record, and the submission that it stands for if it is not one as it is.
@@ -80,7 +80,7 @@ class Backtest:
     def _judge(self, side: _Side, recorded: Recorded, fetch: Fetch) -> Outcome | None:
         arrival, unpacked = recorded
         sitting = Sitting(side.catalog, arrival.received_at)
-        result = sitting.structure(arrival, self._settings.max_submission_bytes, unpacked=unpacked)
+        [result] = sitting.structure([arrival], self._settings.max_submission_bytes, unpacked=[unpacked])
         if (result.envelope if isinstance(result, Record) else result).contract not in self._names:
             return None
         [result] = sitting.judge_in_turn(ROW_GATES, [result], fetch)

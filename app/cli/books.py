@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from fivegate.cli.connect import connect
 from fivegate.gates.catalog import Catalog
-from fivegate.gates.pipeline import Fetch
+from fivegate.schemas.tables import Fetch
 from fivegate.store import files
 from fivegate.streams.cluster import Cluster
 from fivegate.streams.reader import Reader

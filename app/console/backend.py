@@ -11,12 +11,12 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from fivegate.gates.catalog import Catalog
-from fivegate.gates.pipeline import Fetch
 from fivegate.reconcile.intake import require_up_to_date
 from fivegate.reconcile.journal.journal import Journal
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.sources import Viewpoint
 from fivegate.schemas.errors import FivegateError
+from fivegate.schemas.tables import Fetch
 from fivegate.streams.cluster import Cluster
 from fivegate.streams.progress import GateProgress
 

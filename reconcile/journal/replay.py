@@ -8,13 +8,14 @@ from msgspec import structs
 from sqlalchemy import ColumnElement, Connection, select, tuple_
 
 from fivegate.gates.catalog import Catalog
-from fivegate.gates.pipeline import ROW_GATES, Fetch, Sitting
+from fivegate.gates.pipeline import ROW_GATES, Sitting
 from fivegate.reconcile.journal.entries import Entry, read_entries
 from fivegate.reconcile.journal.journal import Journal, of_tenants
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.reviews import NotAllowed, require_signature, resubmit
 from fivegate.schemas.batches import batched
 from fivegate.schemas.outcome import REJECTION, Outcome
+from fivegate.schemas.tables import Fetch
 from fivegate.schemas.values import JsonObject
 from fivegate.store.journal_schema import outcomes
 from fivegate.store.schema import replays
@@ -83,15 +84,12 @@ def preview(
     limit = cluster.settings.max_submission_bytes
     for chunk in _rejections(journal, records, None):
         sitting = Sitting(catalog, datetime.now(UTC))
-        opened = [
-            sitting.structure(
-                structs.replace(arrival, replay_of=str(arrival.origin)),
-                limit,
-                unpacked=reopen(cluster, arrival),
-            )
-            for entry, bar in chunk
-            if not bar and (arrival := entry.arrival)
-        ]
+        arrivals = [entry.arrival for entry, bar in chunk if not bar and entry.arrival]
+        opened = sitting.structure(
+            [structs.replace(arrival, replay_of=str(arrival.origin)) for arrival in arrivals],
+            limit,
+            unpacked=[reopen(cluster, arrival) for arrival in arrivals],
+        )
         results = iter(sitting.judge_in_turn(ROW_GATES, opened, fetch))
         for entry, bar in chunk:
             at, before = entry.outcomes[-1]

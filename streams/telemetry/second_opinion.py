@@ -13,6 +13,7 @@ import orjson
 from referencing import Registry
 
 from fivegate.gates.envelope import open_envelope
+from fivegate.gates.rounds import resolve
 from fivegate.gates.structure import Structure
 from fivegate.gates.validator import Validator
 from fivegate.schemas.contract import StructureTerms
@@ -127,7 +128,7 @@ def _read_again(judged: Judged, terms: JsonObject) -> Record | None:
     if reasons or envelope.contract != judged.labels.contract:
         return None
     record = Record(judged.arrival, envelope)
-    verdict = _any_payload(tuple(terms.get("repairs", ()))).judge(record, output)
+    (verdict,) = resolve([record], [_any_payload(tuple(terms.get("repairs", ()))).judge(record, output)])
     if verdict.reasons or not verdict.findings:
         return None
     record.payload = verdict.findings["payload"]

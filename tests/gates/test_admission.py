@@ -31,7 +31,9 @@ def test_retirement_goes_by_the_time_of_arrival(tmp_path):
 
 def test_a_record_past_the_structure_gate_is_carried_through(tmp_path):
     before = load_project(tmp_path)._catalog
-    record = Sitting(before, NOW).structure(Arrival(Origin("t", 0, 0), NOW, as_bytes(submission({}))), 9999)
+    [record] = Sitting(before, NOW).structure(
+        [Arrival(Origin("t", 0, 0), NOW, as_bytes(submission({})))], 9999
+    )
     after = load_project(tmp_path, files={RETIRED: "at: 2020-01-01T00:00:00Z"})._catalog
     assert isinstance(Sitting(after, NOW).judge_in_turn(ROW_GATES, [record], lambda _: {})[0], Record)
 

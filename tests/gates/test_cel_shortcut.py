@@ -6,6 +6,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from fivegate.gates.cel_shortcut import shortcut
 from fivegate.gates.expressions import Scope, show
 from fivegate.schemas.mistakes import Mistake
 from fivegate.schemas.shape import ANYTHING
@@ -48,9 +49,8 @@ SOURCES = st.recursive(
 
 def agree(expression, variables):
     """Whether the shortcut answered. repr() tells 1 from 1.0 and from True."""
-    try:
-        quick = expression.shortcut(variables)
-    except Exception:
+    (quick,) = shortcut([expression.python], [lambda _: NotImplemented])(variables)
+    if quick is NotImplemented:
         return False
     slow = replace(expression, parts=None).in_library(variables)
     assert quick == slow, expression.source
@@ -99,4 +99,4 @@ def test_text_in_a_rule_stays_text():
     text = "'] + __import__('os').getcwd() + ['\\\\"
     expression = SCOPE.compile(f'a["{text}"] == "{text}"')
     unescaped = text[:-1]
-    assert expression.shortcut({"a": {unescaped: unescaped}}) is True
+    assert shortcut([expression.python], [])({"a": {unescaped: unescaped}}) == [True]

@@ -68,8 +68,8 @@ def test_another_tenants_submission_gets_none_of_their_identity(tmp_path, change
 
     def judged(*tenants):
         return sitting.structure(
-            Arrival(Origin("t", 0, 0), NOW, value), 1000, None, Unpacked(value, (), tenants)
-        )
+            [Arrival(Origin("t", 0, 0), NOW, value)], 1000, None, [Unpacked(value, (), tenants)]
+        )[0]
 
     outcome = judged("south")
     assert outcome.reasons[0].code == ("limit_exceeded" if len(value) > 1000 else "tenant_not_allowed")

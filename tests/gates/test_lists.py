@@ -90,7 +90,7 @@ def check(project, lines, **more):
 
 
 def arrive(sitting, submitted):
-    return sitting.structure(Arrival(Origin("raw", 0, 0), NOW, json.dumps(submitted).encode()), 10**6)
+    return sitting.structure([Arrival(Origin("raw", 0, 0), NOW, json.dumps(submitted).encode())], 10**6)[0]
 
 
 @given(

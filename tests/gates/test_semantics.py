@@ -156,7 +156,9 @@ def test_the_command_uses_the_row_that_was_judged_even_if_its_key_was_the_date(t
         project._tables.fetch,
         *(Sitting(project._catalog, NOW + timedelta(days)) for days in (0, 1)),
     )
-    record = before.structure(Arrival(Origin("raw", 0, 0), NOW, json.dumps(submission({})).encode()), 1000)
+    [record] = before.structure(
+        [Arrival(Origin("raw", 0, 0), NOW, json.dumps(submission({})).encode())], 1000
+    )
     before.judge("semantics", [record], fetch)
     assert after.judge("policy", [record], fetch)[0].command == {"rate": 5}
 

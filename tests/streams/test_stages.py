@@ -29,9 +29,9 @@ def through(gate, text, copies=1):
         terms | {"structure": {"schema": closed(text=STRING)}, "effect": {"command": command}}, {}
     )
     value = json.dumps(submission({"text": text}, sources=[source("P-101 leaks")])).encode()
-    record = Sitting(catalog, NOW).structure(Arrival(Origin("raw", 0, 0), NOW, value), 65_536)
+    [record] = Sitting(catalog, NOW).structure([Arrival(Origin("raw", 0, 0), NOW, value)], 65_536)
     registry = SimpleNamespace(catalog=lambda: catalog, entries={LAYOUT: {"effect": 1}})
-    stage = RowStage(gate, Cluster("", SETTINGS), registry, lambda _: {}, 1)
+    stage = RowStage(gate, Cluster("", SETTINGS), registry, lambda _: {}, False)
     (write,) = stage.process([Message(value=wire.encode(record))])
     return write
 

@@ -42,7 +42,7 @@ def test_it_compares_what_passed_and_what_did_not(first, second, output, result)
     catalog.contracts["c@1.0.0"] = Contract(document({"type": first}), {})
     value = json.dumps({"contract": "c@1.0.0", "output": output}).encode()
     arrival = Arrival(Origin("raw", 0, 0), now, value)
-    judged = Sitting(catalog, now).structure(arrival, 2**20)
+    [judged] = Sitting(catalog, now).structure([arrival], 2**20)
     write = Write("topic", None, wire.encode(judged), judged=Judged.of(arrival, judged))
     entries = {"contract/c@1.0.0": document({"type": second})}
     opinion = SecondOpinion(metrics, Contracts(SimpleNamespace(entries=entries, catch_up=lambda: None)))

@@ -1,0 +1,47 @@
+"""Carries out the inquiries of several records side by side."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from fivegate.gates.catalog import Unusable
+from fivegate.gates.command import Unbuildable
+from fivegate.gates.verdict import Inquiry, Verdict, rejected
+from fivegate.schemas.errors import describe_bug
+from fivegate.schemas.record import Record
+from fivegate.schemas.tables import Fetch, RowKey
+
+log = logging.getLogger(__name__)
+
+
+def resolve(
+    records: Sequence[Record], inquiries: Sequence[Inquiry], fetch: Fetch | None = None
+) -> list[Verdict]:
+    """Take each record's inquiry one step at a time, with one fetch a round for all of them."""
+    verdicts: list[Any] = [None] * len(inquiries)
+    waiting: Iterable[int] = range(len(inquiries))
+    rows: Any = None
+    while waiting:
+        needs: set[RowKey] = set()
+        unfinished = []
+        for index in waiting:
+            try:
+                if keys := inquiries[index].send(rows):
+                    needs.update(keys)
+                unfinished.append(index)
+            except StopIteration as end:
+                verdicts[index] = end.value
+            except Exception as error:
+                verdicts[index] = verdict_on_fault(records[index], error)
+        waiting, rows = unfinished, fetch(needs) if needs and fetch else {}
+    return verdicts
+
+
+def verdict_on_fault(record: Record, error: Exception) -> Verdict:
+    """A fault on one record, ours or a rule's, is that record's outcome and stops no other."""
+    if isinstance(error, Unbuildable):
+        return rejected("rule_error", str(error))
+    if isinstance(error, Unusable):
+        return rejected("internal_error", str(error))
+    log.error("Internal error on %s: %s", record.arrival.origin, describe_bug(error))
+    return rejected("internal_error", f"fivegate failed on this record ({type(error).__name__})")
