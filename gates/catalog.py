@@ -1,21 +1,24 @@
 """Contracts and policies, compiled and ready to judge."""
 
 from collections.abc import Mapping
+from datetime import datetime
 
 from fivegate.gates.claims import Claims
-from fivegate.gates.command import Command
+from fivegate.gates.command import Command, Unbuildable
 from fivegate.gates.evidence import Evidence
-from fivegate.gates.expressions import Scope
+from fivegate.gates.expressions import Scope, Variables
 from fivegate.gates.plan import Planner
 from fivegate.gates.policy import Policy
 from fivegate.gates.semantics import Semantics
 from fivegate.gates.structure import Structure
 from fivegate.gates.variables import View
+from fivegate.gates.verdict import Inquiry
 from fivegate.gates.versions import check_adapters
 from fivegate.schemas.contract import ContractTerms
 from fivegate.schemas.evolution import RetirementTerms
 from fivegate.schemas.mistakes import Mistake, at, validated
 from fivegate.schemas.policy import ALLOW_EVERYONE
+from fivegate.schemas.record import Draft, Record
 from fivegate.schemas.tables import TableSettings
 from fivegate.schemas.values import JsonObject, digest_json
 
@@ -40,7 +43,7 @@ class Contract:
         with at("effect", "command"):
             self.command = Command(terms.effect.command, self.semantics.scope)
         with at("effect"):
-            self.planner = Planner(
+            self._planner = Planner(
                 terms, Scope({**self.semantics.scope.variables, "command": self.command.shape})
             )
         check_adapters(terms, self.structure.shape)
@@ -52,6 +55,16 @@ class Contract:
             for name in terms.tables:
                 if not tables[name].shared:
                     raise Mistake(f"with no tenant, the table '{name}' must be declared shared", "waive")
+
+    def judge_semantics(self, record: Record, now: datetime) -> Inquiry:
+        return self.semantics.judge(record, now, self._draft)
+
+    def _draft(self, variables: Variables) -> Draft:
+        try:
+            variables["command"] = self.command.build(variables)
+            return Draft(variables["command"], self._planner.plan(variables))
+        except Unbuildable as error:
+            return Draft(fault=str(error))
 
 
 class Unusable(Exception):

@@ -10,7 +10,7 @@ from fivegate.gates.providers import FORMATS
 from fivegate.gates.strict_json import Bounds, Document, Flaw
 from fivegate.schemas.mistakes import checker, explain, suggestion
 from fivegate.schemas.outcome import MAX_REASONS, Reason
-from fivegate.schemas.submission import MAX_IDENTIFIER, Envelope
+from fivegate.schemas.submission import MAX_IDENTIFIER, Envelope, plain_envelope
 from fivegate.schemas.values import Json, JsonObject, pointer
 
 _check = checker(Envelope).validator.validate_python
@@ -40,7 +40,8 @@ def open_envelope(data: bytes) -> Opened:
     # What is wrong inside the output is the model's doing, and is judged later.
     output = fields.pop("output", None)
     try:
-        envelope = _check(strict_json.checked(fields, _BOUNDS))
+        plain = strict_json.checked(fields, _BOUNDS)
+        envelope = plain_envelope(plain) or _check(plain)
     except Flaw as own:
         return _refused(fields, [_bad(own.path, own.message)])
     except ValidationError as error:
@@ -51,7 +52,7 @@ def open_envelope(data: bytes) -> Opened:
 
 def _misfits(envelope: Envelope, output: Json) -> list[Reason]:
     reasons = []
-    if not isinstance(output, str | dict | list):
+    if not isinstance(output, (str, dict, list)):
         reasons.append(_bad("/output", "output: must be the response, as a string or as its JSON"))
     if envelope.format is not None and envelope.format not in FORMATS:
         reasons.append(_bad("/format", f"format: is not known{suggestion(envelope.format, FORMATS)}"))

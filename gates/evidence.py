@@ -1,13 +1,13 @@
 """Gate 3: does each claim stand in a source that is real, fresh, fit for it, and the person's to read?"""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 
 from fivegate.gates import statements
 from fivegate.gates.amounts import amounts_in
-from fivegate.gates.claims import Claims
+from fivegate.gates.claims import Claim, Claims
 from fivegate.gates.expressions import show
 from fivegate.gates.lookups import declared_table
 from fivegate.gates.matching import Search, TooMuchToSearch, fold
@@ -31,8 +31,8 @@ _FRAGMENT_COLUMNS = {
     "text": "string",
 }
 _OPTIONAL_COLUMNS = {"digest": "string", "readers": "list"}
-# How far a producer's clock may run ahead of ours.
-_CLOCK_SKEW = timedelta(minutes=5)
+# A producer's clock may run this far ahead of ours.
+_LEAST_AGE = -timedelta(minutes=5)
 _TOO_MUCH = "too many claims to match against this much text; cite smaller fragments"
 
 
@@ -43,9 +43,9 @@ class Evidence:
 
     def judge(self, record: Record, now: datetime) -> Inquiry:
         claims = [
-            (place, terms, body)
-            for place, terms, body in self._claims.of(record.payload)
-            if body is not None and body["status"] == "supported"
+            claim
+            for claim in self._claims.of(record.payload)
+            if (body := claim[2]) is not None and body["status"] == "supported"
         ]
         if record.arrival.replay_of and (statement := statements.cited(record)):
             claims = [claim for claim in claims if pointer(claim[0]) not in statement["paths"]]
@@ -60,23 +60,7 @@ class Evidence:
             keys = {each: RowKey(self._fragments, tenant, (each,)) for each in cited - sources.keys()}
             rows = yield keys.values()
             sources |= {reference: _fragment(rows[key]) for reference, key in keys.items() if key in rows}
-        examination = _Examination(record.envelope, now, sources)
-        reasons: list[Reason] = []
-        for place, terms, body in claims:
-            try:
-                objections = examination.objections(place, terms, body)
-            except TooMuchToSearch:
-                reasons.append(Reason("limit_exceeded", pointer(place), _TOO_MUCH))
-                break
-            if objections:
-                reasons += [replace(objection, path=pointer(place)) for objection in objections]
-            if len(reasons) >= MAX_REASONS:
-                break
-        fragments = [
-            {"id": source.id, "version": source.version, "digest": _digest(source)}
-            for source in examination.cited.values()
-        ]
-        return Verdict(listing("fragments", fragments), reasons)
+        return _Examination(record.envelope, now, sources).verdict(claims)
 
     def stored(self, tenant: str | None, references: Collection[str], fetch: Fetch) -> list[Source]:
         """Those of the references that are in the table of fragments, as they are now."""
@@ -89,80 +73,101 @@ class Evidence:
 class _Examination:
     """One record's claims against its sources. Each source is read once, however often it is cited."""
 
+    __slots__ = ("_amounts", "_cited", "_envelope", "_folded", "_now", "_readable", "_search", "_sources")
+
     def __init__(self, envelope: Envelope, now: datetime, sources: Mapping[str, Source | BrokenRow]) -> None:
-        self._tenant, self._person, self._now, self._sources = envelope.tenant, envelope.person, now, sources
+        self._envelope, self._now, self._sources = envelope, now, sources
+        self._cited: dict[str, Source] = {}
+        self._readable: dict[str, Source | Reason] = {}
         self._folded: dict[str, str] = {}
         self._amounts: dict[tuple[object, ...], set[int]] = {}
-        self._bars: dict[str, str | None] = {}
         self._search = Search()
-        self.cited: dict[str, Source] = {}
 
-    def objections(self, place: Place, terms: ClaimTerms, body: Json) -> list[Reason]:
+    def verdict(self, claims: list[Claim]) -> Verdict:
+        reasons: list[Reason] = []
+        for place, terms, body in claims:
+            try:
+                objections = self._objections(place, terms, body)
+            except TooMuchToSearch:
+                reasons.append(Reason("limit_exceeded", pointer(place), _TOO_MUCH))
+                break
+            if objections:
+                reasons += [replace(objection, path=pointer(place)) for objection in objections]
+                if len(reasons) >= MAX_REASONS:
+                    break
+        fragments = [
+            {"id": source.id, "version": source.version, "digest": _digest(source)}
+            for source in self._cited.values()
+        ]
+        return Verdict(listing("fragments", fragments), reasons)
+
+    def _objections(self, place: Place, terms: ClaimTerms, body: Json) -> list[Reason]:
         references = _references(body)
         if not references:
             return [Reason("no_evidence", "", f"{place[-1]} cites no source")]
         objections = []
         for reference in references:
-            if unfit := self._unfit(reference, terms):
-                objections.append(unfit)
+            if (source := self._readable.get(reference)) is None:
+                source = self._readable[reference] = self._open(reference)
+            if isinstance(source, Reason):
+                objections.append(source)
+            elif terms.sources is not None and source.kind not in terms.sources:
+                objections.append(_of_another_class(source, terms.sources))
+            elif (
+                terms.max_age is not None
+                and not _LEAST_AGE <= self._now - source.retrieved_at <= terms.max_age
+            ):
+                objections.append(_stale(source, self._now))
         if objections:
             # Matching now would tell the producer what a forbidden source says.
             return objections
         quote = body.get("quote")
-        if quote is not None:
-            words = fold(quote) if isinstance(quote, str) else ""
-            if not self._in_any(references, words, self._search.occurs):
-                objections.append(Reason("quote_not_found", "", f'"{quote}" is not in {_listed(references)}'))
-        for part in parts_of(body["value"]) if terms.value_in_source or terms.amount else ():
-            if complaint := self._unmatched(part, terms.amount, references):
-                objections.append(Reason("value_not_in_source", "", complaint))
-                break
+        if quote is not None and not (
+            isinstance(quote, str) and self._in_any(references, quote, whole=False)
+        ):
+            objections.append(Reason("quote_not_found", "", f'"{quote}" is not in {_listed(references)}'))
+        if terms.value_in_source or terms.amount:
+            for part in parts_of(body["value"]):
+                if complaint := self._unmatched(part, terms.amount, references):
+                    objections.append(Reason("value_not_in_source", "", complaint))
+                    break
         return objections
+
+    def _open(self, reference: str) -> Source | Reason:
+        source = self._sources.get(reference)
+        if source is None:
+            return Reason("unknown_source", "", f"the model was shown no source called '{reference}'")
+        if isinstance(source, BrokenRow):
+            return Reason("rule_error", "", f"fragment '{reference}': {source.message}")
+        self._cited[reference] = source
+        if source.tenant is not None and source.tenant != self._envelope.tenant:
+            return Reason("source_forbidden", "", f"'{source.id}' belongs to another tenant")
+        if source.readers is not None and (person := self._envelope.person) not in source.readers:
+            return Reason(
+                "source_forbidden", "", f"{person or 'an unnamed person'} may not read '{source.id}'"
+            )
+        return source
 
     def _unmatched(self, part: Json, amount: AmountTerms | None, references: list[str]) -> str | None:
         if amount is None or type(part) not in (int, float):
-            if self._in_any(references, fold(show(part)), self._search.stands):
-                return None
-            return f"{show(part)} is not in {_listed(references)}"
+            words = show(part)
+            return (
+                None
+                if self._in_any(references, words, whole=True)
+                else f"{words} is not in {_listed(references)}"
+            )
         for reference in references:
             if part in self._amounts_in(reference, amount):
                 return None
         written = Decimal(repr(part)).scaleb(-amount.scale)
         return f"the amount {written:f} is not in {_listed(references)}, whole and with only one reading"
 
-    def _unfit(self, reference: str, terms: ClaimTerms) -> Reason | None:
-        source = self._sources.get(reference)
-        if source is None:
-            return Reason("unknown_source", "", f"the model was shown no source called '{reference}'")
-        if isinstance(source, BrokenRow):
-            return Reason("rule_error", "", f"fragment '{reference}': {source.message}")
-        if reference not in self.cited:
-            self.cited[reference], self._bars[reference] = source, self._bar(source)
-        if bar := self._bars[reference]:
-            return Reason("source_forbidden", "", bar)
-        if terms.sources is not None and source.kind not in terms.sources:
-            wanted = " or ".join(terms.sources)
-            return Reason(
-                "source_class", "", f"'{reference}' is of the class {source.kind}, and this needs {wanted}"
-            )
-        if terms.max_age is not None and not -_CLOCK_SKEW <= self._now - source.retrieved_at <= terms.max_age:
-            when = "in the future" if source.retrieved_at > self._now else "too long ago"
-            time = format_time(source.retrieved_at.replace(microsecond=0))
-            return Reason("source_stale", "", f"'{reference}' was retrieved {when}, at {time}")
-        return None
-
-    def _bar(self, source: Source) -> str | None:
-        if source.tenant is not None and source.tenant != self._tenant:
-            return f"'{source.id}' belongs to another tenant"
-        if source.readers is not None and self._person not in source.readers:
-            return f"{self._person or 'an unnamed person'} may not read '{source.id}'"
-        return None
-
-    def _in_any(self, references: list[str], words: str, search: Callable[[str, str], bool]) -> bool:
+    def _in_any(self, references: list[str], words: str, *, whole: bool) -> bool:
+        words = fold(words)
         for reference in references:
-            if reference not in self._folded:
-                self._folded[reference] = fold(self.cited[reference].text or "")
-            if search(words, self._folded[reference]):
+            if (text := self._folded.get(reference)) is None:
+                text = self._folded[reference] = fold(self._cited[reference].text or "")
+            if self._search.finds(words, text, whole=whole):
                 return True
         return False
 
@@ -170,8 +175,19 @@ class _Examination:
         key = (reference, terms.scale, *terms.formats)
         if key not in self._amounts:
             # Not folded: one space can join a number's groups, and any other gap parts two columns.
-            self._amounts[key] = amounts_in(self.cited[reference].text or "", terms)
+            self._amounts[key] = amounts_in(self._cited[reference].text or "", terms)
         return self._amounts[key]
+
+
+def _of_another_class(source: Source, wanted: Sequence[str]) -> Reason:
+    message = f"'{source.id}' is of the class {source.kind}, and this needs {' or '.join(wanted)}"
+    return Reason("source_class", "", message)
+
+
+def _stale(source: Source, now: datetime) -> Reason:
+    when = "in the future" if source.retrieved_at > now else "too long ago"
+    time = format_time(source.retrieved_at.replace(microsecond=0))
+    return Reason("source_stale", "", f"'{source.id}' was retrieved {when}, at {time}")
 
 
 def _references(body: Json) -> list[str]:

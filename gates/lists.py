@@ -55,7 +55,6 @@ class Each:
         with at("yields"):
             self._yields = Command(terms.yields, scope, default=name, called="yielded field")
         self.shape = Shape(items=self._yields.shape)
-        self.reads_clock = self._lookups.reads_clock
         # The library converts a variable up to its first list, at every call.
         whole = (tuple(takewhile(lambda field: field != EACH, path)) for path in scope.reads)
         self._rereads = {path for path in whole if path[0] != name}
@@ -93,15 +92,6 @@ class Each:
                 if len(reasons) >= MAX_REASONS:
                     break
         return yielded, reasons
-
-    def recall(self, items: list[Item], rows: Answers, variables: Variables) -> list[Json]:
-        """What items that have passed yield."""
-        own, yielded = variables.copy(), []
-        for item in items:
-            own[self.name] = item.value
-            self._lookups.answer(item.asked, rows, own)
-            yielded.append(self._yields.build(own))
-        return yielded
 
 
 def _without(value: Json, path: FieldPath) -> Json:

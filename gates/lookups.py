@@ -61,7 +61,6 @@ class Lookups:
     def __init__(self, terms: Mapping[str, LookupTerms], scope: Scope, tables: Mapping[str, TableSettings]):
         self.shapes: dict[str, Shape] = {}
         self.reads: dict[str, list[FieldPath]] = {}
-        self.reads_clock = False
         self._lookups: list[_Lookup] = []
         for name, lookup in terms.items():
             with at(name):
@@ -81,7 +80,6 @@ class Lookups:
             )
             self.shapes[name] = Shape.of(table.columns)
             self.reads[name] = [path for part in key for path in part.reads]
-            self.reads_clock |= ("now",) in (*self.reads[name], *(when.reads if when else ()))
 
     def ask(self, variables: Variables) -> list[Asked]:
         return [_ask(lookup, variables) for lookup in self._lookups]

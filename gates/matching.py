@@ -45,31 +45,27 @@ class Search:
         self._effort = 0
         self._last: dict[str, int] = {}
 
-    def occurs(self, words: str, text: str) -> bool:
-        return self._find(words, text, whole=False)
-
-    def stands(self, words: str, text: str) -> bool:
-        """Whether `words` occur, and not as part of a longer word, tag or number."""
-        return self._find(words, text, whole=True)
-
-    def _find(self, words: str, text: str, *, whole: bool) -> bool:
+    def finds(self, words: str, text: str, *, whole: bool) -> bool:
+        """With `whole`, they must not be part of a longer word, tag or number."""
         if not words:
             return False
         last = self._last.get(text, 0)
-        for position, end in ((last, len(text)), (0, min(last + len(words) - 1, len(text)))):
-            while (start := text.find(words, position, end)) >= 0:
-                self._spend(start - position + len(words))
-                if not whole or is_whole(words, text, start):
-                    self._last[text] = start
-                    return True
-                position = start + 1
-            self._spend(end - position)
-        return False
+        return self._finds(words, text, whole, last, len(text)) or self._finds(
+            words, text, whole, 0, min(last + len(words) - 1, len(text))
+        )
 
-    def _spend(self, characters: int) -> None:
-        self._effort += characters + _STEP
-        if self._effort > _MAX_EFFORT:
-            raise TooMuchToSearch
+    def _finds(self, words: str, text: str, whole: bool, position: int, end: int) -> bool:
+        while True:
+            start = text.find(words, position, end)
+            self._effort += (end if start < 0 else start + len(words)) - position + _STEP
+            if self._effort > _MAX_EFFORT:
+                raise TooMuchToSearch
+            if start < 0:
+                return False
+            if not whole or is_whole(words, text, start):
+                self._last[text] = start
+                return True
+            position = start + 1
 
 
 def is_whole(words: str, text: str, start: int) -> bool:

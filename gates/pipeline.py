@@ -15,7 +15,7 @@ from fivegate.gates.structure import Structure
 from fivegate.gates.verdict import PAUSE, Findings, Inquiry, Verdict, rejected
 from fivegate.schemas.mistakes import suggestion
 from fivegate.schemas.outcome import REJECTION, Outcome, Reason
-from fivegate.schemas.record import Arrival, GateName, KeyEntry, Record
+from fivegate.schemas.record import Arrival, Draft, GateName, KeyEntry, Record
 from fivegate.schemas.submission import Envelope
 from fivegate.schemas.tables import Fetch
 from fivegate.schemas.values import format_time
@@ -24,6 +24,7 @@ RowGate = Literal["semantics", "evidence", "policy"]
 ROW_GATES: tuple[RowGate, ...] = ("semantics", "evidence", "policy")
 
 _NO_ENVELOPE = Envelope()
+_NO_DRAFT = Draft(fault="the record has not passed the semantics gate")
 _VERSION = version("fivegate")
 
 
@@ -162,12 +163,12 @@ class Sitting:
         if record.arrival.replay_of:
             inquiry = self._semantics_with_statement(contract, record)
         else:
-            inquiry = contract.semantics.judge(record, self.now)
+            inquiry = contract.judge_semantics(record, self.now)
         follows = contract.terms.follows
         return (yield from chain.judge(record, follows, inquiry) if follows else inquiry)
 
     def _semantics_with_statement(self, contract: Contract, record: Record) -> Inquiry:
-        judge = partial(contract.semantics.judge, now=self.now)
+        judge = partial(contract.judge_semantics, now=self.now)
         verdict = yield from judge(record)
         if verdict.outcome != "abstained":
             return verdict
@@ -182,13 +183,12 @@ class Sitting:
         if late := self._late(record):
             return late
         contract = self.catalog.contract(record.envelope.contract)
-        variables = contract.semantics.recall(record, self.now)
-        yield PAUSE
-        variables["command"] = contract.command.build(variables)
-        findings: Findings = {
-            "command": canonical(variables["command"]),
-            "plan": contract.planner.plan(variables),
-        }
+        draft = record.draft or _NO_DRAFT
+        if draft.fault is not None:
+            return rejected("rule_error", draft.fault)
+        variables = contract.view.trusted(record, self.now)
+        variables["command"] = draft.command
+        findings: Findings = {"command": canonical(draft.command), "plan": draft.plan}
         return (yield from self.catalog.policy(contract.terms.policy).judge(record, variables, findings))
 
     def _late(self, record: Record) -> Verdict | None:

@@ -1,6 +1,6 @@
 """Gate 2: is what the model says coherent, and true of the world that the tables describe?"""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import datetime
 
@@ -16,10 +16,10 @@ from fivegate.gates.verdict import PAUSE, Inquiry, Verdict
 from fivegate.schemas.contract import ClaimTerms, ContractTerms
 from fivegate.schemas.mistakes import Place, at
 from fivegate.schemas.outcome import Reason
-from fivegate.schemas.record import Record
+from fivegate.schemas.record import Draft, Record
 from fivegate.schemas.shape import Shape
 from fivegate.schemas.tables import BrokenRow, RowKey, TableSettings
-from fivegate.schemas.values import Json, parse_time, pointer
+from fivegate.schemas.values import Json, pointer
 
 _ABSTENTIONS = {
     "absent": Reason("claim_absent", "", "the model found nothing for this required field"),
@@ -42,10 +42,13 @@ class Semantics:
         subject = Subject(("payload", "value"), (), claims)
         self._checks = Checks(subject, self._lookups, terms.rules, self.scope)
         self._allow_lists = AllowLists(terms, claims) if terms.urls or terms.paths else None
-        self._reads_clock = self._lookups.reads_clock or any(each.reads_clock for each in self._lists)
 
-    def judge(self, record: Record, now: datetime) -> Inquiry:
-        doubts = [doubt for claim in self._claims.of(record.payload) if (doubt := _doubt(*claim))]
+    def judge(self, record: Record, now: datetime, draft: Callable[[Variables], Draft]) -> Inquiry:
+        doubts = [
+            doubt
+            for place, terms, body in self._claims.of(record.payload)
+            if (doubt := _doubt(place, terms, body))
+        ]
         if doubts:
             doubts.sort(key=lambda doubt: doubt.code != "claim_inconsistent")
             return Verdict({}, doubts, None if doubts[0].code == "claim_inconsistent" else "abstained")
@@ -73,20 +76,11 @@ class Semantics:
         reasons += self._checks.broken_rules(variables, failed)
         judged = {key: None if isinstance(row := rows.get(key), BrokenRow) else row for key in needs}
         digests = [row_digest(key, row) for key, row in judged.items()]
-        return Verdict(listing("rows", digests), reasons, None, {"rows": judged})
-
-    def recall(self, record: Record, now: datetime) -> Variables:
-        """What the rules saw of a record that has passed, with the very rows that they judged."""
-        variables = as_judged = self._view.of(record, now)
-        if self._reads_clock:
-            then = next(entry["at"] for entry in reversed(record.trail) if entry["gate"] == "semantics")
-            as_judged = variables | {"now": parse_time(then)}
-        self._lookups.answer(self._lookups.ask(as_judged), record.rows, variables)
-        if self._lists:
-            variables["each"] = {
-                each.name: each.recall(each.ask(as_judged), record.rows, variables) for each in self._lists
-            }
-        return variables
+        used = listing("rows", digests)
+        if reasons:
+            return Verdict(used, reasons)
+        yield PAUSE
+        return Verdict(used, (), None, {"rows": judged, "draft": draft(variables)})
 
 
 def _doubt(place: Place, terms: ClaimTerms, body: Json) -> Reason | None:

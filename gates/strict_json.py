@@ -55,7 +55,9 @@ def read(data: str | bytes) -> Document:
         data = data.encode(errors="surrogatepass")
     try:
         return Document(
-            jiter.from_json(data, allow_inf_nan=False, catch_duplicate_keys=True, float_mode="decimal")
+            jiter.from_json(
+                data, allow_inf_nan=False, catch_duplicate_keys=True, float_mode="decimal", cache_mode="keys"
+            )
         )
     except ValueError as error:
         flaw = _name_flaw(str(error), data)

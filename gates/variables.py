@@ -33,13 +33,18 @@ class View:
 
     def __init__(self, terms: ContractTerms, shape: Shape, claims: Claims) -> None:
         self.shapes = {**TRUSTED, "payload": shape, "value": claims.value_shape}
-        self._terms, self._shape, self._claims = terms, shape, claims
+        self._id, self._risk, self._shape, self._claims = terms.id, terms.risk, shape, claims
         self._has_fractions = shape.has_fractions()
 
     def of(self, record: Record, now: datetime) -> Variables:
-        envelope, payload = record.envelope, record.payload
+        variables, payload = self.trusted(record, now), record.payload
         if self._has_fractions or (record.may_hold_floats and b".0" in orjson.dumps(payload)):
             payload = self._shape.typed(payload)
+        variables["payload"], variables["value"] = payload, self._claims.values(payload)
+        return variables
+
+    def trusted(self, record: Record, now: datetime) -> Variables:
+        envelope = record.envelope
         return {
             "tenant": envelope.tenant,
             "actor": envelope.actor,
@@ -50,9 +55,7 @@ class View:
             "language": envelope.language,
             "channel": envelope.channel,
             "context": envelope.context or {},
-            "contract": self._terms.id,
-            "risk": self._terms.risk,
+            "contract": self._id,
+            "risk": self._risk,
             "now": now,
-            "payload": payload,
-            "value": self._claims.values(payload),
         }

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from fivegate.schemas.effect import Plan
 from fivegate.schemas.outcome import OutcomeName, Reason
+from fivegate.schemas.record import Draft
 from fivegate.schemas.tables import Row, RowKey, Rows
 from fivegate.schemas.values import Json, JsonObject
 
@@ -18,6 +19,7 @@ class Findings(TypedDict, total=False):
     may_hold_floats: bool
     repairs: Sequence[JsonObject]
     rows: Mapping[RowKey, Row | None]
+    draft: Draft | None
     command: Json
     plan: Plan | None
 

@@ -178,7 +178,7 @@ def require_authority(
     ledger: Ledger, catalog: Catalog, fetch: Fetch, request: Request, reviewer: str, *, approving: bool
 ) -> None:
     record, (contract, policy) = request.record, terms_of(catalog, request)
-    variables = contract.view.of(record, ledger.clock()) | {"command": record.command}
+    variables = contract.view.trusted(record, ledger.clock()) | {"command": record.command}
     author = statements.author(record) if approving else None
     (authority,) = resolve([record], [policy.approval.authority(reviewer, variables, author)], fetch)
     if authority.reasons:

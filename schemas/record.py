@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, NamedTuple, cast, get_args
+from typing import Literal, cast, get_args
 
 import orjson
 from msgspec import Struct
@@ -63,6 +63,17 @@ class Arrival(Struct, frozen=True, omit_defaults=True):
         return cast(Envelope, checker(Envelope).validate_json(self.envelope or self.value, extra="ignore"))
 
 
+class Draft(Struct, frozen=True, omit_defaults=True):
+    """The command and its plan, or why there is none. Made by the semantics gate, which has the rows at hand.
+
+    It counts for nothing until the policy gate takes it up.
+    """
+
+    command: Json = None
+    plan: Plan | None = None
+    fault: str | None = None
+
+
 class Record(Struct, omit_defaults=True):
     """An arrival, and what the gates have established about it so far.
 
@@ -75,8 +86,9 @@ class Record(Struct, omit_defaults=True):
     envelope: Envelope
     action_key: str | None = None
     repairs: Sequence[JsonObject] = []
-    # What the semantics gate looked up, with None where there was no such row. As far as the policy gate.
+    # What the semantics gate looked up, with None for no such row. This and the draft end at the policy gate.
     rows: Mapping[RowKey, Row | None] = {}
+    draft: Draft | None = None
     command: Json = None
     # How the command is to be carried out, if the contract names a system of record.
     plan: Plan | None = None
@@ -122,7 +134,7 @@ class Record(Struct, omit_defaults=True):
         return self.action_key or self.arrival.fingerprint
 
 
-class KeyEntry(NamedTuple):
+class KeyEntry(Struct, frozen=True):
     """Who holds an action key: the first record to pass all five gates, and its command's digest."""
 
     command_digest: str

@@ -2,14 +2,17 @@
 
 from typing import Annotated
 
-from msgspec import field
+from msgspec import Meta, ValidationError, convert, field
 from pydantic import Field
 
-from fivegate.schemas.values import Form, JsonObject, Time, digest_json
+from fivegate.schemas.values import Form, JsonObject, Time, digest_json, parse_time
 
 MAX_IDENTIFIER = 256
 
-Identifier = Annotated[str, Field(min_length=1, max_length=MAX_IDENTIFIER)]
+# Each bound stands twice: for msgspec, which passes an envelope, and for pydantic, which explains.
+Identifier = Annotated[
+    str, Field(min_length=1, max_length=MAX_IDENTIFIER), Meta(min_length=1, max_length=MAX_IDENTIFIER)
+]
 
 
 class Source(Form, frozen=True):
@@ -17,7 +20,7 @@ class Source(Form, frozen=True):
 
     id: Identifier
     kind: Identifier = field(name="class")
-    document: Annotated[str, Field(min_length=1, max_length=2048)]
+    document: Annotated[str, Field(min_length=1, max_length=2048), Meta(min_length=1, max_length=2048)]
     version: Identifier
     retrieved_at: Time
     text: str | None = None
@@ -39,7 +42,7 @@ class Envelope(Form, frozen=True):
     actor: Identifier | None = None
     intent: Identifier | None = None
     format: Identifier | None = None
-    call: Annotated[int, Field(ge=0)] | None = None
+    call: Annotated[int, Field(ge=0), Meta(ge=0)] | None = None
     sources: Annotated[list[Source], Field(fail_fast=True)] | None = None
     context: JsonObject | None = None
     on_behalf_of: Identifier | None = None
@@ -60,6 +63,29 @@ class Envelope(Form, frozen=True):
         if self.contract is None or self.intent is None:
             return None
         return action_key(self.tenant, self.contract, self.intent)
+
+
+_ENVELOPE_KEYS = frozenset(Envelope.__struct_encode_fields__)
+_SOURCE_KEYS = frozenset(Source.__struct_encode_fields__)
+
+
+def plain_envelope(fields: JsonObject) -> Envelope | None:
+    """What `validated` would give, in a third of the time. None where that would name a mistake."""
+    try:
+        timed = fields.copy()
+        if (deadline := fields.get("deadline")) is not None:
+            timed["deadline"] = parse_time(deadline)
+        if isinstance(sources := fields.get("sources"), list):
+            timed["sources"] = [
+                # A reader of stored records must skip unknown keys, so `convert` does.
+                each | {"retrieved_at": parse_time(each["retrieved_at"])}
+                if each.keys() <= _SOURCE_KEYS
+                else None
+                for each in sources
+            ]
+        return convert(timed, Envelope) if fields.keys() <= _ENVELOPE_KEYS else None
+    except (ValidationError, ValueError, KeyError, AttributeError):
+        return None
 
 
 def action_key(tenant: str | None, contract: str, intent: str) -> str:

@@ -138,7 +138,7 @@ class RowStage(GateStage):
                 if self.gate == "evidence":
                     record.envelope = replace(record.envelope, sources=None)
                 elif self.gate == "policy":
-                    record.rows = {}
+                    record.rows, record.draft = {}, None
                 writes.append(self._write(record.arrival, result))
         if self.gate == "policy":
             partitions = self.registry.entries[LAYOUT]["effect"]

@@ -3,15 +3,16 @@
 from datetime import UTC, datetime, timedelta
 
 import orjson
-from msgspec import msgpack
+from msgspec import json, msgpack
 
 from fivegate.schemas.record import KeyEntry, Origin, Record
-from fivegate.schemas.values import parse_time
 
 # MessagePack, with every field under its name. A reader skips those that it does not know, and fills
 # in defaults for those that are absent, so old and new workers can run together.
 _encode = msgpack.Encoder().encode
 decode = msgpack.Decoder(Record).decode
+encode_key = json.Encoder().encode
+decode_key = json.Decoder(KeyEntry).decode
 
 _RELEASE = b"release "
 _EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
@@ -57,14 +58,3 @@ def decode_release(data: bytes) -> tuple[str, Origin] | None:
     except (ValueError, TypeError):
         pass
     return None
-
-
-def encode_key(entry: KeyEntry) -> bytes:
-    return orjson.dumps(entry._asdict(), option=orjson.OPT_UTC_Z)
-
-
-def decode_key(data: bytes) -> KeyEntry:
-    fields = orjson.loads(data)
-    return KeyEntry(
-        fields["command_digest"], fields["id"], Origin(**fields["origin"]), parse_time(fields["taken_at"])
-    )

@@ -12,6 +12,7 @@ import psycopg
 import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import NewTopic
+from msgspec.structs import astuple
 
 from fivegate.reconcile import operating, relay, reviews
 from fivegate.reconcile.adapters import Done, Receipt
@@ -75,7 +76,7 @@ def test_keys_their_file_and_their_release(release, tmp_path):
         assert file.get(commands) == {key: keys[key] or b"" for key in commands}
     for key, record in commands.items():
         if keys[key]:
-            assert wire.decode_key(keys[key])[:3] == (
+            assert astuple(wire.decode_key(keys[key]))[:3] == (
                 digest_json(record.command),
                 record.id,
                 record.arrival.origin,

@@ -36,15 +36,15 @@ def test_each_character_folds_alike_whatever_else_stands_beside_it():
 
 @given(texts, texts.filter(str.strip), texts)
 def test_words_stand_between_spaces(before, words, after):
-    assert Search().stands(fold(words), fold(f"{before} {words} {after}"))
+    assert Search().finds(fold(words), fold(f"{before} {words} {after}"), whole=True)
 
 
 @given(st.text("ab -", max_size=12), st.lists(st.text("ab ", max_size=3), max_size=8))
 def test_earlier_searches_never_change_an_answer(text, searches):
     search = Search()
     for words in searches:
-        assert search.occurs(words, text) == (bool(words) and words in text)
-        assert search.stands(words, text) == Search().stands(words, text)
+        assert search.finds(words, text, whole=False) == (bool(words) and words in text)
+        assert search.finds(words, text, whole=True) == Search().finds(words, text, whole=True)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_folding_keeps_what_has_meaning(one, other):
     ],
 )
 def test_a_value_matches_whole_words_only(words, text, stands):
-    assert Search().stands(fold(words), fold(text)) == stands
+    assert Search().finds(fold(words), fold(text), whole=True) == stands
 
 
 def test_an_endless_run_of_marks_is_kept_but_not_sorted_as_a_whole():
