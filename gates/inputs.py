@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import orjson
+from msgspec import Struct
 from msgspec.structs import replace
 
 from fivegate.gates.catalog import Contract
@@ -25,7 +26,7 @@ _IDENTITY = dict.fromkeys(("tenant", "actor", "on_behalf_of", "intent", "superse
 _BINARY = re.compile(r"[\x00-\x1f\x7f\udc80-\udcff]")
 
 
-class Unpacked(NamedTuple):
+class Unpacked(Struct, frozen=True):
     """A record as a JSON submission. With reasons, it is good only for its labels."""
 
     submission: bytes
@@ -33,7 +34,10 @@ class Unpacked(NamedTuple):
     tenants: Collection[str] | None = None
 
     def open(self) -> Opened:
-        envelope, output, own = open_envelope(self.submission)
+        opened = open_envelope(self.submission)
+        if self.tenants is None and not self.reasons:
+            return opened
+        envelope, output, own = opened
         reasons, tenant = list(self.reasons or own), envelope.tenant
         if self.tenants is not None and tenant not in self.tenants:
             envelope = replace(envelope, **_IDENTITY)

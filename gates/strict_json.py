@@ -12,6 +12,7 @@ import orjson
 
 from fivegate.schemas.values import MAX_SAFE_INTEGER, Json, JsonObject, pointer
 
+_BACKSLASH = ord("\\")
 _NOT_FINITE = Decimal("Infinity")
 
 
@@ -89,8 +90,8 @@ def _is_plainly_fine(value: Json, bounds: Bounds) -> bool:
     return (
         len(data) <= bounds.string
         and (len(data) <= 2 * bounds.array or data.count(b",") < bounds.array)
-        and data.count(b"{") + data.count(b"[") <= bounds.depth
-        and (b"\\" not in data or b"\\u0000" not in data)
+        and len(data) - len(data.replace(b"{", b"").replace(b"[", b"")) <= bounds.depth
+        and (_BACKSLASH not in data or b"\\u0000" not in data)
     )
 
 

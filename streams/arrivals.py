@@ -16,7 +16,7 @@ from fivegate.streams.cluster import RESUBMISSIONS, Cluster
 from fivegate.streams.encodings import submissions
 from fivegate.streams.encodings.frames import MAGIC, Unreadable
 from fivegate.streams.feeds import Feed
-from fivegate.streams.reader import offset_of, partition_of
+from fivegate.streams.reader import offset_of
 
 REPLAY_HEADER = "fivegate-replay-of"
 # Believed only on `resubmissions`, which no producer may write to.
@@ -38,13 +38,15 @@ def replay_headers(arrival: Arrival) -> dict[str, str | None]:
 def arrival_of(message: Message, headers: RecordHeaders, now: datetime) -> Arrival:
     kind, milliseconds = message.timestamp()
     time = wire.from_milliseconds(milliseconds) if 0 <= milliseconds < _LAST_MILLISECOND else now
-    named = dict(headers or ())
-    traceparent, replay_of = (
-        value.decode() if (value := named.get(name)) and form.fullmatch(value) else None
-        for name, form in _LABELS.items()
-    )
+    traceparent = replay_of = None
+    if headers:
+        named = dict(headers)
+        traceparent, replay_of = (
+            value.decode() if (value := named.get(name)) and form.fullmatch(value) else None
+            for name, form in _LABELS.items()
+        )
     return Arrival(
-        Origin(*partition_of(message), offset_of(message)),
+        Origin(message.topic() or "", message.partition() or 0, offset_of(message)),
         # A producer's clock must not keep a record young.
         time if kind == TIMESTAMP_LOG_APPEND_TIME else min(time, now),
         message.value() or b"",
@@ -73,18 +75,18 @@ def unpack(cluster: Cluster, feed: Feed, message: Message, now: datetime) -> tup
         # An envelope that lacks a field must not be replayed as if it were whole.
         arrival = replace(arrival, envelope=None if reasons else envelope, bare=True)
         unpacked = wrap(envelope, message.value(), reasons) if fits else Unpacked(envelope)
-    elif fits and cluster.frames and arrival.value.startswith(MAGIC):
+    elif not (fits and arrival.value.startswith(MAGIC)):
+        unpacked = Unpacked(arrival.value if fits else b"")
+    elif cluster.frames:
         try:
             submission, envelope = submissions.decode(cluster.frames, arrival.value)
             arrival, unpacked = replace(arrival, envelope=envelope), Unpacked(submission)
         except Unreadable as error:
             unpacked = Unpacked(b"", [Reason("bad_envelope", "", str(error))])
-    elif fits and arrival.value.startswith(MAGIC):
+    else:
         hint = "the record begins with a zero byte; if that is Confluent's frame, set schema_registry"
         unpacked = Unpacked(b"", [Reason("bad_envelope", "", hint)])
-    else:
-        unpacked = Unpacked(arrival.value if fits else b"")
-    return arrival, unpacked if terms.tenants is None else unpacked._replace(tenants=terms.tenants)
+    return arrival, unpacked if terms.tenants is None else replace(unpacked, tenants=terms.tenants)
 
 
 def reopen(cluster: Cluster, arrival: Arrival) -> Unpacked:

@@ -1,16 +1,21 @@
 """A worker's copy of the `keys` topic, on local disk. It can be deleted at any time between runs."""
 
 import sqlite3
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
 
-_SCHEMA = """
+_INDEXED_BYTES = 10
+_SCHEMA = f"""
     PRAGMA journal_mode = WAL;
     -- A crash may undo the last writes, and with them their checkpoint, so they are read again.
     PRAGMA synchronous = NORMAL;
     PRAGMA journal_size_limit = 67108864;
     PRAGMA cache_size = -32768;
-    CREATE TABLE IF NOT EXISTS keys (key BLOB UNIQUE, entry BLOB NOT NULL, written_ms INTEGER NOT NULL);
+    PRAGMA wal_autocheckpoint = 8192;
+    -- A log, in which a key's last row counts.
+    CREATE TABLE IF NOT EXISTS keys (key BLOB NOT NULL, entry BLOB NOT NULL, written_ms INTEGER NOT NULL);
+    -- Keys are random, so a batch rewrites a page of the index for nearly each. A small one has fewer pages.
+    CREATE INDEX IF NOT EXISTS beginnings ON keys (substr(key, 1, {_INDEXED_BYTES}));
     CREATE TABLE IF NOT EXISTS checkpoints (partition INTEGER PRIMARY KEY, next_offset INTEGER NOT NULL);
     CREATE TABLE IF NOT EXISTS topic (id TEXT NOT NULL);
 """
@@ -38,24 +43,27 @@ class KeyFile:
         row = self._database.execute(query, (partition,)).fetchone()
         return int(row[0]) if row else 0
 
-    def get(self, keys: Collection[bytes]) -> dict[bytes, bytes]:
-        places = ",".join("?" * len(keys))
-        return dict(
-            self._database.execute(f"SELECT key, entry FROM keys WHERE key IN ({places})", tuple(keys))
-        )
+    def get(self, keys: Set[bytes]) -> dict[bytes, bytes]:
+        beginnings = [key[:_INDEXED_BYTES] for key in keys]
+        among = f"substr(key, 1, {_INDEXED_BYTES}) IN ({','.join('?' * len(keys))})"
+        rows = self._database.execute(f"SELECT key, entry FROM keys WHERE {among} ORDER BY rowid", beginnings)
+        return {key: entry for key, entry in rows if key in keys}
 
     def put(self, entries: Iterable[tuple[bytes, bytes, int]], checkpoints: Mapping[int, int]) -> None:
         """`checkpoints` is read last, so it may move on as `entries` are taken."""
         with self._database:
-            self._database.executemany("REPLACE INTO keys VALUES (?, ?, ?)", entries)
+            self._database.executemany("INSERT INTO keys VALUES (?, ?, ?)", entries)
             self._database.executemany("REPLACE INTO checkpoints VALUES (?, ?)", checkpoints.items())
 
     def expire(self, before_ms: int, at_most: int) -> None:
-        """Looks only at the rows that were added first, so the cost does not grow with the file."""
-        oldest = "SELECT rowid FROM keys ORDER BY rowid LIMIT ?"
+        """Only from the beginning of the log, so that no earlier row of a key comes to count again."""
+        (first,) = self._database.execute("SELECT min(rowid) FROM keys").fetchone()
+        fresh = "SELECT rowid FROM keys WHERE rowid < :end AND written_ms >= :before ORDER BY rowid LIMIT 1"
         with self._database:
-            query = f"DELETE FROM keys WHERE rowid IN ({oldest}) AND written_ms < ?"
-            self._database.execute(query, (at_most, before_ms))
+            self._database.execute(
+                f"DELETE FROM keys WHERE rowid < coalesce(({fresh}), :end)",
+                {"end": (first or 0) + at_most, "before": before_ms},
+            )
 
     def clear(self) -> None:
         with self._database:

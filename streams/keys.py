@@ -45,7 +45,7 @@ class Keys:
         self._restore(set(partitions) - self._restored)
 
     def held(self, action_keys: Collection[str]) -> dict[str, KeyEntry]:
-        found = self._file.get([key.encode() for key in action_keys])
+        found = self._file.get({key.encode() for key in action_keys})
         return {key.decode(): wire.decode_key(entry) for key, entry in found.items() if entry}
 
     def stage(self, partition: int, changes: Mapping[str, KeyEntry | None], now: datetime) -> list[Write]:

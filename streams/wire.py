@@ -3,14 +3,23 @@
 from datetime import UTC, datetime, timedelta
 
 import orjson
-from msgspec import json, msgpack
+from msgspec import Raw, json, msgpack
 
 from fivegate.schemas.record import KeyEntry, Origin, Record
+
+
+class _WithoutRows(Record):
+    """For the evidence gate, which only passes these on."""
+
+    rows: Raw = Raw(b"\x80")  # type: ignore[assignment]
+    draft: Raw = Raw(b"\xc0")  # type: ignore[assignment]
+
 
 # MessagePack, with every field under its name. A reader skips those that it does not know, and fills
 # in defaults for those that are absent, so old and new workers can run together.
 _encode = msgpack.Encoder().encode
 decode = msgpack.Decoder(Record).decode
+_decode_without_rows = msgpack.Decoder(_WithoutRows).decode
 encode_key = json.Encoder().encode
 decode_key = json.Decoder(KeyEntry).decode
 
@@ -22,10 +31,10 @@ def encode(record: Record) -> bytes:
     return _encode(record.sealed())
 
 
-def decode_if_ours(data: bytes | None) -> Record | None:
+def decode_if_ours(data: bytes | None, *, with_rows: bool = True) -> Record | None:
     """Others may have written to our topics."""
     try:
-        return decode(data or b"")
+        return (decode if with_rows else _decode_without_rows)(data or b"")
     except Exception:
         return None
 

@@ -73,7 +73,7 @@ def test_keys_their_file_and_their_release(release, tmp_path):
         database.executescript((release / "key_file.sql").read_text())
     with closing(KeyFile(tmp_path / "keys.db")) as file:
         assert file.checkpoint(0) >= len(keys)
-        assert file.get(commands) == {key: keys[key] or b"" for key in commands}
+        assert file.get(commands.keys()) == {key: keys[key] or b"" for key in commands}
     for key, record in commands.items():
         if keys[key]:
             assert astuple(wire.decode_key(keys[key]))[:3] == (

@@ -3,6 +3,8 @@ import json
 import pytest
 
 from fivegate import Project
+from fivegate.schemas.mistakes import Mistake, validated
+from fivegate.schemas.submission import Envelope, Source, plain_envelope
 
 from support.projects import NOW, codes, judge, load_project, places, source
 
@@ -78,3 +80,27 @@ def test_a_deadline_passes_at_its_very_moment(tmp_path):
     project = load_project(tmp_path)
     assert judge(project, {}, deadline=NOW.isoformat()).outcome == "expired"
     assert judge(project, {}, deadline="2027-03-01T15:30:01+03:30").outcome == "accepted"
+
+
+def accepted_or_none(fields):
+    try:
+        return validated(Envelope, fields)
+    except Mistake:
+        return None
+
+
+ODD_VALUES = [
+    *(None, True, 0, -1, 1.0, "", "é" * 256, "é" * 257, "a" * 2048, "a" * 2049),
+    *("2030-01-01T00:00:00+03:30", "2030-01-01 00:00z", "2030-01-01T00:00:00", "0001-01-01T00:00:00+01:00"),
+    *([], [""], ["a"], [None], [{}], [source("a")], {}, {"a": [1.5]}),
+]
+
+
+def test_the_quick_reading_passes_exactly_the_envelopes_that_the_careful_one_does():
+    envelopes = [{key: value} for key in (*Envelope.__struct_fields__, "unknown") for value in ODD_VALUES]
+    for key in (*Source.__struct_encode_fields__, "kind"):
+        without = {name: value for name, value in source("a").items() if name != key}
+        envelopes += [{"sources": [without | more]} for more in [{}, *({key: value} for value in ODD_VALUES)]]
+    readings = [(repr(plain_envelope(each)), repr(accepted_or_none(each))) for each in envelopes]
+    assert [pair for pair in readings if pair[0] != pair[1]] == []
+    assert 100 < sum(quick != "None" for quick, _ in readings) < len(readings) - 100

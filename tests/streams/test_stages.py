@@ -7,7 +7,7 @@ import pytest
 from confluent_kafka import Message
 
 from fivegate.gates.catalog import Catalog, Contract
-from fivegate.gates.pipeline import Sitting
+from fivegate.gates.pipeline import ROW_GATES, Sitting
 from fivegate.schemas.record import Arrival, Origin
 from fivegate.schemas.settings import Settings
 from fivegate.streams import wire
@@ -29,7 +29,9 @@ def through(gate, text, copies=1):
         terms | {"structure": {"schema": closed(text=STRING)}, "effect": {"command": command}}, {}
     )
     value = json.dumps(submission({"text": text}, sources=[source("P-101 leaks")])).encode()
-    [record] = Sitting(catalog, NOW).structure([Arrival(Origin("raw", 0, 0), NOW, value)], 65_536)
+    sitting = Sitting(catalog, NOW)
+    arrived = sitting.structure([Arrival(Origin("raw", 0, 0), NOW, value)], 65_536)
+    [record] = sitting.judge_in_turn(ROW_GATES[: ROW_GATES.index(gate)], arrived, lambda _: {})
     registry = SimpleNamespace(catalog=lambda: catalog, entries={LAYOUT: {"effect": 1}})
     stage = RowStage(gate, Cluster("", SETTINGS), registry, lambda _: {}, False)
     (write,) = stage.process([Message(value=wire.encode(record))])
