@@ -125,7 +125,7 @@ class Outcome:
 def accepted_json(record: Record) -> bytes:
     """`Outcome.of(record, "effect", "accepted").to_json()`, with no parsing of the payload or the trail."""
     record = record.sealed()
-    payload, trail = orjson.Fragment(record.payload_json), orjson.Fragment(record.trail_json)
+    payload, trail = orjson.Fragment(record.payload_json), [*map(orjson.Fragment, record.entries_json)]
     return _to_json(_fields(record, "effect", "accepted", [], payload, trail, Original.of(record.arrival, 0)))
 
 

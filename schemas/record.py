@@ -38,7 +38,7 @@ class Origin:
         return {"topic": self.topic, "partition": self.partition, "offset": self.offset}
 
 
-class Arrival(Struct, frozen=True, omit_defaults=True):
+class Arrival(Struct, frozen=True, omit_defaults=True, gc=False):
     """The bytes of a submission, as they came."""
 
     origin: Origin
@@ -74,7 +74,7 @@ class Draft(Struct, frozen=True, omit_defaults=True):
     fault: str | None = None
 
 
-class Record(Struct, omit_defaults=True):
+class Record(Struct, omit_defaults=True, gc=False):
     """An arrival, and what the gates have established about it so far.
 
     Gates only read it. What they find comes back in their verdict, and the pipeline writes it here.
@@ -94,9 +94,9 @@ class Record(Struct, omit_defaults=True):
     plan: Plan | None = None
     # False only where the payload is known to hold no float, which spares rules a look at each number.
     may_hold_floats: bool = True
-    # The payload and the trail travel as JSON, which is parsed only by who reads it, and written once.
+    # The payload and the trail's entries travel as JSON, written once and parsed only if read.
     payload_json: bytes = b""
-    trail_json: bytes = b"[]"
+    entries_json: tuple[bytes, ...] = ()
     # These two are never stored: see `sealed`.
     parsed_payload: Json = None
     new_entries: list[JsonObject] = []
@@ -113,16 +113,13 @@ class Record(Struct, omit_defaults=True):
 
     @property
     def trail(self) -> list[JsonObject]:
-        return [*orjson.loads(self.trail_json), *self.new_entries]
+        return [*map(orjson.loads, self.entries_json), *self.new_entries]
 
     def sealed(self) -> "Record":
         """A copy with all of its payload and trail in JSON."""
-        trail = self.trail_json
-        if self.new_entries:
-            new = orjson.dumps(self.new_entries)
-            trail = new if trail == b"[]" else b"%b,%b" % (trail[:-1], new[1:])
+        entries = (*self.entries_json, *map(orjson.dumps, self.new_entries))
         payload = self.payload_json or orjson.dumps(self.parsed_payload)
-        return replace(self, payload_json=payload, trail_json=trail, parsed_payload=None, new_entries=[])
+        return replace(self, payload_json=payload, entries_json=entries, parsed_payload=None, new_entries=[])
 
     @property
     def id(self) -> str:

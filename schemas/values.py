@@ -27,7 +27,7 @@ class Model(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
-class Form(Struct, frozen=True, omit_defaults=True):
+class Form(Struct, frozen=True, omit_defaults=True, gc=False):
     """Checked as a `Model` is, but many times quicker to make, read and encode. For what every record has."""
 
     @classmethod

@@ -202,4 +202,4 @@ def _fits(record: Record, encoded_bytes: int, room: int) -> bool:
     """Both as it travels and as it would be published."""
     record = record.sealed()
     rest = json.encode([record.repairs, record.command])
-    return max(encoded_bytes, len(record.payload_json) + len(record.trail_json) + len(rest)) <= room
+    return max(encoded_bytes, sum(map(len, (record.payload_json, *record.entries_json, rest)))) <= room
