@@ -42,9 +42,11 @@ class Evidence:
         self._shared = fragments is not None and _fragment_table(fragments, tables).shared
 
     def judge(self, record: Record, now: datetime) -> Inquiry:
+        payload = record.payload
+        yield PAUSE
         claims = [
             claim
-            for claim in self._claims.of(record.payload)
+            for claim in self._claims.of(payload)
             if (body := claim[2]) is not None and body["status"] == "supported"
         ]
         if record.arrival.replay_of and (statement := statements.cited(record)):

@@ -44,9 +44,11 @@ class Semantics:
         self._allow_lists = AllowLists(terms, claims) if terms.urls or terms.paths else None
 
     def judge(self, record: Record, now: datetime, draft: Callable[[Variables], Draft]) -> Inquiry:
+        payload = record.payload
+        yield PAUSE
         doubts = [
             doubt
-            for place, terms, body in self._claims.of(record.payload)
+            for place, terms, body in self._claims.of(payload)
             if (doubt := _doubt(place, terms, body))
         ]
         if doubts:
@@ -64,7 +66,7 @@ class Semantics:
             needs += [key for item in lists[each] for key in item.asked if isinstance(key, RowKey)]
         rows = yield needs
         failures = self._checks.look_up(asked, rows, variables)
-        reasons, failed = list(failures.values()), list(failures)
+        reasons, failed = [*failures.values()], [*failures]
         if lists:
             yields = {}
             for each, items in lists.items():
