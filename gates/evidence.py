@@ -107,18 +107,15 @@ class _Examination:
         references = _references(body)
         if not references:
             return [Reason("no_evidence", "", f"{place[-1]} cites no source")]
-        objections = []
+        objections, kinds, max_age = [], terms.sources, terms.max_age
         for reference in references:
             if (source := self._readable.get(reference)) is None:
                 source = self._readable[reference] = self._open(reference)
             if isinstance(source, Reason):
                 objections.append(source)
-            elif terms.sources is not None and source.kind not in terms.sources:
-                objections.append(_of_another_class(source, terms.sources))
-            elif (
-                terms.max_age is not None
-                and not _LEAST_AGE <= self._now - source.retrieved_at <= terms.max_age
-            ):
+            elif kinds is not None and source.kind not in kinds:
+                objections.append(_of_another_class(source, kinds))
+            elif max_age is not None and not _LEAST_AGE <= self._now - source.retrieved_at <= max_age:
                 objections.append(_stale(source, self._now))
         if objections:
             # Matching now would tell the producer what a forbidden source says.

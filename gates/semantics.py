@@ -47,9 +47,7 @@ class Semantics:
         payload = record.payload
         yield PAUSE
         doubts = [
-            doubt
-            for place, terms, body in self._claims.of(payload)
-            if (doubt := _doubt(place, terms, body))
+            doubt for place, terms, body in self._claims.of(payload) if (doubt := _doubt(place, terms, body))
         ]
         if doubts:
             doubts.sort(key=lambda doubt: doubt.code != "claim_inconsistent")

@@ -28,6 +28,9 @@ from fivegate.streams.watchdog import Watchdog
 _STUCK_SECONDS = TRANSACTION_SECONDS + 5
 # An offset past nothing but a marker waits this long for a batch to commit with.
 _QUIET_SECONDS = 1
+# One transaction's records arrive partition by partition. Under load, a batch waits once for the rest.
+_BUSY_RECORDS = 100
+_LINGER_SECONDS = 0.02
 
 log = logging.getLogger(__name__)
 
@@ -135,10 +138,14 @@ class _Member:
         batch: list[Message] = []
         self._batch = batch
         poll, read, size, wait = self._consumer.poll, self._read, 0, 0.1
+        has_lingered = False
         while len(batch) < BATCH_RECORDS and size < BATCH_BYTES:
             message = poll(wait)
             if message is None:
-                break
+                if has_lingered or len(batch) < _BUSY_RECORDS:
+                    break
+                has_lingered, wait = True, _LINGER_SECONDS
+                continue
             if (error := message.error()) is None:
                 batch.append(message)
                 read[message.topic(), message.partition()] = message

@@ -58,9 +58,9 @@ class GateStage:
 
     def decode(self, batch: Sequence[Message], sitting: Sitting) -> tuple[list[Record], list[Write]]:
         """Whatever is no record of ours still gets an outcome, so that it cannot block its partition."""
-        records, writes, with_rows = [], [], self.gate != "evidence"
+        records, writes = [], []
         for message in batch:
-            record = wire.decode_if_ours(message.value(), with_rows=with_rows)
+            record = wire.decode_if_ours(message.value(), self.gate)
             if record is not None and self.belongs(record):
                 records.append(record)
             else:

@@ -1,16 +1,26 @@
 """How records and keys are written on internal topics."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 import orjson
 from msgspec import Raw, json, msgpack
 
-from fivegate.schemas.record import KeyEntry, Origin, Record
+from fivegate.schemas.record import GateName, KeyEntry, Origin, Record
+from fivegate.schemas.submission import Envelope
 
 
-class _WithoutRows(Record):
-    """For the evidence gate, which only passes these on."""
+# A gate leaves encoded what it only passes on.
+class _WithoutSources(Envelope, frozen=True):
+    sources: Raw = Raw(b"\xc0")  # type: ignore[assignment]
 
+
+class _ForSemantics(Record):
+    envelope: _WithoutSources
+
+
+class _ForEvidence(Record):
     rows: Raw = Raw(b"\x80")  # type: ignore[assignment]
     draft: Raw = Raw(b"\xc0")  # type: ignore[assignment]
 
@@ -19,7 +29,10 @@ class _WithoutRows(Record):
 # in defaults for those that are absent, so old and new workers can run together.
 _encode = msgpack.Encoder().encode
 decode = msgpack.Decoder(Record).decode
-_decode_without_rows = msgpack.Decoder(_WithoutRows).decode
+_DECODERS: dict[GateName | None, Callable[[bytes], Record]] = {
+    "semantics": msgpack.Decoder(_ForSemantics).decode,
+    "evidence": msgpack.Decoder(_ForEvidence).decode,
+}
 encode_key = json.Encoder().encode
 decode_key = json.Decoder(KeyEntry).decode
 
@@ -31,10 +44,10 @@ def encode(record: Record) -> bytes:
     return _encode(record.sealed())
 
 
-def decode_if_ours(data: bytes | None, *, with_rows: bool = True) -> Record | None:
+def decode_if_ours(data: bytes | None, gate: GateName | None = None) -> Record | None:
     """Others may have written to our topics."""
     try:
-        return (decode if with_rows else _decode_without_rows)(data or b"")
+        return _DECODERS.get(gate, decode)(data or b"")
     except Exception:
         return None
 
@@ -45,6 +58,8 @@ def key_of(record: Record) -> bytes | None:
     return None if intent is None else intent.encode()
 
 
+# Records that reach the broker together have one time.
+@lru_cache(maxsize=1)
 def from_milliseconds(milliseconds: int) -> datetime:
     return _EPOCH + milliseconds * _MILLISECOND
 
