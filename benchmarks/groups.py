@@ -17,7 +17,7 @@ from rig import PARTITIONS, Line, cpu_seconds, peak_megabytes, running, start_ga
 from fivegate.streams.local import LocalBroker
 
 HERE = Path(__file__).parent
-ROUNDS = 5
+ROUNDS = 11
 FLOOR, OURS = "Only copying", "fivegate"
 QUIX = "quixstreams==3.28.*"
 # So that its rounds last about as long as ours.

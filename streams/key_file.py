@@ -1,10 +1,14 @@
 """A worker's copy of the `keys` topic, on local disk. It can be deleted at any time between runs."""
 
 import sqlite3
+import time
 from collections.abc import Iterable, Mapping, Set
+from contextlib import suppress
 from pathlib import Path
 
 _INDEXED_BYTES = 10
+# Batches in quick succession share one write to disk.
+_UNSAVED_SECONDS = 2
 _SCHEMA = f"""
     PRAGMA journal_mode = WAL;
     -- A crash may undo the last writes, and with them their checkpoint, so they are read again.
@@ -23,7 +27,7 @@ _SCHEMA = f"""
 
 class KeyFile:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self._saved_at = path, 0.0
         try:
             self._database = self._open()
         except sqlite3.DatabaseError:
@@ -51,19 +55,20 @@ class KeyFile:
 
     def put(self, entries: Iterable[tuple[bytes, bytes, int]], checkpoints: Mapping[int, int]) -> None:
         """`checkpoints` is read last, so it may move on as `entries` are taken."""
-        with self._database:
-            self._database.executemany("INSERT INTO keys VALUES (?, ?, ?)", entries)
-            self._database.executemany("REPLACE INTO checkpoints VALUES (?, ?)", checkpoints.items())
+        self._database.executemany("INSERT INTO keys VALUES (?, ?, ?)", entries)
+        self._database.executemany("REPLACE INTO checkpoints VALUES (?, ?)", checkpoints.items())
+        if time.monotonic() > self._saved_at + _UNSAVED_SECONDS:
+            self._database.commit()
+            self._saved_at = time.monotonic()
 
     def expire(self, before_ms: int, at_most: int) -> None:
         """Only from the beginning of the log, so that no earlier row of a key comes to count again."""
         (first,) = self._database.execute("SELECT min(rowid) FROM keys").fetchone()
         fresh = "SELECT rowid FROM keys WHERE rowid < :end AND written_ms >= :before ORDER BY rowid LIMIT 1"
-        with self._database:
-            self._database.execute(
-                f"DELETE FROM keys WHERE rowid < coalesce(({fresh}), :end)",
-                {"end": (first or 0) + at_most, "before": before_ms},
-            )
+        self._database.execute(
+            f"DELETE FROM keys WHERE rowid < coalesce(({fresh}), :end)",
+            {"end": (first or 0) + at_most, "before": before_ms},
+        )
 
     def clear(self) -> None:
         with self._database:
@@ -71,6 +76,8 @@ class KeyFile:
             self._database.execute("DELETE FROM checkpoints")
 
     def close(self) -> None:
+        with suppress(sqlite3.DatabaseError):
+            self._database.commit()
         self._database.close()
 
     def destroy(self) -> None:

@@ -45,6 +45,9 @@ class Registry:
     def catalog(self) -> Catalog:
         """Everything published before this call, so that a revocation holds from the next batch on."""
         self.catch_up()
+        return self.catalog_so_far()
+
+    def catalog_so_far(self) -> Catalog:
         while self._uncompiled:
             entry = self._uncompiled.pop()
             match entry.split("/"):

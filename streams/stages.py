@@ -129,11 +129,14 @@ class RowStage(GateStage):
     fetch_queries: bool
 
     def process(self, batch: Sequence[Message]) -> list[Write]:
-        sitting = Sitting(self.registry.catalog(), datetime.now(UTC))
-        writes = []
+        # A policy can be revised. A contract cannot, so only a new one is worth asking the broker for.
+        catalog = self.registry.catalog() if self.gate == "policy" else self.registry.catalog_so_far()
+        sitting, writes = Sitting(catalog, datetime.now(UTC)), []
         for part in in_parts(batch, map(len, batch), queries=self.fetch_queries):
             records, strangers = self.decode(part, sitting)
             writes += strangers
+            if not {record.envelope.contract for record in records} <= sitting.catalog.contracts.keys():
+                sitting.catalog = self.registry.catalog()
             for record, result in zip(records, sitting.judge(self.gate, records, self.fetch), strict=True):
                 if self.gate == "evidence":
                     record.envelope = replace(record.envelope, sources=None)

@@ -58,12 +58,13 @@ def test_records_between_gates(release, topic):
     assert found
     for key, record in found:
         assert record.arrival.value == submissions[record.arrival.origin.offset]
-        assert record.action_key == record.envelope.action_key == key.decode()
+        assert (record.action_key, record.envelope.intent) == (record.envelope.action_key, key.decode())
         assert record.payload["asset_ref"]
 
 
 def test_keys_their_file_and_their_release(release, tmp_path):
-    commands = {key: wire.decode(value) for key, value in stored(release, COMMANDS)}
+    records = [wire.decode(value) for _, value in stored(release, COMMANDS)]
+    commands = {record.action_key.encode(): record for record in records}
     keys = dict(stored(release, "keys"))
     ((key, origin),) = filter(
         None, (wire.decode_release(value) for _, value in stored(release, "passed.policy"))

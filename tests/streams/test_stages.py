@@ -32,7 +32,9 @@ def through(gate, text, copies=1):
     sitting = Sitting(catalog, NOW)
     arrived = sitting.structure([Arrival(Origin("raw", 0, 0), NOW, value)], 65_536)
     [record] = sitting.judge_in_turn(ROW_GATES[: ROW_GATES.index(gate)], arrived, lambda _: {})
-    registry = SimpleNamespace(catalog=lambda: catalog, entries={LAYOUT: {"effect": 1}})
+    registry = SimpleNamespace(
+        catalog=lambda: catalog, catalog_so_far=Catalog, entries={LAYOUT: {"effect": 1}}
+    )
     stage = RowStage(gate, Cluster("", SETTINGS), registry, lambda _: {}, False)
     (write,) = stage.process([Message(value=wire.encode(record))])
     return write
