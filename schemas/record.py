@@ -112,7 +112,7 @@ class Record(Struct, omit_defaults=True, gc=False):
         self.parsed_payload, self.payload_json = payload, b""
 
     @property
-    def trail(self) -> list[JsonObject]:
+    def trail(self) -> Sequence[JsonObject]:
         return [*map(orjson.loads, self.entries_json), *self.new_entries]
 
     def sealed(self) -> "Record":

@@ -30,7 +30,7 @@ _STUCK_SECONDS = TRANSACTION_SECONDS + 5
 _QUIET_SECONDS = 1
 # One transaction's records arrive partition by partition. Under load, a batch waits once for the rest.
 _BUSY_RECORDS = 100
-_LINGER_SECONDS = 0.02
+_LINGER_SECONDS = 0.01
 
 log = logging.getLogger(__name__)
 

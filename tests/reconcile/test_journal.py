@@ -111,7 +111,7 @@ def test_a_replay_takes_only_what_was_selected_and_each_record_once(journal, boo
 
 def test_a_trace_keeps_its_effect_however_many_tenants_use_the_same_intent(journal, books):
     ours = command("a")
-    ours.trail.append({"gate": "structure", "at": books.now.isoformat()})
+    ours.new_entries.append({"gate": "structure", "at": books.now.isoformat()})
     books.reserve(ours)
     journal.store([], [outcome_row(Outcome.of(ours, "effect", "accepted").to_json(), books.now)])
     books.wait(seconds=1)

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from fivegate.schemas.errors import SetupError, Unavailable
 from fivegate.schemas.tables import RowKey, TableSettings
@@ -79,8 +80,8 @@ def test_beside_semicolons_a_decimal_mark_is_read_unless_it_may_mark_thousands(t
 
 
 def test_tenant_and_key_match_exactly(tmp_path):
-    others = [NORTH._replace(tenant=tenant) for tenant in ("North", "east", "", None)]
-    assert load(tmp_path, CLEAN).fetch([*others, NORTH._replace(key=("p-1",))]) == {}
+    others = [replace(NORTH, tenant=tenant) for tenant in ("North", "east", "", None)]
+    assert load(tmp_path, CLEAN).fetch([*others, replace(NORTH, key=("p-1",))]) == {}
 
 
 def test_a_shared_table_with_a_composite_key_needs_no_tenant(tmp_path):
@@ -142,5 +143,5 @@ def test_what_a_csv_writer_wrote_is_read_back(tmp_path_factory, cells, separator
     content = io.StringIO()
     records = [("tenant", "id", "max_load"), *(("north", *pair) for pair in cells.items())]
     csv.writer(content, delimiter=separator, quoting=quoting).writerows(records)
-    rows = {NORTH._replace(key=(key,)): {"id": key, "max_load": cell} for key, cell in cells.items()}
+    rows = {replace(NORTH, key=(key,)): {"id": key, "max_load": cell} for key, cell in cells.items()}
     assert load(tmp_path_factory.mktemp("csv"), content.getvalue(), "string").fetch(rows) == rows

@@ -10,6 +10,7 @@ import psycopg
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from sqlalchemy import Engine, event
 
 from fivegate.schemas.errors import Unavailable
@@ -325,7 +326,7 @@ def test_tables_share_a_connection_that_is_left_idle(database, declare):
     tables = declare(names=("assets", "more"), database=url)
     states = "SELECT state FROM pg_stat_activity WHERE application_name = 'shared'"
     assert database.execute(states) == []
-    assert sizes(tables, key("P-1"), key("P-2")._replace(table="more")) == [1, 2]
+    assert sizes(tables, key("P-1"), replace(key("P-2"), table="more")) == [1, 2]
     assert database.execute(states) == [("idle",)]
 
 

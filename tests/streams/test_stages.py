@@ -4,7 +4,7 @@ import json
 from types import SimpleNamespace
 
 import pytest
-from confluent_kafka import Message
+from confluent_kafka import Message, murmur2
 
 from fivegate.gates.catalog import Catalog, Contract
 from fivegate.gates.pipeline import ROW_GATES, Sitting
@@ -33,7 +33,7 @@ def through(gate, text, copies=1):
     arrived = sitting.structure([Arrival(Origin("raw", 0, 0), NOW, value)], 65_536)
     [record] = sitting.judge_in_turn(ROW_GATES[: ROW_GATES.index(gate)], arrived, lambda _: {})
     registry = SimpleNamespace(
-        catalog=lambda: catalog, catalog_so_far=Catalog, entries={LAYOUT: {"effect": 1}}
+        catalog=lambda: catalog, catalog_so_far=Catalog, entries={LAYOUT: {"effect": 12}}
     )
     stage = RowStage(gate, Cluster("", SETTINGS), registry, lambda _: {}, False)
     (write,) = stage.process([Message(value=wire.encode(record))])
@@ -51,3 +51,9 @@ def test_no_key_is_taken_by_a_record_whose_accepted_outcome_would_not_fit(charac
 def test_parsed_sources_travel_as_far_as_the_evidence_gate():
     assert wire.decode(through("semantics", "a").value).envelope.sources[0].text == "P-101 leaks"
     assert wire.decode(through("evidence", "a").value).envelope.sources is None
+
+
+def test_a_record_goes_where_a_producer_that_keys_by_intent_put_it():
+    intent = submission({})["intent"].encode()
+    assert [through(gate, "a").key for gate in ROW_GATES] == [intent] * 3
+    assert through("policy", "a").partition == murmur2(intent, 12)

@@ -7,7 +7,7 @@ from prometheus_client import generate_latest
 
 from fivegate.gates.catalog import Catalog, Contract
 from fivegate.gates.pipeline import Sitting
-from fivegate.schemas.record import Arrival, Origin
+from fivegate.schemas.record import Arrival, Origin, Record
 from fivegate.streams import wire
 from fivegate.streams.judged import Judged
 from fivegate.streams.telemetry.contracts import Contracts
@@ -43,7 +43,8 @@ def test_it_compares_what_passed_and_what_did_not(first, second, output, result)
     value = json.dumps({"contract": "c@1.0.0", "output": output}).encode()
     arrival = Arrival(Origin("raw", 0, 0), now, value)
     [judged] = Sitting(catalog, now).structure([arrival], 2**20)
-    write = Write("topic", None, wire.encode(judged), judged=Judged.of(arrival, judged))
+    written = wire.encode(judged) if isinstance(judged, Record) else judged.to_json()
+    write = Write("topic", None, written, judged=Judged.of(arrival, judged))
     entries = {"contract/c@1.0.0": document({"type": second})}
     opinion = SecondOpinion(metrics, Contracts(SimpleNamespace(entries=entries, catch_up=lambda: None)))
     opinion.sample([write] * 10)

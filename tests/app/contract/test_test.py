@@ -39,7 +39,7 @@ def test_an_example_passes_its_cases(fivegate, example):
 
 def test_derives_every_kind_and_notices_a_gate_that_fails(fivegate, tmp_path, monkeypatch):
     monkeypatch.setattr(Validator, "violations", lambda *_: [])
-    monkeypatch.setattr(_Examination, "objections", lambda *_: [])
+    monkeypatch.setattr(_Examination, "_objections", lambda *_: [])
     assert fivegate(f"contract test --project {EXAMPLE} --junit reports/out.xml").code == 1
     report = tmp_path / "reports/out.xml"
     assert kinds(report) == KINDS
