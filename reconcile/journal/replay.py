@@ -59,22 +59,29 @@ class Selection:
 
 
 def select_records(journal: Journal, ledger: Ledger, selection: Selection, most: int) -> list[str]:
-    """Oldest first, leaving out those that have been replayed, and those whose reason is final."""
+    """Oldest first, leaving out those that have been replayed, and those whose reason is final.
+
+    Others that cannot be sent take only the room that is left, or they would hide the rest for good.
+    """
     place = outcomes.c["at", "record"]
     query = select(*place).where(*selection.conditions()).order_by(*place).limit(_SCANNED_AT_ONCE)
     query = query.where(outcomes.c.reason.not_in(_FINAL))
-    found: list[str] = []
-    page = query
-    while len(found) < most:
+    is_barred: dict[str, bool] = {}
+    page, sendable = query, 0
+    while sendable < most:
         with journal.database.transaction() as connection:
             rows = connection.execute(page).all()
         if not rows:
             break
         with ledger.reading() as (connection, _):
             done = _replayed(connection, [row.record for row in rows])
-        found += [row.record for row in rows if row.record not in done]
-        page = query.where(tuple_(*place) > tuple(rows[-1]))
-    return found[:most]
+        waiting = [row.record for row in rows if row.record not in done]
+        chunks = _rejections(journal, waiting, None)
+        allowed = {entry.labels["record"] for chunk in chunks for entry, bar in chunk if not bar}
+        is_barred |= {record: record not in allowed for record in waiting}
+        page, sendable = query.where(tuple_(*place) > tuple(rows[-1])), sendable + len(allowed)
+    chosen = set(sorted(is_barred, key=is_barred.__getitem__)[:most])
+    return [record for record in is_barred if record in chosen]
 
 
 def preview(

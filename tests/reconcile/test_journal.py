@@ -109,6 +109,16 @@ def test_a_replay_takes_only_what_was_selected_and_each_record_once(journal, boo
     assert selected() == ["b", "c"]
 
 
+def test_records_that_cannot_be_replayed_do_not_hide_those_that_can(journal, books, monkeypatch):
+    monkeypatch.setattr(replay, "_SCANNED_AT_ONCE", 2)
+    made_good = judged(*(drafted(name, unknown_asset) for name in "abc"), *map(drafted, "abc"), days_ago=1)
+    (wrong,) = judged(drafted("d", unknown_asset))
+    journal.store([], [*made_good, wrong])
+    selection = replay.Selection(books.now - timedelta(days=2), datetime.now(UTC))
+    pages = [replay.select_records(journal, books.ledger, selection, most) for most in (1, 2, 9)]
+    assert [(len(page), page[-1]) for page in pages] == [(size, wrong["record"]) for size in (1, 2, 4)]
+
+
 def test_a_trace_keeps_its_effect_however_many_tenants_use_the_same_intent(journal, books):
     ours = command("a")
     ours.new_entries.append({"gate": "structure", "at": books.now.isoformat()})
