@@ -6,6 +6,7 @@ included, is then left to the library, which stays the one authority on what an 
 
 import math
 from collections.abc import Callable, Collection, Sequence
+from types import NoneType
 from typing import Any, TypeAlias, cast
 
 from fivegate.gates.cel_functions import add_up
@@ -102,12 +103,16 @@ def _call(function: str, arguments: list[Node], names: dict[str, str]) -> str:
 
 
 def _is_text_or_null(node: Node) -> bool:
-    return isinstance(node, Constant) and (node.value is None or isinstance(node.value, str))
+    return _is_constant(node, str, NoneType)
+
+
+def _is_constant(node: Node, *kinds: type) -> bool:
+    return isinstance(node, Constant) and type(node.value) in kinds
 
 
 def _is_boolean(node: Node) -> bool:
     tests = {"!_", "@in", *_CONNECTIVES, *_EQUALITIES, *_ORDERINGS}
-    return isinstance(node, Call) and node.function in tests
+    return node.function in tests if isinstance(node, Call) else _is_constant(node, bool)
 
 
 def _unsure() -> Any:
@@ -125,7 +130,7 @@ def _equal(left: Any, right: Any) -> Any:
 
 def _number(value: Any) -> Any:
     # Past 2^53, CEL rounds an integer to compare it with a double.
-    return value if type(value) is float or (type(value) is int and -(2**53) < value < 2**53) else _unsure()
+    return value if (type(value) is int and -(2**53) < value < 2**53) or type(value) is float else _unsure()
 
 
 def _integer(value: Any) -> Any:
