@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from msgspec import structs
-from sqlalchemy import ColumnElement, Connection, select, tuple_
+from sqlalchemy import ColumnElement, Connection, case, exists, select, tuple_
 
 from fivegate.gates.catalog import Catalog
 from fivegate.gates.pipeline import ROW_GATES, Sitting
@@ -32,6 +32,16 @@ _FINAL = {
     "review_denied": "a reviewer denied it",
     "tenant_not_allowed": "its topic may not speak for its tenant",
 }
+_OTHER = outcomes.alias()
+# The empty string keeps SQLite off the index of outcomes, by which it would read all that were accepted.
+_ACCEPTED = exists().where(
+    _OTHER.c.outcome + "" == "accepted", _OTHER.c.tenant.is_not_distinct_from(outcomes.c.tenant)
+)
+# The effect gate remembers a key only for its window, and a record with no intent has none.
+_MADE_GOOD = case(
+    (outcomes.c.action_key.is_(None), _ACCEPTED.where(_OTHER.c.digest == outcomes.c.digest)),
+    else_=_ACCEPTED.where(_OTHER.c.action_key == outcomes.c.action_key),
+).label("made_good")
 
 
 @dataclass(frozen=True)
@@ -61,27 +71,26 @@ class Selection:
 def select_records(journal: Journal, ledger: Ledger, selection: Selection, most: int) -> list[str]:
     """Oldest first, leaving out those that have been replayed, and those whose reason is final.
 
-    Others that cannot be sent take only the room that is left, or they would hide the rest for good.
+    Those that another attempt has made good take only the room that is left, or they would hide the rest.
     """
     place = outcomes.c["at", "record"]
-    query = select(*place).where(*selection.conditions()).order_by(*place).limit(_SCANNED_AT_ONCE)
-    query = query.where(outcomes.c.reason.not_in(_FINAL))
-    is_barred: dict[str, bool] = {}
-    page, sendable = query, 0
-    while sendable < most:
+    query = select(*place, _MADE_GOOD).where(*selection.conditions(), outcomes.c.reason.not_in(_FINAL))
+    page = query = query.order_by(*place).limit(_SCANNED_AT_ONCE)
+    made_good: dict[str, bool] = {}
+    others = 0
+    while others < most:
         with journal.database.transaction() as connection:
             rows = connection.execute(page).all()
         if not rows:
             break
         with ledger.reading() as (connection, _):
             done = _replayed(connection, [row.record for row in rows])
-        waiting = [row.record for row in rows if row.record not in done]
-        chunks = _rejections(journal, waiting, None)
-        allowed = {entry.labels["record"] for chunk in chunks for entry, bar in chunk if not bar}
-        is_barred |= {record: record not in allowed for record in waiting}
-        page, sendable = query.where(tuple_(*place) > tuple(rows[-1])), sendable + len(allowed)
-    chosen = set(sorted(is_barred, key=is_barred.__getitem__)[:most])
-    return [record for record in is_barred if record in chosen]
+        waiting = {row.record: row.made_good for row in rows if row.record not in done}
+        made_good |= waiting
+        others += len(waiting) - sum(waiting.values())
+        page = query.where(tuple_(*place) > (rows[-1].at, rows[-1].record))
+    chosen = set(sorted(made_good, key=made_good.__getitem__)[:most])
+    return [record for record in made_good if record in chosen]
 
 
 def preview(
@@ -155,14 +164,8 @@ def _bar(connection: Connection, entry: Entry) -> str | None:
         return final
     if entry.arrival is None or (entry.arrival.bare and entry.arrival.envelope is None):
         return "it was not kept whole"
-    # The effect gate remembers a key only for its window, and a record with no intent has none.
-    name = "action_key" if entry.labels["action_key"] else "digest"
-    accepted = select(outcomes.c.record).where(
-        outcomes.c[name] == entry.labels[name],
-        outcomes.c.tenant == entry.labels["tenant"],
-        outcomes.c.outcome == "accepted",
-    )
-    return "another attempt has been accepted" if connection.execute(accepted.limit(1)).first() else None
+    made_good = select(_MADE_GOOD).select_from(outcomes).where(outcomes.c.record == entry.labels["record"])
+    return "another attempt has been accepted" if connection.scalar(made_good) else None
 
 
 def _replayed(connection: Connection, records: Collection[str]) -> set[str]:

@@ -109,7 +109,7 @@ def test_a_replay_takes_only_what_was_selected_and_each_record_once(journal, boo
     assert selected() == ["b", "c"]
 
 
-def test_records_that_cannot_be_replayed_do_not_hide_those_that_can(journal, books, monkeypatch):
+def test_records_that_were_made_good_do_not_hide_those_that_can_be_replayed(journal, books, monkeypatch):
     monkeypatch.setattr(replay, "_SCANNED_AT_ONCE", 2)
     made_good = judged(*(drafted(name, unknown_asset) for name in "abc"), *map(drafted, "abc"), days_ago=1)
     (wrong,) = judged(drafted("d", unknown_asset))
