@@ -7,8 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _INDEXED_BYTES = 10
-# Batches in quick succession share one write to disk.
-_UNSAVED_SECONDS = 2
+_SAVE_SECONDS = 2
 _SCHEMA = f"""
     PRAGMA journal_mode = WAL;
     -- A crash may undo the last writes, and with them their checkpoint, so they are read again.
@@ -54,12 +53,17 @@ class KeyFile:
         return {key: entry for key, entry in rows if key in keys}
 
     def put(self, entries: Iterable[tuple[bytes, bytes, int]], checkpoints: Mapping[int, int]) -> None:
-        """`checkpoints` is read last, so it may move on as `entries` are taken."""
-        self._database.executemany("INSERT INTO keys VALUES (?, ?, ?)", entries)
-        self._database.executemany("REPLACE INTO checkpoints VALUES (?, ?)", checkpoints.items())
-        if time.monotonic() > self._saved_at + _UNSAVED_SECONDS:
+        """Batches in quick succession share one write to disk. What a crash loses is read again."""
+        self._append(entries, checkpoints)
+        if time.monotonic() > self._saved_at + _SAVE_SECONDS:
             self._database.commit()
             self._saved_at = time.monotonic()
+
+    def restore(self, entries: Iterable[tuple[bytes, bytes, int]], checkpoints: Mapping[int, int]) -> None:
+        """All or nothing. `checkpoints` is read last, so it may move on as `entries` are taken."""
+        self._database.commit()
+        with self._database:
+            self._append(entries, checkpoints)
 
     def expire(self, before_ms: int, at_most: int) -> None:
         """Only from the beginning of the log, so that no earlier row of a key comes to count again."""
@@ -83,6 +87,10 @@ class KeyFile:
     def destroy(self) -> None:
         for path in self._path.parent.glob(self._path.name + "*"):
             path.unlink()
+
+    def _append(self, entries: Iterable[tuple[bytes, bytes, int]], checkpoints: Mapping[int, int]) -> None:
+        self._database.executemany("INSERT INTO keys VALUES (?, ?, ?)", entries)
+        self._database.executemany("REPLACE INTO checkpoints VALUES (?, ?)", checkpoints.items())
 
     def _open(self) -> sqlite3.Connection:
         database = sqlite3.connect(self._path)

@@ -97,9 +97,9 @@ class Keys:
 
         # In one write, since keys are random, and each write costs every page of the index that it touches.
         with closing(self._reader.read(starts, ends, patience=2)) as messages:
-            self._file.put(entries(messages), reached)
+            self._file.restore(entries(messages), reached)
             if next(messages, None) is not None:
                 raise Unavailable(f"restoring {self._topic}, with about {left()} keys to go")
-        self._file.put((), {partition.number: end for partition, end in ends.items()})
+        self._file.restore((), {partition.number: end for partition, end in ends.items()})
         self._cluster.telemetry.restoring(0)
         self._restored.update(partition.number for partition in partitions)

@@ -54,3 +54,17 @@ def test_a_key_has_its_last_entry_until_that_expires(tmp_path_factory, rows, cut
     assert all(entry == last[key][0] for key, entry in kept.items())
     assert kept.keys() >= {key for key, (_, written) in last.items() if written >= cutoff}
     assert cutoff < 10 or not kept
+
+
+def test_a_restore_that_fails_leaves_nothing_and_takes_nothing_with_it(tmp_path):
+    def failing():
+        yield b"restored", b"entry", 0
+        raise Unavailable("the broker is away")
+
+    with closing(KeyFile(tmp_path / "keys.db")) as file:
+        for number, key in enumerate(KEYS):
+            file.put([(key, b"entry", 0)], {0: number + 1})
+        with pytest.raises(Unavailable):
+            file.restore(failing(), {1: 1})
+        assert file.get({*KEYS, b"restored"}).keys() == set(KEYS)
+        assert (file.checkpoint(0), file.checkpoint(1)) == (3, 0)
