@@ -116,7 +116,12 @@ class Outcome:
         # The bytes hold the sources, which readers of `accepted` may not see.
         keep = 0 if outcome == "accepted" else BEGINNING_BYTES if cut else None
         bounded, original = list(map(_bounded, reasons[:MAX_REASONS])), Original.of(record.arrival, keep)
-        return cls(*_fields(record, gate, outcome, bounded, record.payload, record.trail, original).values())
+        try:
+            payload, trail = record.payload, record.trail
+        except orjson.JSONDecodeError:
+            # No gate wrote it, and it must not block its partition.
+            payload, trail = None, record.new_entries
+        return cls(*_fields(record, gate, outcome, bounded, payload, trail, original).values())
 
     def to_json(self) -> bytes:
         return _to_json(self)

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from confluent_kafka import Message, murmur2
+from msgspec.structs import replace
 
 from fivegate.gates.catalog import Catalog, Contract
 from fivegate.gates.pipeline import ROW_GATES, Sitting
@@ -20,7 +21,7 @@ from support.projects import NOW, STRING, closed, source, submission
 SETTINGS = Settings(max_submission_bytes=65_536)
 
 
-def through(gate, text, copies=1):
+def through(gate, text, copies=1, **damage):
     """A record whose command has the text many times over."""
     terms = {"id": "ticket", "version": "1.0.0", "owner": "o", "policy": "allow-everyone"}
     command = {f"copy{number}": "value.text" for number in range(copies)}
@@ -36,7 +37,7 @@ def through(gate, text, copies=1):
         catalog=lambda: catalog, catalog_so_far=Catalog, entries={LAYOUT: {"effect": 12}}
     )
     stage = RowStage(gate, Cluster("", SETTINGS), registry, lambda _: {}, False)
-    (write,) = stage.process([Message(value=wire.encode(record))])
+    (write,) = stage.process([Message(value=wire.encode(replace(record.sealed(), **damage)))])
     return write
 
 
@@ -57,3 +58,9 @@ def test_a_record_goes_where_a_producer_that_keys_by_intent_put_it():
     intent = submission({})["intent"].encode()
     assert [through(gate, "a").key for gate in ROW_GATES] == [intent] * 3
     assert through("policy", "a").partition == murmur2(intent, 12)
+
+
+@pytest.mark.parametrize("gate", ["semantics", "evidence"])
+def test_a_payload_that_is_not_json_gets_an_outcome(gate):
+    outcome = json.loads(through(gate, "a", payload_json=b"{oops").value)
+    assert (outcome["outcome"], outcome["reasons"][0]["code"]) == (f"rejected_{gate}", "internal_error")
