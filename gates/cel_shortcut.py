@@ -33,9 +33,11 @@ class _Unsure(Exception):
 def translate(tree: Node, variables: Collection[str]) -> str:
     """A Python expression over the dictionary `v`."""
     try:
-        return _python(tree, {name: f"v[{name!r}]" for name in variables})
-    except RecursionError:
+        python = _python(tree, {name: f"v[{name!r}]" for name in variables})
+        compile(python, "<rule>", "eval")
+    except (SyntaxError, RecursionError, MemoryError):
         return "unsure()"
+    return python
 
 
 def shortcut(translations: Sequence[str], fallbacks: Sequence[Callable[[dict[str, Any]], Any]]) -> Evaluator:
@@ -43,11 +45,8 @@ def shortcut(translations: Sequence[str], fallbacks: Sequence[Callable[[dict[str
     steps = "".join(_STEP.format(number=number, python=python) for number, python in enumerate(translations))
     values = ", ".join(f"value{number}" for number in range(len(translations)))
     namespace = {**_HELPERS, "fallbacks": fallbacks}
-    try:
-        # Only this module's own templates become code. A contract's text enters them through repr().
-        exec(f"def evaluate(v):{steps}\n    return [{values}]", namespace)
-    except (SyntaxError, RecursionError, MemoryError):
-        return lambda variables: [fallback(variables) for fallback in fallbacks]
+    # Only this module's own templates become code. A contract's text enters them through repr().
+    exec(f"def evaluate(v):{steps}\n    return [{values}]", namespace)
     return cast(Evaluator, namespace["evaluate"])
 
 

@@ -54,6 +54,7 @@ def _log_outcomes(commit: Commit) -> None:
     for it in commit.judged():
         if it.outcome:
             labels = asdict(it.labels) | {"outcome": it.outcome, "action_key": it.action_key}
+            labels["id"] = labels["id"] or str(it.arrival.origin)
             log_outcome(labels, it.arrival.origin, it.reason, it.arrival.traceparent)
 
 
