@@ -30,7 +30,7 @@ from fivegate.streams import wire
 from fivegate.streams.local import LocalBroker
 
 CONTRACTS, TABLE_ROWS = 100, 100_000
-ROUNDS, ROUND_RECORDS = 3, 20_000
+ROUNDS, JOINING_ROUNDS, ROUND_RECORDS = 9, 3, 20_000
 RESTORE_PATIENCE_SECONDS = 3600
 
 
@@ -106,7 +106,7 @@ def main() -> None:
 
         second = small.start()
         # The new workers join, and the new effect worker restores its keys.
-        for _ in range(ROUNDS):
+        for _ in range(JOINING_ROUNDS):
             small.line.records_a_second(ROUND_RECORDS)
         pairs = [each for gate in GATES for each in (workers[small][gate], workers_of(second)[gate])]
         costs = small.cpu_seconds(pairs)

@@ -114,8 +114,10 @@ def _index(text: str, settings: TableSettings) -> _Index:
     places = {name: header.names.index(_fold(name)) for name in needed}
     index: _Index = {}
     first_lines = {}
+    # Most cells repeat another, and rows can share one string.
+    texts: dict[str, str] = {}
     for line, cells in _records(lines, header):
-        named = {name: cells[place] for name, place in places.items()}
+        named = {name: texts.setdefault(cells[place], cells[place]) for name, place in places.items()}
         try:
             tenant, row = _read_record(named, settings, header.separator)
         except Misfit as misfit:
