@@ -47,9 +47,10 @@ def encode(record: Record) -> bytes:
 def decode_if_ours(data: bytes | None, gate: GateName | None = None) -> Record | None:
     """Others may have written to our topics."""
     try:
-        return _DECODERS.get(gate, decode)(data or b"")
+        record = _DECODERS.get(gate, decode)(data or b"")
     except Exception:
         return None
+    return record if record.payload_json else None
 
 
 def key_of(record: Record) -> bytes | None:

@@ -87,3 +87,12 @@ def test_the_fields_that_a_newer_release_adds_are_skipped():
 def test_what_we_did_not_write_is_no_record(data):
     with pytest.raises(DecodeError):
         wire.decode(data)
+
+
+def test_a_record_with_no_payload_is_not_ours_but_one_with_null_is():
+    ours = record()
+    ours.payload = None
+    fields = msgpack.decode(wire.encode(ours))
+    assert wire.decode_if_ours(msgpack.encode(fields)) == ours.sealed()
+    del fields["payload_json"]
+    assert wire.decode_if_ours(msgpack.encode(fields)) is None
