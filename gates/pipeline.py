@@ -1,6 +1,6 @@
 """Takes a batch of records through one gate. Kafka, `fivegate check` and the Python API all come here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from importlib.metadata import version
@@ -8,7 +8,7 @@ from typing import Literal
 
 from fivegate.gates import admission, chain, effect, statements
 from fivegate.gates.catalog import Catalog, Contract
-from fivegate.gates.command import canonical
+from fivegate.gates.command import Unbuildable, canonical
 from fivegate.gates.inputs import Unpacked
 from fivegate.gates.rounds import resolve, verdict_on_fault
 from fivegate.gates.structure import Structure
@@ -54,8 +54,8 @@ class Sitting:
 
     def judge(self, gate: RowGate, records: Sequence[Record], fetch: Fetch) -> list[Record | Outcome]:
         """`fetch` is called once for each round of the batch's inquiries, and may raise `Unavailable`."""
-        inquire = {"semantics": self._semantics, "evidence": self._evidence, "policy": self._policy}[gate]
-        verdicts = resolve(records, list(map(inquire, records)), fetch)
+        begin = {"semantics": self._semantics, "evidence": self._evidence, "policy": self._policy}[gate]
+        verdicts = resolve(records, [self._unless_late(record, begin) for record in records], fetch)
         return [
             self.conclude(gate, record, verdict) for record, verdict in zip(records, verdicts, strict=True)
         ]
@@ -155,17 +155,19 @@ class Sitting:
             return refusal
         return contract
 
-    def _semantics(self, record: Record) -> Inquiry:
-        if late := self._late(record):
-            return late
-        contract = self.catalog.contract(record.envelope.contract)
+    def _unless_late(self, record: Record, begin: Callable[[Contract, Record], Inquiry]) -> Inquiry:
+        return self._late(record) or (
+            yield from begin(self.catalog.contract(record.envelope.contract), record)
+        )
+
+    def _semantics(self, contract: Contract, record: Record) -> Inquiry:
         # The label only says that a statement is worth looking for. The row is what counts.
         if record.arrival.replay_of:
             inquiry = self._semantics_with_statement(contract, record)
         else:
             inquiry = contract.judge_semantics(record, self.now)
         follows = contract.terms.follows
-        return (yield from chain.judge(record, follows, inquiry) if follows else inquiry)
+        return chain.judge(record, follows, inquiry) if follows else inquiry
 
     def _semantics_with_statement(self, contract: Contract, record: Record) -> Inquiry:
         judge = partial(contract.judge_semantics, now=self.now)
@@ -174,22 +176,17 @@ class Sitting:
             return verdict
         return (yield from statements.consult(record, verdict, contract.claims, contract.structure, judge))
 
-    def _evidence(self, record: Record) -> Inquiry:
-        if late := self._late(record):
-            return late
-        return (yield from self.catalog.contract(record.envelope.contract).evidence.judge(record, self.now))
+    def _evidence(self, contract: Contract, record: Record) -> Inquiry:
+        return contract.evidence.judge(record, self.now)
 
-    def _policy(self, record: Record) -> Inquiry:
-        if late := self._late(record):
-            return late
-        contract = self.catalog.contract(record.envelope.contract)
+    def _policy(self, contract: Contract, record: Record) -> Inquiry:
         draft = record.draft or _NO_DRAFT
         if draft.fault is not None:
-            return rejected("rule_error", draft.fault)
+            raise Unbuildable(draft.fault)
         variables = contract.view.trusted(record, self.now)
         variables["command"] = draft.command
         findings: Findings = {"command": canonical(draft.command), "plan": draft.plan}
-        return (yield from self.catalog.policy(contract.terms.policy).judge(record, variables, findings))
+        return self.catalog.policy(contract.terms.policy).judge(record, variables, findings)
 
     def _late(self, record: Record) -> Verdict | None:
         deadline = record.envelope.deadline
