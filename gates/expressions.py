@@ -133,7 +133,7 @@ class Message:
 
     def __init__(self, scope: Scope, template: str) -> None:
         self._template = template
-        self._sources = [source for _, source in _PLACEHOLDER.findall(template) if source]
+        self._sources = list(dict.fromkeys(source for _, source in _PLACEHOLDER.findall(template) if source))
         self._values = evaluator([scope.compile(source) for source in self._sources])
 
     def render(self, variables: Variables) -> str:
