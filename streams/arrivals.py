@@ -16,7 +16,7 @@ from fivegate.streams.cluster import RESUBMISSIONS, Cluster
 from fivegate.streams.encodings import submissions
 from fivegate.streams.encodings.frames import MAGIC, Unreadable
 from fivegate.streams.feeds import Feed
-from fivegate.streams.reader import offset_of
+from fivegate.streams.reader import offset_of, partition_of
 
 REPLAY_HEADER = "fivegate-replay-of"
 # Believed only on `resubmissions`, which no producer may write to.
@@ -46,7 +46,7 @@ def arrival_of(message: Message, headers: RecordHeaders, now: datetime) -> Arriv
             for name, form in _LABELS.items()
         )
     return Arrival(
-        Origin(message.topic() or "", message.partition() or 0, offset_of(message)),
+        Origin(*partition_of(message), offset_of(message)),
         # A producer's clock must not keep a record young.
         time if kind == TIMESTAMP_LOG_APPEND_TIME else min(time, now),
         message.value() or b"",
