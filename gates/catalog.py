@@ -31,6 +31,7 @@ class Contract:
     def __init__(self, document: JsonObject, tables: Mapping[str, TableSettings]) -> None:
         self.document, self.digest = document, digest_json(document)
         self.terms = terms = validated(ContractTerms, document)
+        self.tables = frozenset(terms.tables)
         self.needs = [field for field in ("tenant", "actor", "intent") if field not in terms.waive]
         with at("structure"):
             self.structure = Structure(terms.structure)

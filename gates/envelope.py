@@ -30,11 +30,11 @@ def open_envelope(data: bytes) -> Opened:
     if not data:
         return _refused({}, [_bad("", "the record is empty")])
     try:
-        fields, flaw = strict_json.read(data)
+        document = strict_json.read(data)
     except Flaw as unreadable:
         code = "limit_exceeded" if unreadable.code == "limit_exceeded" else "bad_envelope"
         return _refused({}, [Reason(code, "", f"the submission: {unreadable.message}")])
-    if not isinstance(fields, dict):
+    if not isinstance(fields := document.value, dict):
         return _refused({}, [_bad("", "a submission is a JSON object")])
 
     # What is wrong inside the output is the model's doing, and is judged later.
@@ -47,7 +47,7 @@ def open_envelope(data: bytes) -> Opened:
     except ValidationError as error:
         mistakes = islice(explain(Envelope, error), MAX_REASONS)
         return _refused(fields, [_bad(pointer(mistake.place), str(mistake)) for mistake in mistakes])
-    return Opened(envelope, Document(output, flaw), _misfits(envelope, output))
+    return Opened(envelope, Document(output, document.flaw), _misfits(envelope, output))
 
 
 def _misfits(envelope: Envelope, output: Json) -> list[Reason]:

@@ -15,7 +15,7 @@ from fivegate.schemas.values import JsonObject, digest_json
 
 _KEY_TYPES = {"string": str, "integer": int}
 _DIGESTS_KEPT = 256
-_digests: dict[RowKey, tuple[Row | None, object]] = {}
+_digests: dict[RowKey, tuple[Row | None, JsonObject]] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,8 +51,8 @@ def row_digest(key: RowKey, row: Row | None) -> JsonObject:
     if known is None or known[0] is not row:
         if len(_digests) >= _DIGESTS_KEPT:
             _digests.clear()
-        known = _digests[key] = row, row and digest_json(row)
-    return {"table": key.table, "key": [*key.key], "digest": known[1]}
+        known = _digests[key] = row, {"table": key.table, "key": key.key, "digest": row and digest_json(row)}
+    return known[1]
 
 
 class Lookups:

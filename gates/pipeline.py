@@ -6,13 +6,15 @@ from functools import partial
 from importlib.metadata import version
 from typing import Literal
 
+import orjson
+
 from fivegate.gates import admission, chain, effect, statements
 from fivegate.gates.catalog import Catalog, Contract
 from fivegate.gates.command import Unbuildable, canonical
 from fivegate.gates.inputs import Unpacked
 from fivegate.gates.rounds import resolve, verdict_on_fault
 from fivegate.gates.structure import Structure
-from fivegate.gates.verdict import PAUSE, Findings, Inquiry, Verdict, rejected
+from fivegate.gates.verdict import PAUSE, Findings, Inquiry, Verdict, decided, rejected
 from fivegate.schemas.mistakes import suggestion
 from fivegate.schemas.outcome import REJECTION, Outcome, Reason
 from fivegate.schemas.record import Arrival, Draft, GateName, KeyEntry, Record
@@ -98,7 +100,8 @@ class Sitting:
         if verdict.findings:
             for name, finding in verdict.findings.items():
                 setattr(record, name, finding)
-        record.new_entries.append({"gate": gate, "at": self._time, "fivegate": _VERSION, **verdict.used})
+        entry = {"gate": gate, "at": self._time, "fivegate": _VERSION, **verdict.used}
+        record.entries_json += (orjson.dumps(entry),)
         if not verdict.reasons:
             return record
         return Outcome.of(record, gate, verdict.outcome or REJECTION[gate], verdict.reasons, cut=cut)
@@ -156,9 +159,12 @@ class Sitting:
         return contract
 
     def _unless_late(self, record: Record, begin: Callable[[Contract, Record], Inquiry]) -> Inquiry:
-        return self._late(record) or (
-            yield from begin(self.catalog.contract(record.envelope.contract), record)
-        )
+        if verdict := self._late(record):
+            return decided(verdict)
+        try:
+            return begin(self.catalog.contract(record.envelope.contract), record)
+        except Exception as error:
+            return decided(verdict_on_fault(record, error))
 
     def _semantics(self, contract: Contract, record: Record) -> Inquiry:
         # The label only says that a statement is worth looking for. The row is what counts.
@@ -186,7 +192,9 @@ class Sitting:
         variables = contract.view.trusted(record, self.now)
         variables["command"] = draft.command
         findings: Findings = {"command": canonical(draft.command), "plan": draft.plan}
-        return self.catalog.policy(contract.terms.policy).judge(record, variables, findings)
+        policy = self.catalog.policy(contract.terms.policy)
+        judged = {} if policy.tables.isdisjoint(contract.tables) else record.rows
+        return policy.judge(record, variables, findings, judged)
 
     def _late(self, record: Record) -> Verdict | None:
         deadline = record.envelope.deadline

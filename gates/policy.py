@@ -6,13 +6,13 @@ from typing import Any
 from fivegate.gates import statements
 from fivegate.gates.approval import Approval
 from fivegate.gates.expressions import Message, Scope, Variables, evaluator
-from fivegate.gates.lookups import Lookups, describe_non_boolean
+from fivegate.gates.lookups import Answers, Lookups, describe_non_boolean
 from fivegate.gates.variables import TRUSTED
 from fivegate.gates.verdict import Findings, Inquiry, Verdict
 from fivegate.schemas.mistakes import at, validated
 from fivegate.schemas.outcome import Reason
 from fivegate.schemas.policy import PolicyRuleTerms, PolicyTerms
-from fivegate.schemas.record import Record
+from fivegate.schemas.record import JudgedRows, Record
 from fivegate.schemas.shape import ANYTHING, Shape
 from fivegate.schemas.tables import RowKey, TableSettings
 from fivegate.schemas.values import JsonObject, digest_json
@@ -26,6 +26,7 @@ class Policy:
     def __init__(self, document: JsonObject, tables: Mapping[str, TableSettings], command: Shape = ANYTHING):
         terms = validated(PolicyTerms, document)
         self.document, self.name, self.revision = document, terms.name, terms.revision
+        self.tables = frozenset(lookup.table for lookup in terms.lookups.values())
         shapes = {**TRUSTED, "command": command}
         with at("lookups"):
             self._lookups = Lookups(terms.lookups, Scope(shapes), tables)
@@ -37,21 +38,18 @@ class Policy:
             self.approval = Approval(terms.approval, shapes, tables)
         self._used = {"policy": self.name, "revision": self.revision, "policy_digest": digest_json(document)}
 
-    def judge(self, record: Record, variables: Variables, findings: Findings) -> Inquiry:
-        """`variables` and `findings` both hold the command."""
+    def judge(self, record: Record, variables: Variables, findings: Findings, judged: JudgedRows) -> Inquiry:
+        """`variables` and `findings` both hold the command. `judged` are the semantics gate's rows."""
         # Only somebody who could decide on a command may supply a value in it.
         if record.arrival.replay_of and (author := statements.author(record)):
             authority = yield from self.approval.authority(author, variables)
             if authority.reasons:
                 return authority
         asked = self._lookups.ask(variables)
-        fetched = yield [key for key in asked if isinstance(key, RowKey) and key not in record.rows]
-        # A row that an earlier gate judged is the row here too, even if the table has moved on.
-        rows = {
-            key: record.rows[key] if key in record.rows else fetched.get(key)
-            for key in asked
-            if isinstance(key, RowKey)
-        }
+        rows: Answers = yield [key for key in asked if isinstance(key, RowKey) and key not in judged]
+        if judged:
+            # A row that an earlier gate judged is the row here too, even if the table has moved on.
+            rows = {key: judged.get(key, rows.get(key)) for key in asked if isinstance(key, RowKey)}
         digests: list[JsonObject] = []
         failures = self._lookups.answer(asked, rows, variables, digests)
         used = {**self._used, "rows": digests}

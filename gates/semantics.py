@@ -16,7 +16,7 @@ from fivegate.gates.verdict import PAUSE, Inquiry, Verdict
 from fivegate.schemas.contract import ClaimTerms, ContractTerms
 from fivegate.schemas.mistakes import Place, at
 from fivegate.schemas.outcome import Reason
-from fivegate.schemas.record import Draft, Record
+from fivegate.schemas.record import Draft, Record, pack_rows
 from fivegate.schemas.shape import Shape
 from fivegate.schemas.tables import BrokenRow, RowKey, TableSettings
 from fivegate.schemas.values import Json, pointer
@@ -80,7 +80,7 @@ class Semantics:
         if reasons:
             return Verdict(used, reasons)
         yield PAUSE
-        return Verdict(used, (), None, {"rows": judged, "draft": draft(variables)})
+        return Verdict(used, (), None, {"rows_packed": pack_rows(judged), "draft": draft(variables)})
 
 
 def _doubt(place: Place, terms: ClaimTerms, body: Json) -> Reason | None:

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Mapping
 from typing import cast
 
+import orjson
 from msgspec.structs import replace
 
 from fivegate.gates.claims import Claims
@@ -58,10 +59,13 @@ def consult(
     }
     if violations := structure.violations(payload):
         return Verdict(used, violations)
-    supplied = replace(record, may_hold_floats=True)
-    supplied.payload = payload
-    verdict = yield from judge(supplied)
-    findings: Findings = {**(verdict.findings or {}), "payload": payload, "may_hold_floats": True}
+    supplied: Findings = {
+        "payload_json": orjson.dumps(payload),
+        "parsed_payload": payload,
+        "may_hold_floats": True,
+    }
+    verdict = yield from judge(replace(record, **supplied))
+    findings: Findings = {**(verdict.findings or {}), **supplied}
     return replace(verdict, used=verdict.used | used, findings=findings)
 
 

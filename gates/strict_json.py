@@ -5,15 +5,16 @@ import math
 import sys
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
-from typing import NamedTuple
 
 import jiter
 import orjson
+from msgspec import Struct
 
 from fivegate.schemas.values import MAX_SAFE_INTEGER, Json, JsonObject, pointer
 
 _BACKSLASH = ord("\\")
 _NOT_FINITE = Decimal("Infinity")
+_ONLY_PLAIN = orjson.OPT_STRICT_INTEGER | orjson.OPT_PASSTHROUGH_SUBCLASS
 
 
 class Flaw(Exception):
@@ -24,7 +25,7 @@ class Flaw(Exception):
         self.code, self.message, self.path = code, message, path
 
 
-class Document(NamedTuple):
+class Document(Struct, frozen=True):
     """Parsed JSON in which fractions are still exact, as `Decimal`.
 
     A document with a flaw must not pass. It is still readable, so that the envelope and the
@@ -76,23 +77,40 @@ def read(data: str | bytes) -> Document:
     return Document(value, flaw)
 
 
+def parse(data: str | bytes) -> Json:
+    """The value of a `Document`. Raises its flaw too."""
+    document = read(data)
+    if document.flaw:
+        raise document.flaw
+    return document.value
+
+
 def checked(value: Json, bounds: Bounds) -> Json:
     """Return part of a `Document` as plain JSON, with floats, or raise its first `Flaw`."""
-    return value if _is_plainly_fine(value, bounds) else _check(value, bounds, [])
+    return value if _written_if_fine(value, bounds) else _check(value, bounds, [])
 
 
-def _is_plainly_fine(value: Json, bounds: Bounds) -> bool:
+def checked_and_written(value: Json, bounds: Bounds) -> tuple[Json, bytes]:
+    """What `checked` returns, and its JSON."""
+    if data := _written_if_fine(value, bounds):
+        return value, data
+    value = _check(value, bounds, [])
+    return value, orjson.dumps(value)
+
+
+def _written_if_fine(value: Json, bounds: Bounds) -> bytes | None:
     """Clear most values without a walk in Python: orjson refuses to write what needs a closer look."""
     try:
-        data = orjson.dumps(value, option=orjson.OPT_STRICT_INTEGER | orjson.OPT_PASSTHROUGH_SUBCLASS)
+        data = orjson.dumps(value, option=_ONLY_PLAIN)
     except TypeError:
-        return False
-    return (
+        return None
+    is_fine = (
         len(data) <= bounds.string
         and (len(data) <= 2 * bounds.array or data.count(b",") < bounds.array)
         and len(data) - len(data.replace(b"{", b"").replace(b"[", b"")) <= bounds.depth
         and (_BACKSLASH not in data or b"\\u0000" not in data)
     )
+    return data if is_fine else None
 
 
 def _check(value: Json, bounds: Bounds, path: list[str | int]) -> Json:

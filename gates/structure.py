@@ -2,6 +2,8 @@
 
 from collections.abc import Container
 
+import orjson
+
 from fivegate.gates import repairs, strict_json
 from fivegate.gates.providers import read_response, uses_media_type
 from fivegate.gates.providers.response import Embedded, Response, State
@@ -60,7 +62,7 @@ class Structure:
             found, outer_flaw = self._find_payload(record.envelope, output)
             yield PAUSE
             parsed, made = (Document(found.value), []) if isinstance(found, Embedded) else self._parse(found)
-            payload = strict_json.checked(parsed.value, self._bounds)
+            payload, payload_json = strict_json.checked_and_written(parsed.value, self._bounds)
             if unplaced := parsed.flaw or outer_flaw:
                 raise unplaced
         except Flaw as flaw:
@@ -73,6 +75,7 @@ class Structure:
             payload, mapped = self._retirements.apply(payload, violations[0])
             if mapped:
                 made += mapped
+                payload_json = orjson.dumps(payload)
                 violations = self._validator.violations(payload)
         # `checked` returns the very same value only if it holds no fractions.
         may_hold_floats = payload is not parsed.value
@@ -80,7 +83,12 @@ class Structure:
             violations = self._validator.unsafe_integers(payload)
         if violations:
             return Verdict(self._used, violations, None, {"repairs": made})
-        findings: Findings = {"payload": payload, "repairs": made, "may_hold_floats": may_hold_floats}
+        findings: Findings = {
+            "payload_json": payload_json,
+            "parsed_payload": payload,
+            "repairs": made,
+            "may_hold_floats": may_hold_floats,
+        }
         return Verdict(self._used, (), None, findings)
 
     def violations(self, payload: Json) -> list[Reason]:

@@ -1,6 +1,6 @@
 """What a gate hands back."""
 
-from collections.abc import Collection, Generator, Mapping, Sequence
+from collections.abc import Collection, Generator, Sequence
 from typing import TypeAlias, TypedDict
 
 from msgspec import Struct
@@ -8,17 +8,18 @@ from msgspec import Struct
 from fivegate.schemas.effect import Plan
 from fivegate.schemas.outcome import OutcomeName, Reason
 from fivegate.schemas.record import Draft
-from fivegate.schemas.tables import Row, RowKey, Rows
+from fivegate.schemas.tables import RowKey, Rows
 from fivegate.schemas.values import Json, JsonObject
 
 
 class Findings(TypedDict, total=False):
     """The fields of a record that a gate can establish."""
 
-    payload: Json
+    payload_json: bytes
+    parsed_payload: Json
     may_hold_floats: bool
     repairs: Sequence[JsonObject]
-    rows: Mapping[RowKey, Row | None]
+    rows_packed: bytes
     draft: Draft | None
     command: Json
     plan: Plan | None
@@ -39,6 +40,12 @@ Inquiry: TypeAlias = Generator[Collection[RowKey], Rows, Verdict]
 # Asks for nothing, and lets the records beside this one catch up. The processor gets through a
 # short step for many records in a row much sooner than through a long one for each.
 PAUSE: Collection[RowKey] = ()
+
+
+def decided(verdict: Verdict) -> Inquiry:
+    """An inquiry that has nothing left to ask."""
+    yield from ()
+    return verdict
 
 
 def rejected(code: str, message: str, path: str = "") -> Verdict:

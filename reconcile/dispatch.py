@@ -7,6 +7,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -139,7 +140,7 @@ class Dispatcher:
 
     def _send_all(self, jobs: list[_Job]) -> None:
         try:
-            results = self._judge_again([record.sealed() for _, record in jobs])
+            results = self._judge_again([copy(record) for _, record in jobs])
         except Unavailable as cause:
             self._throttle.failed(str(cause))
             return
@@ -151,7 +152,9 @@ class Dispatcher:
                     result = _same_command(job.record, judged)
                     if isinstance(result, Outcome):
                         sending.withdraw(book, self._system, effect, result)
-                    elif sending.grant(book, self._system, effect, grant_id, result.new_entries):
+                        continue
+                    new_entries = result.trail[len(job.record.entries_json) :]
+                    if sending.grant(book, self._system, effect, grant_id, new_entries):
                         granted.append(job)
         except Unavailable:
             # The grants may stand. We know what nobody else could prove: they were not used.

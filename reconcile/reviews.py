@@ -188,7 +188,7 @@ def require_authority(
 def judge_again(ledger: Ledger, catalog: Catalog, fetch: Fetch, record: Record) -> Record | Outcome:
     """What semantics, evidence and policy would make of the record's replay, now."""
     arrival = structs.replace(record.arrival, replay_of=str(record.arrival.origin))
-    again = structs.replace(record.sealed(), arrival=arrival, command=None)
+    again = structs.replace(record, arrival=arrival, command=None)
     return Sitting(catalog, ledger.clock()).judge_in_turn(ROW_GATES, [again], fetch)[0]
 
 
@@ -263,8 +263,8 @@ def _record(outcome: JsonObject) -> Record:
         arrival,
         arrival.read_envelope(),
         **known,
-        parsed_payload=outcome["payload"],
-        new_entries=outcome["trail"],
+        payload_json=orjson.dumps(outcome["payload"]),
+        entries_json=tuple(map(orjson.dumps, outcome["trail"])),
     )
 
 

@@ -92,7 +92,6 @@ def _read(text: str, path: str, payload: Json, contract: Contract) -> Json:
     if not any(f"{each.path}/".startswith(f"{path}/") for each in violations):
         return text
     try:
-        value, flaw = strict_json.read(text)
+        return strict_json.parse(text)
     except strict_json.Flaw:
         return text
-    return text if flaw else value

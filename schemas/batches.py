@@ -7,7 +7,7 @@ from typing import TypeVar
 _T = TypeVar("_T")
 
 # Records that are open together stay in the processor's cache. A whole batch of them does not.
-_OPEN_RECORDS = 64
+_OPEN_RECORDS = 32
 _OPEN_BYTES = 2**20
 
 

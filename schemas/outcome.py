@@ -2,7 +2,8 @@
 
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal, Self, get_args
 
@@ -120,7 +121,7 @@ class Outcome:
             payload, trail = record.payload, record.trail
         except orjson.JSONDecodeError:
             # No gate wrote it, and it must not block its partition.
-            payload, trail = None, record.new_entries
+            payload, trail = None, [*_readable(record.entries_json)]
         return cls(*_fields(record, gate, outcome, bounded, payload, trail, original).values())
 
     def to_json(self) -> bytes:
@@ -129,9 +130,11 @@ class Outcome:
 
 def accepted_json(record: Record) -> bytes:
     """`Outcome.of(record, "effect", "accepted").to_json()`, with no parsing of the payload or the trail."""
-    record = record.sealed()
     payload, trail = orjson.Fragment(record.payload_json), [*map(orjson.Fragment, record.entries_json)]
-    return _to_json(_fields(record, "effect", "accepted", [], payload, trail, Original.of(record.arrival, 0)))
+    fields = _fields(record, "effect", "accepted", [], payload, trail, Original.of(record.arrival, 0))
+    # orjson is slow to write a class with slots.
+    fields["origin"] = record.arrival.origin.to_json()
+    return _to_json(fields)
 
 
 def _fields(
@@ -178,6 +181,12 @@ def _fields(
 def _to_json(outcome: Outcome | JsonObject) -> bytes:
     # A copy, since orjson leaves room for many times the length, and a batch would hold it all.
     return bytes(memoryview(orjson.dumps(outcome)))
+
+
+def _readable(entries: Iterable[bytes]) -> Iterator[JsonObject]:
+    for entry in entries:
+        with suppress(orjson.JSONDecodeError):
+            yield orjson.loads(entry)
 
 
 def _spell(data: bytes) -> tuple[str | None, str | None]:

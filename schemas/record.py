@@ -1,13 +1,12 @@
 """A submission on its way through the gates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, cast, get_args
+from typing import Literal, TypeAlias, cast, get_args
 
 import orjson
-from msgspec import Struct
-from msgspec.structs import replace
+from msgspec import Struct, msgpack
 
 from fivegate.schemas.effect import Plan
 from fivegate.schemas.mistakes import checker
@@ -21,6 +20,10 @@ GATES: tuple[GateName, ...] = get_args(GateName)
 # A batch ends at whichever of these it reaches first.
 BATCH_RECORDS = 1000
 BATCH_BYTES = 8 * 2**20
+
+JudgedRows: TypeAlias = Mapping[RowKey, Row | None]
+pack_rows: Callable[[JudgedRows], bytes] = msgpack.Encoder().encode
+_unpack_rows = msgpack.Decoder(JudgedRows).decode
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,20 +89,19 @@ class Record(Struct, omit_defaults=True, gc=False):
     envelope: Envelope
     action_key: str | None = None
     repairs: Sequence[JsonObject] = []
-    # What the semantics gate looked up, with None for no such row. This and the draft end at the policy gate.
-    rows: Mapping[RowKey, Row | None] = {}
+    # This and the rows end at the policy gate.
     draft: Draft | None = None
     command: Json = None
     # How the command is to be carried out, if the contract names a system of record.
     plan: Plan | None = None
     # False only where the payload is known to hold no float, which spares rules a look at each number.
     may_hold_floats: bool = True
-    # The payload and the trail's entries travel as JSON, written once and parsed only if read.
+    # These three are encoded once, and decoded only by a gate that reads them.
     payload_json: bytes = b""
     entries_json: tuple[bytes, ...] = ()
-    # These two are never stored: see `sealed`.
+    rows_packed: bytes = b""
+    # Only spares a second parse, and is never stored.
     parsed_payload: Json = None
-    new_entries: list[JsonObject] = []
 
     @property
     def payload(self) -> Json:
@@ -107,19 +109,14 @@ class Record(Struct, omit_defaults=True, gc=False):
             self.parsed_payload = orjson.loads(self.payload_json)
         return self.parsed_payload
 
-    @payload.setter
-    def payload(self, payload: Json) -> None:
-        self.parsed_payload, self.payload_json = payload, b""
+    @property
+    def trail(self) -> list[JsonObject]:
+        return [*map(orjson.loads, self.entries_json)]
 
     @property
-    def trail(self) -> Sequence[JsonObject]:
-        return [*map(orjson.loads, self.entries_json), *self.new_entries]
-
-    def sealed(self) -> "Record":
-        """A copy with all of its payload and trail in JSON."""
-        entries = (*self.entries_json, *map(orjson.dumps, self.new_entries))
-        payload = self.payload_json or orjson.dumps(self.parsed_payload)
-        return replace(self, payload_json=payload, entries_json=entries, parsed_payload=None, new_entries=[])
+    def rows(self) -> JudgedRows:
+        """What the semantics gate looked up, with None for no such row."""
+        return _unpack_rows(self.rows_packed) if self.rows_packed else {}
 
     @property
     def id(self) -> str:

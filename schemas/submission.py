@@ -1,11 +1,12 @@
 """The envelope around a model's output. Every field here comes from the application, not the model."""
 
+from datetime import MAXYEAR, MINYEAR, datetime
 from typing import Annotated
 
 from msgspec import Meta, ValidationError, convert, field
 from pydantic import Field
 
-from fivegate.schemas.values import Form, JsonObject, Time, digest_json, parse_time
+from fivegate.schemas.values import Form, JsonObject, Time, digest_json
 
 MAX_IDENTIFIER = 256
 
@@ -70,22 +71,22 @@ _SOURCE_KEYS = frozenset(Source.__struct_encode_fields__)
 
 
 def plain_envelope(fields: JsonObject) -> Envelope | None:
-    """What `validated` would give, in a third of the time. None where that would name a mistake."""
+    """What `validated` would give, in a fifth of the time. None for a mistake, or a time in a rare form."""
     try:
-        timed = fields.copy()
-        if (deadline := fields.get("deadline")) is not None:
-            timed["deadline"] = parse_time(deadline)
-        if isinstance(sources := fields.get("sources"), list):
-            timed["sources"] = [
-                # A reader of stored records must skip unknown keys, so `convert` does.
-                each | {"retrieved_at": parse_time(each["retrieved_at"])}
-                if each.keys() <= _SOURCE_KEYS
-                else None
-                for each in sources
-            ]
-        return convert(timed, Envelope) if fields.keys() <= _ENVELOPE_KEYS else None
-    except (ValidationError, ValueError, KeyError, AttributeError):
+        envelope = convert(fields, Envelope)
+    except ValidationError:
         return None
+    # A reader of stored records must skip unknown keys, so `convert` does.
+    for index, source in enumerate(envelope.sources or ()):
+        if not (fields["sources"][index].keys() <= _SOURCE_KEYS and _is_ordinary(source.retrieved_at)):
+            return None
+    is_plain = fields.keys() <= _ENVELOPE_KEYS and (not envelope.deadline or _is_ordinary(envelope.deadline))
+    return envelope if is_plain else None
+
+
+def _is_ordinary(time: datetime) -> bool:
+    """In the first and last years, a time may not exist in UTC."""
+    return time.tzinfo is not None and MINYEAR < time.year < MAXYEAR
 
 
 def action_key(tenant: str | None, contract: str, intent: str) -> str:

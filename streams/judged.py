@@ -12,6 +12,7 @@ from fivegate.schemas.values import JsonObject
 
 
 class Judged(Struct):
+    id: str
     arrival: Arrival
     labels: Envelope
     action_key: str | None
@@ -24,7 +25,7 @@ class Judged(Struct):
     @classmethod
     def of(cls, arrival: Arrival, result: Record | Outcome) -> Self:
         if isinstance(result, Record):
-            return cls(arrival, result.envelope, result.action_key, result.repairs)
+            return cls(result.id, arrival, result.envelope, result.action_key, result.repairs)
         labels = Envelope(
             id=result.id,
             contract=result.contract,
@@ -36,4 +37,4 @@ class Judged(Struct):
             channel=result.channel,
         )
         reason = result.reasons[0].code if result.reasons else ""
-        return cls(arrival, labels, result.action_key, result.repairs, result.outcome, reason)
+        return cls(result.id, arrival, labels, result.action_key, result.repairs, result.outcome, reason)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _INDEXED_BYTES = 10
-_SAVE_SECONDS = 2
+_SAVE_SECONDS = 5
 _SCHEMA = f"""
     PRAGMA journal_mode = WAL;
     -- A crash may undo the last writes, and with them their checkpoint, so they are read again.

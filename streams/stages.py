@@ -94,8 +94,8 @@ class GateStage:
     def _too_large(self, arrival: Arrival, result: Record | Outcome, size: int) -> Write:
         if len(arrival.key or b"") >= SLACK_BYTES:
             arrival = replace(arrival, key=None)
-        trail = [{"gate": entry["gate"], "at": entry["at"]} for entry in result.trail]
-        record = Record(arrival, Judged.of(arrival, result).labels, result.action_key, new_entries=trail)
+        trail = tuple(json.encode({"gate": entry["gate"], "at": entry["at"]}) for entry in result.trail)
+        record = Record(arrival, Judged.of(arrival, result).labels, result.action_key, entries_json=trail)
         reason = Reason(
             "limit_exceeded", "", f"with its key and rows it takes {size} bytes, too many to pass on"
         )
@@ -129,26 +129,44 @@ class RowStage(GateStage):
     fetch_queries: bool
 
     def process(self, batch: Sequence[Message]) -> list[Write]:
-        # A policy can be revised. A contract cannot, so only a new one is worth asking the broker for.
-        catalog = self.registry.catalog() if self.gate == "policy" else self.registry.catalog_so_far()
-        sitting, writes = Sitting(catalog, datetime.now(UTC)), []
-        for part in in_parts(batch, map(len, batch), queries=self.fetch_queries):
-            records, strangers = self.decode(part, sitting)
-            writes += strangers
-            if not {record.envelope.contract for record in records} <= sitting.catalog.contracts.keys():
-                sitting.catalog = self.registry.catalog()
-            for record, result in zip(records, sitting.judge(self.gate, records, self.fetch), strict=True):
-                if self.gate == "evidence":
-                    record.envelope = replace(record.envelope, sources=None)
-                elif self.gate == "policy":
-                    record.rows, record.draft = {}, None
-                writes.append(self._write(record.arrival, result))
-        if self.gate == "policy":
-            partitions = self.registry.entries[LAYOUT]["effect"]
-            for write in writes:
-                if write.key is not None and write.topic == self._next_topic:
-                    write.partition = owner(write.key, partitions)
+        # A contract never changes, so only a new one is worth asking the broker for.
+        sitting = Sitting(self.registry.catalog_so_far(), datetime.now(UTC))
+        parts = in_parts(batch, map(len, batch), queries=self.fetch_queries)
+        return [write for part in parts for write in self._judge(sitting, part)]
+
+    def _judge(self, sitting: Sitting, part: Sequence[Message]) -> list[Write]:
+        records, writes = self.decode(part, sitting)
+        if not {record.envelope.contract for record in records} <= sitting.catalog.contracts.keys():
+            sitting.catalog = self.registry.catalog()
+        for record, result in zip(records, sitting.judge(self.gate, records, self.fetch), strict=True):
+            self._lighten(record)
+            writes.append(self._write(record.arrival, result))
         return writes
+
+    def _lighten(self, record: Record) -> None:
+        """Drop what no later gate reads."""
+
+
+class EvidenceStage(RowStage):
+    def _lighten(self, record: Record) -> None:
+        record.envelope = replace(record.envelope, sources=None)
+
+
+class PolicyStage(RowStage):
+    def process(self, batch: Sequence[Message]) -> list[Write]:
+        # A policy can be revised.
+        self.registry.catch_up()
+        writes, partitions = super().process(batch), self.registry.entries[LAYOUT]["effect"]
+        for write in writes:
+            if write.key is not None and write.topic == self._next_topic:
+                write.partition = owner(write.key, partitions)
+        return writes
+
+    def _lighten(self, record: Record) -> None:
+        record.rows_packed, record.draft = b"", None
+
+
+ROW_STAGES = {"semantics": RowStage, "evidence": EvidenceStage, "policy": PolicyStage}
 
 
 @dataclass
@@ -179,22 +197,27 @@ class EffectStage(GateStage):
         changes: dict[str, KeyEntry | None] = {
             key: None for key, origin in released if key in held and held[key].origin == origin
         }
-        writes = []
         others = [message for message, release in zip(batch, releases, strict=True) if not release]
-        for part in in_parts(others, map(len, others)):
-            records, strangers = self.decode(part, sitting)
-            keys = {each.action_key for each in records if each.action_key}
-            held = self.keys.held({key for key in keys if key not in changes})
-            held |= {key: entry for key in keys if (entry := changes.get(key))}
-            results, taken = sitting.effect(records, held, self.cluster.settings.key_window)
-            changes |= taken
-            writes += strangers
-            for record, result in zip(records, results, strict=True):
-                if result is record and (record.plan is None or self.cluster.observing):
-                    writes.append(self._conclude(record.arrival, record, "accepted", accepted_json(record)))
-                else:
-                    writes.append(self._write(record.arrival, result))
+        parts = in_parts(others, map(len, others))
+        writes = [write for part in parts for write in self._judge(sitting, part, changes)]
         return writes + self.keys.stage(partition, changes, sitting.now)
+
+    def _judge(
+        self, sitting: Sitting, part: Sequence[Message], changes: dict[str, KeyEntry | None]
+    ) -> list[Write]:
+        """Adds the keys that it takes to `changes`."""
+        records, writes = self.decode(part, sitting)
+        keys = {each.action_key for each in records if each.action_key}
+        held = self.keys.held({key for key in keys if key not in changes})
+        held |= {key: entry for key in keys if (entry := changes.get(key))}
+        results, taken = sitting.effect(records, held, self.cluster.settings.key_window)
+        changes |= taken
+        for record, result in zip(records, results, strict=True):
+            if result is record and (record.plan is None or self.cluster.observing):
+                writes.append(self._conclude(record.arrival, record, "accepted", accepted_json(record)))
+            else:
+                writes.append(self._write(record.arrival, result))
+        return writes
 
 
 def _headers(arrival: Arrival) -> Headers:
@@ -203,6 +226,5 @@ def _headers(arrival: Arrival) -> Headers:
 
 def _fits(record: Record, encoded_bytes: int, room: int) -> bool:
     """Both as it travels and as it would be published."""
-    record = record.sealed()
     rest = json.encode([record.repairs, record.command])
     return max(encoded_bytes, sum(map(len, (record.payload_json, *record.entries_json, rest)))) <= room

@@ -21,7 +21,6 @@ class _ForSemantics(Record):
 
 
 class _ForEvidence(Record):
-    rows: Raw = Raw(b"\x80")  # type: ignore[assignment]
     draft: Raw = Raw(b"\xc0")  # type: ignore[assignment]
 
 
@@ -41,7 +40,8 @@ _EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=
 
 
 def encode(record: Record) -> bytes:
-    return _encode(record.sealed())
+    record.parsed_payload = None
+    return _encode(record)
 
 
 def decode_if_ours(data: bytes | None, gate: GateName | None = None) -> Record | None:

@@ -24,7 +24,7 @@ from fivegate.streams.keys import Keys
 from fivegate.streams.loop import Loop, Stage
 from fivegate.streams.reader import Reader
 from fivegate.streams.registry import Registry
-from fivegate.streams.stages import EffectStage, RowStage, StructureStage
+from fivegate.streams.stages import ROW_STAGES, EffectStage, StructureStage
 from fivegate.streams.stop import Patience, Stop
 from fivegate.streams.together import run_together
 from fivegate.streams.topics import LAYOUT, original_partitions
@@ -57,7 +57,7 @@ def run_worker(gate: GateName, root: Path, cluster: Cluster, stop: Stop) -> None
         else:
             tables = resources.enter_context(closing(files.open_tables(root, cluster.settings)))
             fetch = _without_ledger(tables.fetch) if cluster.observing else tables.fetch
-            stage = RowStage(gate, cluster, registry, fetch, not tables.in_memory)
+            stage = ROW_STAGES[gate](gate, cluster, registry, fetch, not tables.in_memory)
         Loop(cluster, gate, cluster.name(INPUT[gate]), partitions, name, stage, stop).run()
 
 

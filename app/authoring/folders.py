@@ -111,9 +111,7 @@ def read_models(path: Path, model: type[M]) -> Iterator[tuple[int, M]]:
     for number, line in enumerate(files.read_text(path).split("\n"), 1):
         if text := line.removeprefix("\ufeff").strip():
             try:
-                value, flaw = strict_json.read(text)
-                if flaw:
-                    raise flaw
+                value = strict_json.parse(text)
                 yield number, validated(model, strict_json.checked(value, _LINE_BOUNDS))
             except strict_json.Flaw as flaw:
                 hint = "each line is one JSON object, and an output that is bad JSON goes in a string"

@@ -35,13 +35,13 @@ def unframe(output: Json, reading: Reading) -> JsonObject | Iterator[JsonObject]
 def _parse(text: str, reading: Reading) -> Json:
     """The value of a JSON text, or None if it cannot be read."""
     try:
-        value, flaw = strict_json.read(text)
+        document = strict_json.read(text)
     except Flaw as unreadable:
         if unreadable.code == "limit_exceeded":
             raise
         return None
-    reading.flaw = reading.flaw or flaw
-    return value
+    reading.flaw = reading.flaw or document.flaw
+    return document.value
 
 
 def _starts_with_object_line(text: str, reading: Reading) -> bool:

@@ -44,9 +44,7 @@ def encode(frames: Frames | None, topic: str, submission: bytes) -> bytes:
     if encoding == "json":
         return frame + submission
     try:
-        fields, flaw = strict_json.read(submission)
-        if flaw:
-            raise flaw
+        fields = strict_json.parse(submission)
         if isinstance(fields.get("output"), dict | list):
             fields["output"] = _dumps(fields["output"]).decode()
         if fields.get("context") is not None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import jsonschema
 import orjson
+from msgspec.structs import replace
 from referencing import Registry
 
 from fivegate.gates.envelope import open_envelope
@@ -131,8 +132,7 @@ def _read_again(judged: Judged, terms: JsonObject) -> Record | None:
     (verdict,) = resolve([record], [_any_payload(tuple(terms.get("repairs", ()))).judge(record, output)])
     if verdict.reasons or not verdict.findings:
         return None
-    record.payload = verdict.findings["payload"]
-    return record
+    return replace(record, **verdict.findings)
 
 
 @cache

@@ -53,8 +53,7 @@ def log_outcome(
 def _log_outcomes(commit: Commit) -> None:
     for it in commit.judged():
         if it.outcome:
-            labels = asdict(it.labels) | {"outcome": it.outcome, "action_key": it.action_key}
-            labels["id"] = labels["id"] or str(it.arrival.origin)
+            labels = asdict(it.labels) | {"id": it.id, "outcome": it.outcome, "action_key": it.action_key}
             log_outcome(labels, it.arrival.origin, it.reason, it.arrival.traceparent)
 
 

@@ -105,10 +105,10 @@ def exporters_from_environment() -> list[SpanExporter]:
 
 
 def _identity(judged: Judged) -> dict[str, str]:
-    labels, origin = judged.labels, str(judged.arrival.origin)
+    labels = judged.labels
     known = {
-        "fivegate.id": labels.id or origin,
-        "fivegate.origin": origin,
+        "fivegate.id": judged.id,
+        "fivegate.origin": str(judged.arrival.origin),
         "fivegate.action_key": judged.action_key,
         "fivegate.contract": labels.contract,
         "fivegate.tenant": labels.tenant,

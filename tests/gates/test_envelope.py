@@ -1,6 +1,10 @@
 import json
+from datetime import timedelta
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from msgspec import msgpack
 
 from fivegate import Project
 from fivegate.schemas.mistakes import Mistake, validated
@@ -89,6 +93,10 @@ def accepted_or_none(fields):
         return None
 
 
+NEARLY_A_TIME = (
+    r"(0001|2030|9999)-(01|12)-(01|31)[Tt _](00|23|24):59(:59|:60)?([.,][0-9]{0,9})?"
+    r"([Zz]|[+-](00|03|23|24)(:?(00|30|60))?)?"
+)
 ODD_VALUES = [
     *(None, True, 0, -1, 1.0, "", "é" * 256, "é" * 257, "a" * 2048, "a" * 2049),
     *("2030-01-01T00:00:00+03:30", "2030-01-01 00:00z", "2030-01-01T00:00:00", "0001-01-01T00:00:00+01:00"),
@@ -96,11 +104,26 @@ ODD_VALUES = [
 ]
 
 
-def test_the_quick_reading_passes_exactly_the_envelopes_that_the_careful_one_does():
+def test_the_quick_reading_passes_only_what_the_careful_one_does_and_reads_it_alike():
     envelopes = [{key: value} for key in (*Envelope.__struct_fields__, "unknown") for value in ODD_VALUES]
     for key in (*Source.__struct_encode_fields__, "kind"):
         without = {name: value for name, value in source("a").items() if name != key}
         envelopes += [{"sources": [without | more]} for more in [{}, *({key: value} for value in ODD_VALUES)]]
-    readings = [(repr(plain_envelope(each)), repr(accepted_or_none(each))) for each in envelopes]
-    assert [pair for pair in readings if pair[0] != pair[1]] == []
-    assert 100 < sum(quick != "None" for quick, _ in readings) < len(readings) - 100
+    readings = [(plain_envelope(each), accepted_or_none(each)) for each in envelopes]
+    assert [
+        quick for quick, careful in readings if quick and msgpack.encode(quick) != msgpack.encode(careful)
+    ] == []
+    assert 100 < sum(quick is not None for quick, _ in readings) < len(readings) - 100
+
+
+@given(st.from_regex(NEARLY_A_TIME, fullmatch=True))
+@example("2030-12-31T23:59:59.9999999+03:30")
+@example("9999-12-31T23:59:59-01:00")
+@example("0001-01-01T00:00:00+01:00")
+def test_both_readings_agree_on_a_time_to_the_microsecond(time):
+    fields = {"deadline": time, "sources": [source("a") | {"retrieved_at": time}]}
+    for given_once in ({name: value} for name, value in fields.items()):
+        if quick := plain_envelope(given_once):
+            careful = validated(Envelope, given_once)
+            one, other = (each.deadline or each.sources[0].retrieved_at for each in (quick, careful))
+            assert abs(one - other) <= timedelta(microseconds=1)

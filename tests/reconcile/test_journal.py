@@ -121,7 +121,7 @@ def test_records_that_were_made_good_do_not_hide_those_that_can_be_replayed(jour
 
 def test_a_trace_keeps_its_effect_however_many_tenants_use_the_same_intent(journal, books):
     ours = command("a")
-    ours.new_entries.append({"gate": "structure", "at": books.now.isoformat()})
+    ours.entries_json = (json.dumps({"gate": "structure", "at": books.now.isoformat()}).encode(),)
     books.reserve(ours)
     journal.store([], [outcome_row(Outcome.of(ours, "effect", "accepted").to_json(), books.now)])
     books.wait(seconds=1)

@@ -13,7 +13,7 @@ from fivegate.schemas.record import Arrival, Origin
 from fivegate.schemas.settings import Settings
 from fivegate.streams import wire
 from fivegate.streams.cluster import Cluster
-from fivegate.streams.stages import RowStage
+from fivegate.streams.stages import ROW_STAGES
 from fivegate.streams.topics import LAYOUT
 
 from support.projects import NOW, STRING, closed, source, submission
@@ -34,10 +34,13 @@ def through(gate, text, copies=1, **damage):
     arrived = sitting.structure([Arrival(Origin("raw", 0, 0), NOW, value)], 65_536)
     [record] = sitting.judge_in_turn(ROW_GATES[: ROW_GATES.index(gate)], arrived, lambda _: {})
     registry = SimpleNamespace(
-        catalog=lambda: catalog, catalog_so_far=Catalog, entries={LAYOUT: {"effect": 12}}
+        catalog=lambda: catalog,
+        catalog_so_far=Catalog,
+        catch_up=lambda: None,
+        entries={LAYOUT: {"effect": 12}},
     )
-    stage = RowStage(gate, Cluster("", SETTINGS), registry, lambda _: {}, False)
-    (write,) = stage.process([Message(value=wire.encode(replace(record.sealed(), **damage)))])
+    stage = ROW_STAGES[gate](gate, Cluster("", SETTINGS), registry, lambda _: {}, False)
+    (write,) = stage.process([Message(value=wire.encode(replace(record, **damage)))])
     return write
 
 
@@ -61,6 +64,7 @@ def test_a_record_goes_where_a_producer_that_keys_by_intent_put_it():
 
 
 @pytest.mark.parametrize("gate", ["semantics", "evidence"])
-def test_a_payload_that_is_not_json_gets_an_outcome(gate):
-    outcome = json.loads(through(gate, "a", payload_json=b"{oops").value)
+def test_a_payload_and_trail_that_are_not_json_get_an_outcome(gate):
+    outcome = json.loads(through(gate, "a", payload_json=b"{oops", entries_json=(b"{oops",)).value)
+    assert [entry["gate"] for entry in outcome["trail"]] == [gate]
     assert (outcome["outcome"], outcome["reasons"][0]["code"]) == (f"rejected_{gate}", "internal_error")

@@ -2,13 +2,15 @@
 
 import json
 
+import orjson
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import DecodeError, msgpack
+from msgspec.structs import replace
 
 from fivegate.schemas.outcome import Outcome, accepted_json
-from fivegate.schemas.record import Arrival, KeyEntry, Origin, Record
+from fivegate.schemas.record import Arrival, KeyEntry, Origin, Record, pack_rows
 from fivegate.schemas.tables import RowKey
 from fivegate.schemas.values import MAX_SAFE_INTEGER
 from fivegate.streams import wire
@@ -17,6 +19,7 @@ from support.projects import NOW, source, submission
 
 ORIGIN = Origin("fivegate.raw", 3, 2**40)
 PLAN = {"system": "cmms", "entity": None, "edits": "replace", "charges": [], "follows": None, "then": None}
+ROWS = {RowKey("assets", "north", ("P-101", 2)): {"weight": 1.0}, RowKey("units", None, ("kg",)): None}
 VALUES = st.recursive(
     st.none()
     | st.booleans()
@@ -41,11 +44,12 @@ def record(payload="نشتی"):
         arrival,
         envelope,
         action_key=envelope.action_key,
+        payload_json=orjson.dumps(sent["output"]),
         parsed_payload=sent["output"],
         repairs=[{"repair": "fence"}],
-        rows={RowKey("assets", "north", ("P-101", 2)): {"weight": 1.0}, RowKey("units", None, ("kg",)): None},
+        rows_packed=pack_rows(ROWS),
         command={"count": MAX_SAFE_INTEGER},
-        new_entries=[{"gate": "structure"}],
+        entries_json=(b'{"gate":"structure"}',),
         plan=PLAN,
     )
 
@@ -54,18 +58,16 @@ def record(payload="نشتی"):
 def test_a_record_comes_back_unchanged(value):
     """As text, since to Python 1, 1.0 and true are equal."""
     back = wire.decode(wire.encode(record(value)))
-    assert repr(back) == repr(record(value).sealed())
-    assert repr([back.payload, back.trail]) == repr([{"title": value}, [{"gate": "structure"}]])
+    assert repr(back) == repr(replace(record(value), parsed_payload=None))
+    assert repr([back.payload, back.trail, back.rows]) == repr(
+        [{"title": value}, [{"gate": "structure"}], ROWS]
+    )
 
 
 @given(VALUES)
-def test_what_a_later_gate_finds_travels_on_and_reaches_the_outcome(value):
-    later = wire.decode(wire.encode(record()))
-    later.payload = value
-    later.new_entries.append({"gate": "semantics"})
-    back = wire.decode(wire.encode(later))
-    assert repr([back.payload, back.trail]) == repr([value, [{"gate": "structure"}, {"gate": "semantics"}]])
-    assert accepted_json(later) == Outcome.of(later, "effect", "accepted").to_json()
+def test_an_accepted_outcome_is_the_same_with_no_parsing(value):
+    back = wire.decode(wire.encode(record(value)))
+    assert accepted_json(back) == Outcome.of(back, "effect", "accepted").to_json()
 
 
 def test_a_key_comes_back_unchanged():
@@ -78,7 +80,7 @@ def test_the_fields_that_a_newer_release_adds_are_skipped():
     arrival, envelope = fields["arrival"], fields["envelope"]
     for part in (fields, arrival, arrival["origin"], envelope, envelope["sources"][0], fields["plan"]):
         part["hops"] = [7]
-    assert wire.decode(msgpack.encode(fields)) == record().sealed()
+    assert wire.decode(msgpack.encode(fields)) == replace(record(), parsed_payload=None)
 
 
 @pytest.mark.parametrize(
@@ -90,9 +92,8 @@ def test_what_we_did_not_write_is_no_record(data):
 
 
 def test_a_record_with_no_payload_is_not_ours_but_one_with_null_is():
-    ours = record()
-    ours.payload = None
+    ours = replace(record(), payload_json=b"null", parsed_payload=None)
     fields = msgpack.decode(wire.encode(ours))
-    assert wire.decode_if_ours(msgpack.encode(fields)) == ours.sealed()
+    assert wire.decode_if_ours(msgpack.encode(fields)) == ours
     del fields["payload_json"]
     assert wire.decode_if_ours(msgpack.encode(fields)) is None

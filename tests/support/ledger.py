@@ -49,7 +49,7 @@ def command(intent, value=1, *, offset=None, charges=(), entity=None, edits="rep
         "then": then,
     }
     arrival = Arrival(Origin("raw", 0, offset), START, json.dumps(fields).encode())
-    return Record(arrival, parsed, parsed.action_key, command={"value": value}, plan=plan)
+    return Record(arrival, parsed, parsed.action_key, command={"value": value}, plan=plan, payload_json=b"{}")
 
 
 class Books:
