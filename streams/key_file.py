@@ -2,36 +2,48 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeAlias
+
+# A key, its entry, and when it was written, in milliseconds.
+_Entry: TypeAlias = tuple[bytes, bytes, int]
 
 _INDEXED_BYTES = 10
-_SAVE_SECONDS = 5
-_SCHEMA = f"""
+_MAX_RECENT = 100_000
+_SAVE_SECONDS = 2
+_SCHEMA = """
     PRAGMA journal_mode = WAL;
     -- A crash may undo the last writes, and with them their checkpoint, so they are read again.
     PRAGMA synchronous = NORMAL;
     PRAGMA journal_size_limit = 67108864;
     PRAGMA cache_size = -32768;
     PRAGMA wal_autocheckpoint = 8192;
+    PRAGMA temp_store = MEMORY;
     -- A log, in which a key's last row counts.
     CREATE TABLE IF NOT EXISTS keys (key BLOB NOT NULL, entry BLOB NOT NULL, written_ms INTEGER NOT NULL);
-    -- Keys are random, so a batch rewrites a page of the index for nearly each. A small one has fewer pages.
-    CREATE INDEX IF NOT EXISTS beginnings ON keys (substr(key, 1, {_INDEXED_BYTES}));
+    -- The log's index, as far as `indexed` says. It may still name rows that have expired.
+    CREATE TABLE IF NOT EXISTS places (beginning BLOB, row INT, PRIMARY KEY (beginning, row)) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS indexed (first_row INTEGER NOT NULL, last_row INTEGER NOT NULL);
+    INSERT OR IGNORE INTO indexed (rowid, first_row, last_row) VALUES (1, 1, 0);
     CREATE TABLE IF NOT EXISTS checkpoints (partition INTEGER PRIMARY KEY, next_offset INTEGER NOT NULL);
     CREATE TABLE IF NOT EXISTS topic (id TEXT NOT NULL);
 """
 
 
 class KeyFile:
+    """Keys are random, so each would rewrite a page of the index. They join it in bulk, in sorted order."""
+
     def __init__(self, path: Path) -> None:
         self._path, self._saved_at = path, 0.0
+        # The row of each key that is not yet in the index.
+        self._recent: dict[bytes, int] = {}
         try:
-            self._database = self._open()
+            self._open()
         except sqlite3.DatabaseError:
             self.destroy()
-            self._database = self._open()
+            self._open()
 
     def belong_to(self, topic_id: str) -> None:
         """Forget everything if it came from another topic, even one of the same name."""
@@ -47,36 +59,45 @@ class KeyFile:
         return int(row[0]) if row else 0
 
     def get(self, keys: Set[bytes]) -> dict[bytes, bytes]:
-        beginnings = [key[:_INDEXED_BYTES] for key in keys]
-        among = f"substr(key, 1, {_INDEXED_BYTES}) IN ({','.join('?' * len(keys))})"
-        rows = self._database.execute(f"SELECT key, entry FROM keys WHERE {among} ORDER BY rowid", beginnings)
-        return {key: entry for key, entry in rows if key in keys}
+        recent = [self._recent[key] for key in keys if key in self._recent]
+        places = f"SELECT row FROM places WHERE beginning IN ({','.join('?' * len(keys))})"
+        indexed = self._database.execute(places, [key[:_INDEXED_BYTES] for key in keys])
+        found: dict[bytes, bytes] = {}
+        for row in sorted([row for (row,) in indexed] + recent):
+            found.update(self._database.execute("SELECT key, entry FROM keys WHERE rowid = ?", (row,)))
+        return {key: entry for key, entry in found.items() if key in keys}
 
-    def put(self, entries: Iterable[tuple[bytes, bytes, int]], checkpoints: Mapping[int, int]) -> None:
+    def put(self, entries: Sequence[_Entry], checkpoints: Mapping[int, int]) -> None:
         """Batches in quick succession share one write to disk. What a crash loses is read again."""
         self._append(entries, checkpoints)
+        first_row = self._ends()[1] + 1 - len(entries)
+        self._recent.update((key, row) for row, (key, _, _) in enumerate(entries, first_row))
+        if len(self._recent) >= _MAX_RECENT:
+            self._index()
         if time.monotonic() > self._saved_at + _SAVE_SECONDS:
             self._database.commit()
             self._saved_at = time.monotonic()
 
-    def restore(self, entries: Iterable[tuple[bytes, bytes, int]], checkpoints: Mapping[int, int]) -> None:
+    def restore(self, entries: Iterable[_Entry], checkpoints: Mapping[int, int]) -> None:
         """All or nothing. `checkpoints` is read last, so it may move on as `entries` are taken."""
         self._database.commit()
         with self._database:
             self._append(entries, checkpoints)
+            self._index()
 
     def expire(self, before_ms: int, at_most: int) -> None:
         """Only from the beginning of the log, so that no earlier row of a key comes to count again."""
-        (first,) = self._database.execute("SELECT min(rowid) FROM keys").fetchone()
         fresh = "SELECT rowid FROM keys WHERE rowid < :end AND written_ms >= :before ORDER BY rowid LIMIT 1"
         self._database.execute(
             f"DELETE FROM keys WHERE rowid < coalesce(({fresh}), :end)",
-            {"end": (first or 0) + at_most, "before": before_ms},
+            {"end": self._ends()[0] + at_most, "before": before_ms},
         )
+        if self._ends() == (0, 0):
+            self._empty()
 
     def clear(self) -> None:
         with self._database:
-            self._database.execute("DELETE FROM keys")
+            self._empty()
             self._database.execute("DELETE FROM checkpoints")
 
     def close(self) -> None:
@@ -88,11 +109,39 @@ class KeyFile:
         for path in self._path.parent.glob(self._path.name + "*"):
             path.unlink()
 
-    def _append(self, entries: Iterable[tuple[bytes, bytes, int]], checkpoints: Mapping[int, int]) -> None:
+    def _append(self, entries: Iterable[_Entry], checkpoints: Mapping[int, int]) -> None:
         self._database.executemany("INSERT INTO keys VALUES (?, ?, ?)", entries)
         self._database.executemany("REPLACE INTO checkpoints VALUES (?, ?)", checkpoints.items())
 
-    def _open(self) -> sqlite3.Connection:
-        database = sqlite3.connect(self._path)
-        database.executescript(_SCHEMA)
-        return database
+    def _ends(self) -> tuple[int, int]:
+        """The log's first and last rows."""
+        query = "SELECT (SELECT min(rowid) FROM keys), (SELECT max(rowid) FROM keys)"
+        first, last = self._database.execute(query).fetchone()
+        return first or 0, last or 0
+
+    def _empty(self) -> None:
+        """An empty log numbers its rows from 1 again, so the index starts again with it."""
+        self._database.execute("DELETE FROM keys")
+        self._database.execute("DELETE FROM places")
+        self._database.execute("UPDATE indexed SET first_row = 1, last_row = 0")
+        self._recent.clear()
+
+    def _index(self) -> None:
+        """Bring the index up to the log, at both ends."""
+        execute = self._database.execute
+        first_indexed, last_indexed = execute("SELECT first_row, last_row FROM indexed").fetchone()
+        first, last = self._ends()
+        if last > last_indexed:
+            if first > first_indexed:
+                execute("DELETE FROM places WHERE row < ?", (first,))
+            new = f"SELECT substr(key, 1, {_INDEXED_BYTES}), rowid FROM keys WHERE rowid > ? ORDER BY 1"
+            # Row by row: for one large insert, SQLite would keep a copy of every page that it changes.
+            self._database.executemany("INSERT INTO places VALUES (?, ?)", execute(new, (last_indexed,)))
+            execute("UPDATE indexed SET first_row = ?, last_row = ?", (first, last))
+        self._recent.clear()
+
+    def _open(self) -> None:
+        self._database = sqlite3.connect(self._path)
+        self._database.executescript(_SCHEMA)
+        with self._database:
+            self._index()

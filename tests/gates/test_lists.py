@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fivegate import Project, SetupError
-from fivegate.gates.pipeline import Sitting
-from fivegate.schemas.record import Arrival, Origin
+from fivegate.gates.pipeline import ROW_GATES, Sitting
+from fivegate.schemas.record import Arrival, Origin, Record
 
 from support.projects import (
     NOW,
@@ -238,3 +238,22 @@ def test_with_no_tenant_an_items_table_must_be_shared(tmp_path):
     each = {"line": {"in": "lines", "lookups": {"part": {"table": "parts", "key": "line.sku.value"}}}}
     with pytest.raises(SetupError, match="'parts' must be declared shared"):
         load_project(tmp_path, SCHEMA, files=PARTS, each=each, waive=["tenant"])
+
+
+@pytest.mark.parametrize("sku", ["crate", "bolt", "nut"])
+def test_a_policy_sees_the_rows_that_the_semantics_gate_judged_and_asks_for_the_rest(tmp_path, sku):
+    """The table moves on after the first fetch, which was for the crate and the bolt."""
+    policy = {
+        "revision": 1,
+        "lookups": {"part": {"table": "parts", "key": f"'{sku}'"}},
+        "allow": {"as_first_seen": {"when": "part.grams == 1"}},
+    }
+    write_files(tmp_path, {"policies/p.yaml": policy})
+    sitting, fetches = Sitting(load(tmp_path, CONTRACT.replace("allow-everyone", "p"))._catalog, NOW), []
+
+    def fetch(keys):
+        fetches.append(keys)
+        return {key: {"id": key.key[0], "grams": len(fetches)} for key in keys}
+
+    (result,) = sitting.judge_in_turn(ROW_GATES, [arrive(sitting, order([("bolt", 1)]))], fetch)
+    assert (isinstance(result, Record), len(fetches)) == ((False, 2) if sku == "nut" else (True, 1))

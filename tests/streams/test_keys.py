@@ -1,13 +1,19 @@
-from contextlib import closing
+import sqlite3
+from contextlib import ExitStack, closing
+from itertools import takewhile
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import pytest
-from hypothesis import given
+from hypothesis import settings
 from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from fivegate.schemas.errors import Unavailable
 from fivegate.schemas.record import KeyEntry, Origin
 from fivegate.schemas.settings import Settings
-from fivegate.streams import keys
+from fivegate.streams import key_file, keys
 from fivegate.streams.cluster import Cluster
 from fivegate.streams.key_file import KeyFile
 from fivegate.streams.reader import Reader
@@ -38,22 +44,69 @@ def test_a_long_restore_goes_on_from_where_it_handed_back(deployment, tmp_path, 
 KEYS = [b"0123456789a", b"0123456789b", b"other"]
 
 
-@given(
-    st.lists(st.tuples(st.sampled_from(KEYS), st.binary(max_size=2), st.integers(0, 9))), st.integers(0, 10)
-)
-def test_a_key_has_its_last_entry_until_that_expires(tmp_path_factory, rows, cutoff):
-    """Clocks differ, so the times need not be in order."""
-    last = {key: (entry, written) for key, entry, written in rows}
-    with closing(KeyFile(tmp_path_factory.mktemp("keys") / "keys.db")) as file:
-        file.put(rows, {})
-        for key in KEYS:
-            assert file.get({key}) == ({key: last[key][0]} if key in last else {})
-        for _ in rows:
-            file.expire(cutoff, at_most=2)
-        kept = file.get(set(KEYS))
-    assert all(entry == last[key][0] for key, entry in kept.items())
-    assert kept.keys() >= {key for key, (_, written) in last.items() if written >= cutoff}
-    assert cutoff < 10 or not kept
+class KeyFileUse(RuleBasedStateMachine):
+    """Beside a list of rows, with so few recent keys that every step may meet the index."""
+
+    rows = st.lists(st.tuples(st.sampled_from(KEYS), st.binary(max_size=2), st.integers(0, 3)), max_size=3)
+
+    def __init__(self):
+        super().__init__()
+        self.stack, self.log = ExitStack(), []
+        self.stack.enter_context(patch.object(key_file, "_MAX_RECENT", 2))
+        self.path = Path(self.stack.enter_context(TemporaryDirectory())) / "keys.db"
+        self.file = KeyFile(self.path)
+
+    @rule(rows=rows, write=st.sampled_from([KeyFile.put, KeyFile.restore]))
+    def write(self, rows, write):
+        write(self.file, rows, {})
+        self.log += rows
+
+    @rule(cutoff=st.integers(0, 4), at_most=st.integers(1, 9))
+    def expire(self, cutoff, at_most):
+        self.file.expire(cutoff, at_most)
+        del self.log[: len([*takewhile(lambda row: row[2] < cutoff, self.log[:at_most])])]
+
+    @rule()
+    def clear(self):
+        self.file.clear()
+        self.log.clear()
+
+    @rule()
+    def restart(self):
+        self.file.close()
+        self.file = KeyFile(self.path)
+
+    @invariant()
+    def each_key_has_its_last_entry(self):
+        last = {key: entry for key, entry, _ in self.log}
+        assert self.file.get(set(KEYS)) == last
+        assert self.file.get({KEYS[0]}) == {key: last[key] for key in KEYS[:1] if key in last}
+
+    def teardown(self):
+        self.file.close()
+        self.stack.close()
+
+
+TestKeyFileUse = KeyFileUse.TestCase
+TestKeyFileUse.settings = settings(max_examples=40, stateful_step_count=25)
+
+
+def test_a_key_taken_after_all_others_have_expired_outlasts_a_restart(tmp_path):
+    with closing(KeyFile(tmp_path / "keys.db")) as file:
+        file.restore([(b"old", b"entry", 0)], {})
+        file.expire(1, at_most=2)
+        file.put([(b"new", b"entry", 1)], {})
+    with closing(KeyFile(tmp_path / "keys.db")) as file:
+        assert file.get({b"old", b"new"}) == {b"new": b"entry"}
+
+
+def test_the_index_lets_go_of_expired_keys(tmp_path):
+    with closing(KeyFile(tmp_path / "keys.db")) as file:
+        for day in range(5):
+            file.restore([(b"%d-%d" % (day, number), b"entry", day) for number in range(10)], {})
+            file.expire(day, at_most=20)
+    with closing(sqlite3.connect(tmp_path / "keys.db")) as database:
+        assert database.execute("SELECT count(*) FROM places").fetchone() == (20,)
 
 
 def test_a_restore_that_fails_leaves_nothing_and_takes_nothing_with_it(tmp_path):
