@@ -159,9 +159,9 @@ class Sitting:
         return contract
 
     def _unless_late(self, record: Record, begin: Callable[[Contract, Record], Inquiry]) -> Inquiry:
-        if verdict := self._late(record):
-            return decided(verdict)
         try:
+            if verdict := self._late(record):
+                return decided(verdict)
             return begin(self.catalog.contract(record.envelope.contract), record)
         except Exception as error:
             return decided(verdict_on_fault(record, error))

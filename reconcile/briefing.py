@@ -1,6 +1,7 @@
 """All that a reviewer is shown of one request. The page and `fivegate review show` both print this."""
 
 from collections.abc import Collection, Iterator
+from datetime import UTC
 from itertools import pairwise
 from pathlib import Path
 
@@ -186,7 +187,7 @@ def _marked(source: Source, claims: list[Claim], judged_digest: str | None) -> J
         "class": source.kind,
         "document": source.document,
         "version": source.version,
-        "retrieved_at": source.retrieved_at,
+        "retrieved_at": source.retrieved_at.astimezone(UTC),
         "digest": source.digest,
         "pieces": pieces,
         "cited_by": [".".join(map(str, place)) for place, *_ in citing],

@@ -11,6 +11,7 @@ from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+import orjson
 from msgspec import structs
 
 from fivegate.reconcile.adapters import Answer, Call, Done, Held, NotSent, Unknown
@@ -153,7 +154,7 @@ class Dispatcher:
                     if isinstance(result, Outcome):
                         sending.withdraw(book, self._system, effect, result)
                         continue
-                    new_entries = result.trail[len(job.record.entries_json) :]
+                    new_entries = [*map(orjson.loads, result.entries_json[len(job.record.entries_json) :])]
                     if sending.grant(book, self._system, effect, grant_id, new_entries):
                         granted.append(job)
         except Unavailable:

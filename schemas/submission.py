@@ -71,7 +71,10 @@ _SOURCE_KEYS = frozenset(Source.__struct_encode_fields__)
 
 
 def plain_envelope(fields: JsonObject) -> Envelope | None:
-    """What `validated` would give, in a fifth of the time. None for a mistake, or a time in a rare form."""
+    """A quick `validated`, whose times keep their zone and are rounded to the microsecond.
+
+    None for a mistake, or a time in a rare form.
+    """
     try:
         envelope = convert(fields, Envelope)
     except ValidationError:

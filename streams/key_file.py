@@ -12,6 +12,8 @@ _Entry: TypeAlias = tuple[bytes, bytes, int]
 
 _INDEXED_BYTES = 10
 _MAX_RECENT = 100_000
+# Sorting takes 50 bytes of memory a row.
+_MAX_SORTED = 500_000
 _SAVE_SECONDS = 2
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
@@ -30,20 +32,37 @@ _SCHEMA = """
     CREATE TABLE IF NOT EXISTS checkpoints (partition INTEGER PRIMARY KEY, next_offset INTEGER NOT NULL);
     CREATE TABLE IF NOT EXISTS topic (id TEXT NOT NULL);
 """
+_SORTED_PLACES = f"""
+    SELECT substr(key, 1, {_INDEXED_BYTES}), rowid FROM keys WHERE rowid > ? AND rowid <= ? ORDER BY 1
+"""
+
+
+def is_corrupt(error: sqlite3.DatabaseError) -> bool:
+    return error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+
+
+def destroy(path: Path) -> None:
+    for part in path.parent.glob(path.name + "*"):
+        part.unlink()
 
 
 class KeyFile:
     """Keys are random, so each would rewrite a page of the index. They join it in bulk, in sorted order."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._saved_at = path, 0.0
+        self._saved_at = 0.0
         # The row of each key that is not yet in the index.
         self._recent: dict[bytes, int] = {}
+        self._database = sqlite3.connect(path)
         try:
-            self._open()
-        except sqlite3.DatabaseError:
-            self.destroy()
-            self._open()
+            self._prepare()
+        except sqlite3.DatabaseError as error:
+            self._database.close()
+            if not is_corrupt(error):
+                raise
+            destroy(path)
+            self._database = sqlite3.connect(path)
+            self._prepare()
 
     def belong_to(self, topic_id: str) -> None:
         """Forget everything if it came from another topic, even one of the same name."""
@@ -105,10 +124,6 @@ class KeyFile:
             self._database.commit()
         self._database.close()
 
-    def destroy(self) -> None:
-        for path in self._path.parent.glob(self._path.name + "*"):
-            path.unlink()
-
     def _append(self, entries: Iterable[_Entry], checkpoints: Mapping[int, int]) -> None:
         self._database.executemany("INSERT INTO keys VALUES (?, ?, ?)", entries)
         self._database.executemany("REPLACE INTO checkpoints VALUES (?, ?)", checkpoints.items())
@@ -134,14 +149,14 @@ class KeyFile:
         if last > last_indexed:
             if first > first_indexed:
                 execute("DELETE FROM places WHERE row < ?", (first,))
-            new = f"SELECT substr(key, 1, {_INDEXED_BYTES}), rowid FROM keys WHERE rowid > ? ORDER BY 1"
-            # Row by row: for one large insert, SQLite would keep a copy of every page that it changes.
-            self._database.executemany("INSERT INTO places VALUES (?, ?)", execute(new, (last_indexed,)))
+            for after in range(last_indexed, last, _MAX_SORTED):
+                new = execute(_SORTED_PLACES, (after, after + _MAX_SORTED))
+                # Row by row: for one large insert, SQLite would keep a copy of every page that it changes.
+                self._database.executemany("INSERT INTO places VALUES (?, ?)", new)
             execute("UPDATE indexed SET first_row = ?, last_row = ?", (first, last))
         self._recent.clear()
 
-    def _open(self) -> None:
-        self._database = sqlite3.connect(self._path)
+    def _prepare(self) -> None:
         self._database.executescript(_SCHEMA)
         with self._database:
             self._index()

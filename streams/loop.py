@@ -100,11 +100,11 @@ class Loop:
                     transactions.commit(writes, member.next_offsets, member.membership)
                 member.next_offsets.clear()
                 committed_at = time.monotonic()
-                # Or two batches' writes would be in memory at once.
-                del writes
                 if batch:
                     self.stage.committed()
                     patience.succeeded()
+                # Or two batches would be in memory at once.
+                del batch, writes
 
 
 class _Member:

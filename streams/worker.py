@@ -19,7 +19,7 @@ from fivegate.store import files
 from fivegate.streams import observation
 from fivegate.streams.cluster import INPUT, Cluster
 from fivegate.streams.feeds import Feed, feeds
-from fivegate.streams.key_file import KeyFile
+from fivegate.streams.key_file import KeyFile, destroy, is_corrupt
 from fivegate.streams.keys import Keys
 from fivegate.streams.loop import Loop, Stage
 from fivegate.streams.reader import Reader
@@ -103,12 +103,12 @@ def transactional_id(cluster: Cluster, slot: Path) -> str:
 
 @contextmanager
 def _key_file(path: Path) -> Iterator[KeyFile]:
-    with closing(KeyFile(path)) as file:
-        try:
+    try:
+        with closing(KeyFile(path)) as file:
             yield file
-        except sqlite3.DatabaseError as error:
-            if not error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-                raise SetupError(f"{path}: {error}; the keys need a writable disk with room") from None
-            # The next start reads them from the topic.
-            file.destroy()
-            raise
+    except sqlite3.DatabaseError as error:
+        if not is_corrupt(error):
+            raise SetupError(f"{path}: {error}; the keys need a writable disk with room") from None
+        # The next start reads them from the topic.
+        destroy(path)
+        raise

@@ -52,7 +52,7 @@ class KeyFileUse(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.stack, self.log = ExitStack(), []
-        self.stack.enter_context(patch.object(key_file, "_MAX_RECENT", 2))
+        self.stack.enter_context(patch.multiple(key_file, _MAX_RECENT=2, _MAX_SORTED=2))
         self.path = Path(self.stack.enter_context(TemporaryDirectory())) / "keys.db"
         self.file = KeyFile(self.path)
 
@@ -98,6 +98,16 @@ def test_a_key_taken_after_all_others_have_expired_outlasts_a_restart(tmp_path):
         file.put([(b"new", b"entry", 1)], {})
     with closing(KeyFile(tmp_path / "keys.db")) as file:
         assert file.get({b"old", b"new"}) == {b"new": b"entry"}
+
+
+def test_a_disk_with_no_room_at_the_start_costs_no_keys(tmp_path):
+    with closing(KeyFile(tmp_path / "keys.db")) as file:
+        file.put([(b"%d" % number, b"entry", 0) for number in range(1000)], {0: 1000})
+    no_room = patch.object(key_file, "_SCHEMA", key_file._SCHEMA + "PRAGMA max_page_count = 1;")
+    with no_room, pytest.raises(sqlite3.OperationalError, match="full"):
+        KeyFile(tmp_path / "keys.db")
+    with closing(KeyFile(tmp_path / "keys.db")) as file:
+        assert (file.checkpoint(0), file.get({b"999"})) == (1000, {b"999": b"entry"})
 
 
 def test_the_index_lets_go_of_expired_keys(tmp_path):

@@ -11,6 +11,7 @@ from fivegate.gates.catalog import Catalog, Contract
 from fivegate.gates.pipeline import ROW_GATES, Sitting
 from fivegate.schemas.record import Arrival, Origin
 from fivegate.schemas.settings import Settings
+from fivegate.schemas.submission import Envelope
 from fivegate.streams import wire
 from fivegate.streams.cluster import Cluster
 from fivegate.streams.stages import ROW_STAGES
@@ -67,4 +68,11 @@ def test_a_record_goes_where_a_producer_that_keys_by_intent_put_it():
 def test_a_payload_and_trail_that_are_not_json_get_an_outcome(gate):
     outcome = json.loads(through(gate, "a", payload_json=b"{oops", entries_json=(b"{oops",)).value)
     assert [entry["gate"] for entry in outcome["trail"]] == [gate]
+    assert (outcome["outcome"], outcome["reasons"][0]["code"]) == (f"rejected_{gate}", "internal_error")
+
+
+@pytest.mark.parametrize("gate", ROW_GATES)
+def test_a_deadline_with_no_zone_gets_an_outcome(gate):
+    envelope = Envelope(contract="ticket@1.0.0", deadline=NOW.replace(tzinfo=None))
+    outcome = json.loads(through(gate, "a", envelope=envelope).value)
     assert (outcome["outcome"], outcome["reasons"][0]["code"]) == (f"rejected_{gate}", "internal_error")
