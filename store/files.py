@@ -184,8 +184,8 @@ def read_schema(path: Path) -> Json:
     text = read_text(path)
     try:
         schema = orjson.loads(text)
-        if flaw := strict_json.read(text).flaw:
-            raise flaw
+        # Only to refuse what has two readings, since its fractions are not floats.
+        strict_json.parse(text)
     except orjson.JSONDecodeError as error:
         raise SetupError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
     except strict_json.Flaw as error:
