@@ -3,9 +3,9 @@
 from fivegate.calls import each_call
 from fivegate.project import Project
 from fivegate.schemas.errors import FivegateError, SetupError, Unavailable
-from fivegate.schemas.outcome import Outcome, Reason
-from fivegate.schemas.standing import Standing
-from fivegate.schemas.submission import action_key
+from fivegate.schemas.records.outcome import Outcome, Reason
+from fivegate.schemas.records.standing import Standing
+from fivegate.schemas.records.submission import action_key
 from fivegate.uploads import Upload, UploadRefused, upload
 
 __all__ = [

@@ -7,14 +7,14 @@ from typing import Any, overload
 
 import orjson
 
-from fivegate.gates import strict_json
-from fivegate.gates.command import canonical
-from fivegate.gates.envelope import open_envelope
-from fivegate.gates.providers import read_response
-from fivegate.gates.providers.response import Call, Embedded
-from fivegate.gates.strict_json import Bounds, Flaw
+from fivegate.gates.semantics.command import canonical
+from fivegate.gates.structure import strict_json
+from fivegate.gates.structure.envelope import open_envelope
+from fivegate.gates.structure.providers import read_response
+from fivegate.gates.structure.providers.response import Call, Embedded
+from fivegate.gates.structure.strict_json import Bounds, Flaw
 from fivegate.project import as_bytes
-from fivegate.schemas.submission import MAX_IDENTIFIER
+from fivegate.schemas.records.submission import MAX_IDENTIFIER
 from fivegate.schemas.values import JsonObject, digest_json
 
 # Each submission holds the whole response, so their size grows with the square of the calls.

@@ -13,16 +13,16 @@ import jiter
 
 from fivegate.gates.catalog import Catalog
 from fivegate.gates.pipeline import ROW_GATES, Sitting
-from fivegate.gates.structure import Structure
+from fivegate.gates.structure.gate import Structure
 from fivegate.schemas.batches import in_parts
-from fivegate.schemas.contract import StructureTerms
+from fivegate.schemas.contracts.contract import StructureTerms
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.outcome import Outcome
-from fivegate.schemas.record import Arrival, KeyEntry, Origin, Record
-from fivegate.schemas.settings import Settings
-from fivegate.schemas.standing import Standing
+from fivegate.schemas.records.outcome import Outcome
+from fivegate.schemas.records.record import Arrival, KeyEntry, Origin, Record
+from fivegate.schemas.records.standing import Standing
+from fivegate.schemas.settings.project import Settings
 from fivegate.store import files
-from fivegate.store.tables import Tables
+from fivegate.store.tables.reference import Tables
 
 _DIRECT = Origin("check", 0, 0)
 
@@ -93,7 +93,7 @@ class Project:
     def standing(self, action_key: str) -> Standing | None:
         """Where an intent stands in the ledger, with its receipt. None if no attempt has got that far."""
         from fivegate.reconcile.ledger.ledger import open_ledger
-        from fivegate.reconcile.operating import standing
+        from fivegate.reconcile.operations.operating import standing
 
         with open_ledger(self._root, self.settings) as ledger:
             return standing(ledger, action_key)

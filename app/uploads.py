@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from fivegate.schemas.errors import FivegateError
-from fivegate.schemas.objects import Label, reference_to
-from fivegate.schemas.submission import MAX_IDENTIFIER
+from fivegate.schemas.records.submission import MAX_IDENTIFIER
+from fivegate.schemas.settings.objects import Label, reference_to
 from fivegate.schemas.values import digest
 from fivegate.store import files
-from fivegate.store.media import Examiner, UnfitImage
-from fivegate.store.objects import Objects
+from fivegate.store.objects.media import Examiner, UnfitImage
+from fivegate.store.objects.storage import Objects
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,14 +23,15 @@ from fivegate import Project
 from fivegate.console.backend import Backend
 from fivegate.console.sign_in import LocalDoor
 from fivegate.console.site import build
-from fivegate.reconcile import reviews
 from fivegate.reconcile.journal.feeding import outcome_row
 from fivegate.reconcile.journal.journal import LABELS, Journal
 from fivegate.reconcile.ledger.ledger import Ledger
-from fivegate.schemas.record import Arrival, Origin
-from fivegate.store import files, journal_schema, schema
-from fivegate.store.database import Database
-from fivegate.streams.cluster import Cluster
+from fivegate.reconcile.review import reviews
+from fivegate.schemas.records.record import Arrival, Origin
+from fivegate.store import files
+from fivegate.store.database import journal_schema, schema
+from fivegate.store.database.connection import Database
+from fivegate.streams.kafka.cluster import Cluster
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.postgres import Postgres

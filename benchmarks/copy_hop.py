@@ -4,7 +4,7 @@ import sys
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from fivegate.schemas.record import BATCH_RECORDS
+from fivegate.schemas.records.record import BATCH_RECORDS
 
 
 def main(servers: str, source: str, target: str) -> None:

@@ -15,8 +15,8 @@ from rig import FIVEGATE, Line, cpu_seconds, peak_megabytes, publish, running, w
 from workload import copy_example
 
 from fivegate.reconcile.ledger.sending import due
-from fivegate.schemas.record import GATES
-from fivegate.store.database import Database
+from fivegate.schemas.records.record import GATES
+from fivegate.store.database.connection import Database
 from fivegate.streams.local import LocalBroker
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

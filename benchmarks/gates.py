@@ -10,9 +10,9 @@ import jsonschema
 from workload import EXAMPLE, submissions
 
 from fivegate import Project
-from fivegate.cli.garbage import collect_rarely
-from fivegate.gates.providers import read_response
-from fivegate.schemas.record import Arrival, Origin
+from fivegate.gates.structure.providers import read_response
+from fivegate.runtime.garbage import collect_rarely
+from fivegate.schemas.records.record import Arrival, Origin
 
 RECORDS = 1000
 ROUNDS = 15

@@ -14,8 +14,8 @@ from pathlib import Path
 import httpx
 
 from fivegate.reconcile.adapters import Call, Done, Surroundings
-from fivegate.reconcile.adapters.http import HttpAdapter
-from fivegate.schemas.settings import Settings
+from fivegate.reconcile.adapters.http.adapter import HttpAdapter
+from fivegate.schemas.settings.project import Settings
 
 THREADS, CALLS = 64, 3000
 CALL = Call("a" * 64, "b" * 64, "ticket@1.0.0", "north", "ticket-1", {"asset": "P-101", "note": "x" * 300})

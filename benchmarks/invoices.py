@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from fivegate import Project
-from fivegate.cli.garbage import collect_rarely
+from fivegate.runtime.garbage import collect_rarely
 
 EXAMPLE = Path(__file__).parents[1] / "examples/invoices"
 SHORT, LONG = 50, 500

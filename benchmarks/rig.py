@@ -13,7 +13,7 @@ import psutil
 from confluent_kafka import Consumer, Producer, TopicPartition
 from workload import copy_example, submissions
 
-from fivegate.schemas.record import GATES
+from fivegate.schemas.records.record import GATES
 
 FIVEGATE = Path(sys.executable).with_name("fivegate")
 PARTITIONS = 4

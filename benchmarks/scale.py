@@ -24,9 +24,9 @@ from rig import (
 )
 from workload import submissions
 
-from fivegate.schemas.record import GATES, KeyEntry, Origin
+from fivegate.schemas.records.record import GATES, KeyEntry, Origin
 from fivegate.schemas.values import digest
-from fivegate.streams import wire
+from fivegate.streams.encodings import wire
 from fivegate.streams.local import LocalBroker
 
 CONTRACTS, TABLE_ROWS = 100, 100_000

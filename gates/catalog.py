@@ -3,23 +3,23 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from fivegate.gates.claims import Claims
-from fivegate.gates.command import Command, Unbuildable
-from fivegate.gates.evidence import Evidence
-from fivegate.gates.expressions import Scope, Variables
-from fivegate.gates.plan import Planner
-from fivegate.gates.policy import Policy
-from fivegate.gates.semantics import Semantics
-from fivegate.gates.structure import Structure
-from fivegate.gates.variables import View
+from fivegate.gates.cel.expressions import Scope, Variables
+from fivegate.gates.common.claims import Claims
+from fivegate.gates.common.variables import View
+from fivegate.gates.evidence.gate import Evidence
+from fivegate.gates.policy.gate import Policy
+from fivegate.gates.semantics.command import Command, Unbuildable
+from fivegate.gates.semantics.gate import Semantics
+from fivegate.gates.semantics.plan import Planner
+from fivegate.gates.structure.gate import Structure
 from fivegate.gates.verdict import Inquiry
 from fivegate.gates.versions import check_adapters
-from fivegate.schemas.contract import ContractTerms
-from fivegate.schemas.evolution import RetirementTerms
+from fivegate.schemas.contracts.contract import ContractTerms
+from fivegate.schemas.contracts.evolution import RetirementTerms
+from fivegate.schemas.contracts.policy import ALLOW_EVERYONE
 from fivegate.schemas.mistakes import Mistake, at, validated
-from fivegate.schemas.policy import ALLOW_EVERYONE
-from fivegate.schemas.record import Draft, Record
-from fivegate.schemas.tables import TableSettings
+from fivegate.schemas.records.record import Draft, Record
+from fivegate.schemas.settings.tables import TableSettings
 from fivegate.schemas.values import JsonObject, digest_json
 
 _ALLOW_EVERYONE = Policy({"name": ALLOW_EVERYONE, "revision": 1, "allow": {"everyone": {"when": "true"}}}, {})

@@ -8,18 +8,21 @@ from typing import Literal
 
 import orjson
 
-from fivegate.gates import admission, chain, effect, statements
 from fivegate.gates.catalog import Catalog, Contract
-from fivegate.gates.command import Unbuildable, canonical
-from fivegate.gates.inputs import Unpacked
+from fivegate.gates.common import statements
+from fivegate.gates.effect import gate as effect_gate
 from fivegate.gates.rounds import resolve, verdict_on_fault
-from fivegate.gates.structure import Structure
+from fivegate.gates.semantics import chain
+from fivegate.gates.semantics.command import Unbuildable, canonical
+from fivegate.gates.structure import admission
+from fivegate.gates.structure.gate import Structure
+from fivegate.gates.structure.inputs import Unpacked
 from fivegate.gates.verdict import PAUSE, Findings, Inquiry, Verdict, decided, rejected
 from fivegate.schemas.mistakes import suggestion
-from fivegate.schemas.outcome import REJECTION, Outcome, Reason
-from fivegate.schemas.record import Arrival, Draft, GateName, KeyEntry, Record
-from fivegate.schemas.submission import Envelope
-from fivegate.schemas.tables import Fetch
+from fivegate.schemas.records.outcome import REJECTION, Outcome, Reason
+from fivegate.schemas.records.record import Arrival, Draft, GateName, KeyEntry, Record
+from fivegate.schemas.records.submission import Envelope
+from fivegate.schemas.settings.tables import Fetch
 from fivegate.schemas.values import format_time
 
 RowGate = Literal["semantics", "evidence", "policy"]
@@ -81,7 +84,7 @@ class Sitting:
             key = record.action_key
             holder = (taken.get(key) or held.get(key)) if key else None
             try:
-                verdict = self._late(record) or effect.judge(record, holder, self.now, window)
+                verdict = self._late(record) or effect_gate.judge(record, holder, self.now, window)
             except Exception as error:
                 verdict = verdict_on_fault(record, error)
             result = self.conclude("effect", record, verdict)

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fivegate.gates.catalog import Unusable
-from fivegate.gates.command import Unbuildable
+from fivegate.gates.semantics.command import Unbuildable
 from fivegate.gates.verdict import Inquiry, Verdict, rejected
 from fivegate.schemas.errors import describe_bug
-from fivegate.schemas.record import Record
-from fivegate.schemas.tables import Fetch, RowKey
+from fivegate.schemas.records.record import Record
+from fivegate.schemas.settings.tables import Fetch, RowKey
 
 log = logging.getLogger(__name__)
 

@@ -5,16 +5,16 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from fivegate.gates.command import Command, Unbuildable, canonical
-from fivegate.gates.expressions import Scope
-from fivegate.gates.validator import Validator
-from fivegate.schemas.contract import ContractTerms
-from fivegate.schemas.diff import version_numbers
+from fivegate.gates.cel.expressions import Scope
+from fivegate.gates.semantics.command import Command, Unbuildable, canonical
+from fivegate.gates.structure.validator import Validator
+from fivegate.schemas.contracts.contract import ContractTerms
+from fivegate.schemas.contracts.diff import version_numbers
+from fivegate.schemas.contracts.evolution import Conversion
 from fivegate.schemas.errors import FivegateError
-from fivegate.schemas.evolution import Conversion
-from fivegate.schemas.json_schema import SchemaReader
+from fivegate.schemas.json_schema.reader import SchemaReader
+from fivegate.schemas.json_schema.shape import ANYTHING, Shape
 from fivegate.schemas.mistakes import Mistake, at
-from fivegate.schemas.shape import ANYTHING, Shape
 from fivegate.schemas.values import Json
 
 _MOVE = re.compile(r"\s*payload((?:\.\w+)+)\s*")

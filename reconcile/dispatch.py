@@ -22,10 +22,10 @@ from fivegate.reconcile.metering import metered_call
 from fivegate.reconcile.systems import Connected, call_for
 from fivegate.reconcile.throttle import Throttle
 from fivegate.schemas.errors import Unavailable
-from fivegate.schemas.outcome import Outcome, Reason
-from fivegate.schemas.record import Record
+from fivegate.schemas.records.outcome import Outcome, Reason
+from fivegate.schemas.records.record import Record
 from fivegate.schemas.values import digest_json
-from fivegate.streams.stop import Patience, Stop
+from fivegate.streams.kafka.stop import Patience, Stop
 from fivegate.streams.telemetry.hooks import Telemetry
 
 # Semantics and policy on today's rows. May raise `Unavailable`.

@@ -8,10 +8,10 @@ from sqlalchemy import Connection, func, select
 
 from fivegate.reconcile.ledger.accounts import Place, lower, set_limits
 from fivegate.reconcile.ledger.ledger import Ledger
-from fivegate.store.schema import accounts, defects, effects, intents, outbox, requests
+from fivegate.store.database.schema import accounts, defects, effects, intents, outbox, requests
 
 if TYPE_CHECKING:
-    from fivegate.streams.telemetry.meter import Meter
+    from fivegate.streams.metering.meter import Meter
     from fivegate.streams.telemetry.metrics import Metrics
 
 MAX_BUDGETS = 100

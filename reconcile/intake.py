@@ -12,17 +12,17 @@ from sqlalchemy import Connection, insert, select, update
 
 from fivegate.gates.catalog import Catalog
 from fivegate.gates.pipeline import Sitting
-from fivegate.reconcile import reviews
 from fivegate.reconcile.ledger.ledger import Ledger, Restored
 from fivegate.reconcile.ledger.reserving import reserve
 from fivegate.reconcile.relay import Relay, read_cursor, require_not_behind
-from fivegate.schemas.record import Record
-from fivegate.store.schema import progress
-from fivegate.streams.cluster import COMMANDS, Cluster, Partition
-from fivegate.streams.reader import Reader, offset_of, partition_of
-from fivegate.streams.stages import GateStage
-from fivegate.streams.topics import committed_offsets
-from fivegate.streams.transactions import Write
+from fivegate.reconcile.review import reviews
+from fivegate.schemas.records.record import Record
+from fivegate.store.database.schema import progress
+from fivegate.streams.admin.topics import committed_offsets
+from fivegate.streams.kafka.cluster import COMMANDS, Cluster, Partition
+from fivegate.streams.kafka.reader import Reader, offset_of, partition_of
+from fivegate.streams.kafka.transactions import Write
+from fivegate.streams.stages.gates import GateStage
 
 log = logging.getLogger(__name__)
 

@@ -13,14 +13,14 @@ from sqlalchemy import Row
 
 from fivegate.reconcile.adapters import Call, Done, NotSent, Refused, Unknown
 from fivegate.reconcile.ledger.closing import RECEIVED_AT
-from fivegate.schemas.outcome import OUTCOMES
-from fivegate.schemas.record import Origin, Record
+from fivegate.schemas.records.outcome import OUTCOMES
+from fivegate.schemas.records.record import Origin, Record
 from fivegate.schemas.values import JsonObject
+from fivegate.streams.metering.start import log_outcome
 from fivegate.streams.telemetry.hooks import Telemetry, harmless
-from fivegate.streams.telemetry.start import log_outcome
 
 if TYPE_CHECKING:
-    from fivegate.streams.telemetry.meter import Meter
+    from fivegate.streams.metering.meter import Meter
 
 _T = TypeVar("_T")
 _ANSWERS: dict[type, str] = {Done: "done", Refused: "refused", NotSent: "not_sent", Unknown: "unknown"}
@@ -66,7 +66,7 @@ def note_published(telemetry: Telemetry, rows: Sequence[Row[Any]]) -> None:
 
 
 def _count(meter: "Meter", outcomes: list[tuple[JsonObject, JsonObject]]) -> None:
-    from fivegate.streams.telemetry.counting import Ending, count_outcomes
+    from fivegate.streams.metering.counting import Ending, count_outcomes
 
     now, endings = time.time(), []
     for outcome, headers in outcomes:

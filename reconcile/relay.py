@@ -12,14 +12,22 @@ from sqlalchemy import Row, delete, select
 from fivegate.reconcile.ledger.closing import RECEIVED_AT
 from fivegate.reconcile.ledger.ledger import Ledger, Restored
 from fivegate.reconcile.metering import note_published
-from fivegate.schemas.outcome import OUTCOMES
-from fivegate.schemas.record import BATCH_BYTES, BATCH_RECORDS
-from fivegate.store.schema import outbox
-from fivegate.streams.cluster import CURSOR, INPUT, RELAY, RESUBMISSIONS, Cluster, Partition, kafka_faults
-from fivegate.streams.reader import Reader
-from fivegate.streams.stop import Patience, Stop
-from fivegate.streams.transactions import TRANSACTION_SECONDS, Transactions, Write
-from fivegate.streams.watchdog import Watchdog
+from fivegate.schemas.records.outcome import OUTCOMES
+from fivegate.schemas.records.record import BATCH_BYTES, BATCH_RECORDS
+from fivegate.store.database.schema import outbox
+from fivegate.streams.kafka.cluster import (
+    CURSOR,
+    INPUT,
+    RELAY,
+    RESUBMISSIONS,
+    Cluster,
+    Partition,
+    kafka_faults,
+)
+from fivegate.streams.kafka.reader import Reader
+from fivegate.streams.kafka.stop import Patience, Stop
+from fivegate.streams.kafka.transactions import TRANSACTION_SECONDS, Transactions, Write
+from fivegate.streams.kafka.watchdog import Watchdog
 
 _IDLE_SECONDS = 0.1
 _LAST_OFFSETS = 100

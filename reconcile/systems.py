@@ -12,8 +12,8 @@ from fivegate.reconcile.adapters.installed import open_system
 from fivegate.reconcile.ledger.entries import Intent
 from fivegate.reconcile.ledger.sending import System
 from fivegate.schemas.errors import describe_bug
-from fivegate.schemas.settings import Settings
-from fivegate.schemas.submission import MAX_IDENTIFIER
+from fivegate.schemas.records.submission import MAX_IDENTIFIER
+from fivegate.schemas.settings.project import Settings
 from fivegate.schemas.values import MAX_SAFE_INTEGER, Json
 
 MAX_RECEIPT_BYTES = 16_384

@@ -15,19 +15,19 @@ from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.relay import Relay
 from fivegate.reconcile.systems import Connected
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.outcome import Outcome
-from fivegate.schemas.record import Record
+from fivegate.schemas.records.outcome import Outcome
+from fivegate.schemas.records.record import Record
 from fivegate.store import files
-from fivegate.store.database import Database
-from fivegate.store.schema import effects, intents
-from fivegate.store.tables import Tables
-from fivegate.streams.cluster import COMMANDS, LEDGER_INPUT, Cluster
-from fivegate.streams.loop import Loop, Stage
-from fivegate.streams.reader import Reader
-from fivegate.streams.registry import Registry
-from fivegate.streams.stop import Patience, Stop
-from fivegate.streams.together import run_together
-from fivegate.streams.worker import take_slot, transactional_id
+from fivegate.store.database.connection import Database
+from fivegate.store.database.schema import effects, intents
+from fivegate.store.tables.reference import Tables
+from fivegate.streams.admin.registry import Registry
+from fivegate.streams.kafka.cluster import COMMANDS, LEDGER_INPUT, Cluster
+from fivegate.streams.kafka.loop import Loop, Stage
+from fivegate.streams.kafka.reader import Reader
+from fivegate.streams.kafka.stop import Patience, Stop
+from fivegate.streams.kafka.threads import run_together
+from fivegate.streams.stages.worker import take_slot, transactional_id
 
 
 def run_reconciler(root: Path, cluster: Cluster, stop: Stop) -> None:

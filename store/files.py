@@ -10,21 +10,21 @@ from urllib.parse import quote
 
 import orjson
 
-from fivegate.gates import strict_json
 from fivegate.gates.catalog import Catalog, Contract
-from fivegate.gates.inputs import check_input
-from fivegate.gates.policy import Policy
-from fivegate.schemas.console import OidcSettings
-from fivegate.schemas.contract import ContractTerms
+from fivegate.gates.policy.gate import Policy
+from fivegate.gates.structure import strict_json
+from fivegate.gates.structure.inputs import check_input
+from fivegate.schemas.contracts.contract import ContractTerms
+from fivegate.schemas.contracts.evolution import RetirementTerms
+from fivegate.schemas.contracts.policy import ALLOW_EVERYONE
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.evolution import RetirementTerms
-from fivegate.schemas.kafka_client import with_environment
 from fivegate.schemas.mistakes import Mistake, at, suggestion, validated
-from fivegate.schemas.policy import ALLOW_EVERYONE
-from fivegate.schemas.settings import Settings
+from fivegate.schemas.settings.console import OidcSettings
+from fivegate.schemas.settings.kafka_client import with_environment
+from fivegate.schemas.settings.project import Settings
 from fivegate.schemas.values import Json, JsonObject
 from fivegate.schemas.yaml_text import Parsed, YamlError, parse_yaml
-from fivegate.store.tables import Tables
+from fivegate.store.tables.reference import Tables
 
 SETTINGS_FILE = "fivegate.yaml"
 STATE_FOLDER = ".fivegate"

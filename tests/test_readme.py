@@ -5,7 +5,7 @@ from dataclasses import fields
 from typer.main import get_command
 
 from fivegate.cli.main import app
-from fivegate.schemas.outcome import Outcome
+from fivegate.schemas.records.outcome import Outcome
 
 from support import ROOT
 from support.deployment import FIVEGATE

@@ -14,11 +14,11 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
-from fivegate.schemas.record import GATES
+from fivegate.schemas.records.record import GATES
 from fivegate.store import files
-from fivegate.streams.cluster import Cluster
+from fivegate.streams.kafka.cluster import Cluster
+from fivegate.streams.kafka.reader import Reader
 from fivegate.streams.local import LocalBroker
-from fivegate.streams.reader import Reader
 
 from support.cmms import FaultyCmms
 from support.deployment import Deployment, eventually

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from fivegate.gates.catalog import Catalog, Contract
-from fivegate.gates.inputs import Unpacked
 from fivegate.gates.pipeline import ROW_GATES, Sitting
-from fivegate.gates.policy import Policy
-from fivegate.schemas.outcome import Outcome
-from fivegate.schemas.record import BATCH_RECORDS, Arrival, KeyEntry, Record
-from fivegate.schemas.settings import Settings
-from fivegate.schemas.tables import Fetch, RowKey, Rows
+from fivegate.gates.policy.gate import Policy
+from fivegate.gates.structure.inputs import Unpacked
+from fivegate.schemas.records.outcome import Outcome
+from fivegate.schemas.records.record import BATCH_RECORDS, Arrival, KeyEntry, Record
+from fivegate.schemas.settings.project import Settings
+from fivegate.schemas.settings.tables import Fetch, RowKey, Rows
 from fivegate.schemas.values import Json
 
 # A record, and the submission that it stands for if it is not one as it is.

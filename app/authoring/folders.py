@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from fivegate.gates import strict_json
 from fivegate.gates.catalog import Contract
-from fivegate.gates.validator import Validator
-from fivegate.schemas.contract import ContractTerms
-from fivegate.schemas.diff import version_numbers
+from fivegate.gates.structure import strict_json
+from fivegate.gates.structure.validator import Validator
+from fivegate.schemas.contracts.contract import ContractTerms
+from fivegate.schemas.contracts.diff import version_numbers
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import Mistake, Place, at, suggestion, validated
 from fivegate.schemas.values import Json, Model

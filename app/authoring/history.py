@@ -9,11 +9,11 @@ from confluent_kafka.admin import OffsetSpec
 
 from fivegate.authoring.backtest import Recorded
 from fivegate.schemas.values import parse_time
-from fivegate.streams import wire
-from fivegate.streams.arrivals import unpack
-from fivegate.streams.cluster import Cluster, Partition
-from fivegate.streams.feeds import feeds
-from fivegate.streams.reader import Reader, partition_of
+from fivegate.streams.admin.feeds import feeds
+from fivegate.streams.encodings import wire
+from fivegate.streams.kafka.cluster import Cluster, Partition
+from fivegate.streams.kafka.reader import Reader, partition_of
+from fivegate.streams.stages.arrivals import unpack
 
 
 def from_topics(

@@ -11,8 +11,8 @@ from fivegate.authoring.folders import (
     read_valid_schema,
     schema_lines,
 )
-from fivegate.gates.unclaimed import unclaimed_values
-from fivegate.schemas.lint import Finding, LintTerms, lint_schema
+from fivegate.authoring.unclaimed import unclaimed_values
+from fivegate.schemas.contracts.lint import Finding, LintTerms, lint_schema
 
 LINT_FILE = "lint.yaml"
 

@@ -4,10 +4,10 @@ from jsonschema import Draft202012Validator
 from jsonschema.validators import validator_for
 
 from fivegate.gates.catalog import Contract
-from fivegate.gates.validator import Validator
+from fivegate.gates.structure.validator import Validator
 from fivegate.gates.versions import Versions
-from fivegate.schemas.compile import PROFILES, Profile, compile_schema
-from fivegate.schemas.diff import version_numbers
+from fivegate.schemas.contracts.compile import PROFILES, Profile, compile_schema
+from fivegate.schemas.contracts.diff import version_numbers
 from fivegate.schemas.mistakes import Mistake
 from fivegate.schemas.values import Json, JsonObject, digest_json, format_time
 from fivegate.store.files import Definitions

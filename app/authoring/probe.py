@@ -10,12 +10,12 @@ from typing import Annotated
 import httpx
 from pydantic import Field
 
-from fivegate.authoring.cases import CASES_FILE, Case, read_cases
 from fivegate.authoring.endpoints import Endpoint, Request, build_request
 from fivegate.authoring.folders import Folder, read_models
+from fivegate.authoring.testing.cases import CASES_FILE, Case, read_cases
 from fivegate.project import Project
-from fivegate.schemas.compile import PROFILES, compile_schema
-from fivegate.schemas.contract import ContractTerms
+from fivegate.schemas.contracts.compile import PROFILES, compile_schema
+from fivegate.schemas.contracts.contract import ContractTerms
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import suggestion
 from fivegate.schemas.values import Model

@@ -11,11 +11,11 @@ import orjson
 import typer
 
 from fivegate.cli import terminal
-from fivegate.cli.garbage import collect_rarely
 from fivegate.cli.lines import STANDARD_INPUT, EachCallOption, read_submissions
 from fivegate.cli.options import FileArgument, JsonOption, ProjectOption, project_root
 from fivegate.project import Project
-from fivegate.schemas.record import BATCH_BYTES, BATCH_RECORDS, Arrival, KeyEntry, Origin
+from fivegate.runtime.garbage import collect_rarely
+from fivegate.schemas.records.record import BATCH_BYTES, BATCH_RECORDS, Arrival, KeyEntry, Origin
 from fivegate.store import files
 
 SchemaOption = Annotated[

@@ -9,14 +9,14 @@ from rich.progress import BarColumn, DownloadColumn, Progress
 
 from fivegate.cli.terminal import err
 from fivegate.schemas.errors import SetupError, Unavailable
-from fivegate.schemas.settings import Settings
+from fivegate.schemas.settings.project import Settings
 from fivegate.store import files
-from fivegate.streams import observation
-from fivegate.streams.cluster import RAW, Cluster
+from fivegate.streams.admin import observation
+from fivegate.streams.admin.registry import Registry, describe
+from fivegate.streams.admin.topics import provision, register_schemas
+from fivegate.streams.kafka.cluster import RAW, Cluster
+from fivegate.streams.kafka.reader import Reader
 from fivegate.streams.local import LocalBroker
-from fivegate.streams.reader import Reader
-from fivegate.streams.registry import Registry, describe
-from fivegate.streams.topics import provision, register_schemas
 
 _SETTLING_SECONDS = 30
 

@@ -26,7 +26,7 @@ _PURPOSES = {
 
 def init(context: typer.Context, folder: FolderArgument = None, project: ProjectOption = None) -> None:
     """Make a small project that works, to try and then to change."""
-    from fivegate.authoring import scaffold
+    from fivegate.authoring.drafting import scaffold
 
     root = folder or project_root(context, project)
     files = scaffold.starter_files()
@@ -44,7 +44,7 @@ def init(context: typer.Context, folder: FolderArgument = None, project: Project
 
 def editor_schemas(context: typer.Context, project: ProjectOption = None) -> None:
     """Write JSON Schemas of fivegate's YAML files to .schemas/, for your editor."""
-    from fivegate.authoring import scaffold
+    from fivegate.authoring.drafting import scaffold
 
     root, files = project_root(context, project), scaffold.editor_files()
     scaffold.write_files(root, files, replace=True)

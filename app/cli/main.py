@@ -8,28 +8,12 @@ from typing import Annotated
 
 import typer
 
-from fivegate.cli import (
-    audit,
-    budget,
-    check,
-    contract,
-    demo,
-    doctor,
-    effects,
-    init,
-    journal,
-    replay,
-    review,
-    run,
-    status,
-    topics,
-    trace,
-    traffic,
-    upload,
-)
+from fivegate.cli import check, contract, demo, init, upload
+from fivegate.cli.deployment import doctor, run, status, topics, traffic
 from fivegate.cli.options import ProjectOption
-from fivegate.cli.supervisor import CANNOT_RUN
+from fivegate.cli.records import audit, budget, effects, journal, replay, review, trace
 from fivegate.cli.terminal import err, plain
+from fivegate.runtime.supervisor import CANNOT_RUN
 from fivegate.schemas.errors import FivegateError, describe_bug
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

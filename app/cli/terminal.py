@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fivegate.schemas.outcome import OUTCOMES
+from fivegate.schemas.records.outcome import OUTCOMES
 from fivegate.schemas.values import Json, JsonObject, format_time
 
 out = Console(markup=False, highlight=False, emoji=False)

@@ -9,8 +9,8 @@ from typing import TypeVar
 
 from fivegate.clients.feedback import feedback_on
 from fivegate.schemas.errors import FivegateError
-from fivegate.schemas.outcome import Outcome
-from fivegate.schemas.record import Origin
+from fivegate.schemas.records.outcome import Outcome
+from fivegate.schemas.records.record import Origin
 from fivegate.schemas.values import JsonObject, parse_time
 
 _T = TypeVar("_T")

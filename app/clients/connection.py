@@ -11,10 +11,10 @@ from pydantic import TypeAdapter
 
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import validated
-from fivegate.schemas.outcome import Outcome
-from fivegate.schemas.settings import Settings
+from fivegate.schemas.records.outcome import Outcome
+from fivegate.schemas.settings.project import Settings
 from fivegate.store import files
-from fivegate.streams.cluster import Cluster
+from fivegate.streams.kafka.cluster import Cluster
 from fivegate.streams.local import LocalBroker
 
 # A project's folder, or settings in the form of its `fivegate.yaml`.

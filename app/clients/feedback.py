@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 
-from fivegate.schemas.outcome import Outcome
+from fivegate.schemas.records.outcome import Outcome
 
 # Not policy, which a model must not be coached around; nor an abstention, which it must not be talked out of.
 _CORRECTABLE = {"rejected_structure", "rejected_semantics", "rejected_evidence"}

@@ -15,12 +15,12 @@ from fivegate.clients.connection import Deployment, connect
 from fivegate.clients.submissions import Fields, encode, envelope_of
 from fivegate.clients.watcher import OutcomeReader, Watcher
 from fivegate.schemas.errors import FivegateError
-from fivegate.schemas.record import Origin
+from fivegate.schemas.records.record import Origin
 from fivegate.schemas.values import JsonObject
-from fivegate.streams.cluster import RAW, kafka_faults
 from fivegate.streams.encodings import submissions
 from fivegate.streams.encodings.frames import Unreadable
-from fivegate.streams.reader import offset_of, partition_of
+from fivegate.streams.kafka.cluster import RAW, kafka_faults
+from fivegate.streams.kafka.reader import offset_of, partition_of
 
 log = logging.getLogger(__name__)
 

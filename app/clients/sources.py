@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from fivegate.schemas.mistakes import validated
-from fivegate.schemas.submission import Source
+from fivegate.schemas.records.submission import Source
 from fivegate.schemas.values import JsonObject
 
 

@@ -8,9 +8,9 @@ from typing import Any, Required, TypedDict, Unpack
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from fivegate.gates.providers import FORMATS
+from fivegate.gates.structure.providers import FORMATS
 from fivegate.schemas.mistakes import Mistake, suggestion, validated
-from fivegate.schemas.submission import Envelope
+from fivegate.schemas.records.submission import Envelope
 from fivegate.schemas.values import Json, JsonObject
 
 # By the package in which an SDK defines a response's class.

@@ -14,11 +14,11 @@ from fivegate.clients.connection import Deployment, connect, read_outcome
 from fivegate.clients.payloads import as_model
 from fivegate.gates.versions import Adapter, Unconvertible, Versions
 from fivegate.schemas.errors import FivegateError, SetupError, Unavailable
-from fivegate.schemas.outcome import Outcome
-from fivegate.streams.cluster import CONTRACTS, fault, kafka_faults, subscriber_group
-from fivegate.streams.reader import Reader, offset_of, partition_of
-from fivegate.streams.registry import Registry
-from fivegate.streams.stop import Patience, Stop
+from fivegate.schemas.records.outcome import Outcome
+from fivegate.streams.admin.registry import Registry
+from fivegate.streams.kafka.cluster import CONTRACTS, fault, kafka_faults, subscriber_group
+from fivegate.streams.kafka.reader import Reader, offset_of, partition_of
+from fivegate.streams.kafka.stop import Patience, Stop
 
 T = TypeVar("T")
 

@@ -6,11 +6,11 @@ from collections import Counter
 from fivegate.clients.attempt import Progress
 from fivegate.clients.connection import read_outcome
 from fivegate.schemas.errors import FivegateError, describe_bug
-from fivegate.schemas.outcome import OUTCOMES, Outcome
-from fivegate.schemas.record import Origin
-from fivegate.streams.cluster import Cluster
-from fivegate.streams.reader import Reader, offset_of, partition_of
-from fivegate.streams.stop import Patience, Stop
+from fivegate.schemas.records.outcome import OUTCOMES, Outcome
+from fivegate.schemas.records.record import Origin
+from fivegate.streams.kafka.cluster import Cluster
+from fivegate.streams.kafka.reader import Reader, offset_of, partition_of
+from fivegate.streams.kafka.stop import Patience, Stop
 
 
 class Watcher:

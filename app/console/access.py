@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
 
-from fivegate.schemas.console import Grant, Role
+from fivegate.schemas.settings.console import Grant, Role
 
 
 @dataclass(frozen=True)

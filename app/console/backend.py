@@ -14,11 +14,11 @@ from fivegate.gates.catalog import Catalog
 from fivegate.reconcile.intake import require_up_to_date
 from fivegate.reconcile.journal.journal import Journal
 from fivegate.reconcile.ledger.ledger import Ledger
-from fivegate.reconcile.sources import Viewpoint
+from fivegate.reconcile.review.visibility import Viewpoint
 from fivegate.schemas.errors import FivegateError
-from fivegate.schemas.tables import Fetch
-from fivegate.streams.cluster import Cluster
-from fivegate.streams.progress import GateProgress
+from fivegate.schemas.settings.tables import Fetch
+from fivegate.streams.admin.progress import GateProgress
+from fivegate.streams.kafka.cluster import Cluster
 
 Lags = dict[str, GateProgress]
 

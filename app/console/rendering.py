@@ -16,7 +16,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fivegate.console.sign_in import LocalDoor
-from fivegate.schemas.record import GATES
+from fivegate.schemas.records.record import GATES
 from fivegate.schemas.values import Json
 
 # Control characters, and the marks that reorder text, with which a command could read as another.

@@ -18,15 +18,15 @@ from fivegate.gates.catalog import Catalog
 from fivegate.reconcile.journal.feeding import Feeder, keep_pruning, lags
 from fivegate.reconcile.journal.journal import open_journal
 from fivegate.reconcile.ledger.ledger import open_ledger
-from fivegate.schemas.console import ConsoleSettings
 from fivegate.schemas.errors import SetupError
+from fivegate.schemas.settings.console import ConsoleSettings
 from fivegate.store import files
-from fivegate.streams.cluster import JOURNAL, Cluster
-from fivegate.streams.reader import Reader
-from fivegate.streams.registry import Registry
-from fivegate.streams.stop import Patience, Stop
-from fivegate.streams.together import run_together
-from fivegate.streams.worker import take_slot, transactional_id
+from fivegate.streams.admin.registry import Registry
+from fivegate.streams.kafka.cluster import JOURNAL, Cluster
+from fivegate.streams.kafka.reader import Reader
+from fivegate.streams.kafka.stop import Patience, Stop
+from fivegate.streams.kafka.threads import run_together
+from fivegate.streams.stages.worker import take_slot, transactional_id
 
 log = logging.getLogger(__name__)
 

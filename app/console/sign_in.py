@@ -13,8 +13,8 @@ from fastapi import HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
 from fivegate.console.access import Visitor, grants_of
-from fivegate.schemas.console import ConsoleSettings, Grant, OidcSettings, Role
-from fivegate.schemas.submission import MAX_IDENTIFIER
+from fivegate.schemas.records.submission import MAX_IDENTIFIER
+from fivegate.schemas.settings.console import ConsoleSettings, Grant, OidcSettings, Role
 from fivegate.schemas.values import JsonObject
 
 SIGN_IN = "/sign-in"

@@ -17,7 +17,7 @@ from fivegate.console.backend import Backend
 from fivegate.console.pages import defects, effects, overview, replay, review, trace
 from fivegate.console.rendering import POLICY, problem
 from fivegate.console.sign_in import SIGN_IN, Door, LocalDoor, is_name, own_page
-from fivegate.reconcile.reviews import NotAllowed
+from fivegate.reconcile.review.reviews import NotAllowed
 from fivegate.schemas.errors import FivegateError, describe_bug
 
 _MAX_FORM_BYTES = 2**20

@@ -17,9 +17,9 @@ from confluent_kafka.admin import (
 )
 
 from fivegate.doctor.findings import Finding, or_else, some
-from fivegate.streams.acls import DOCTOR, role_grants
-from fivegate.streams.cluster import RAW, REQUEST_SECONDS, Cluster, fault, kafka_faults
-from fivegate.streams.transactions import TRANSACTION_SECONDS
+from fivegate.streams.admin.acls import DOCTOR, role_grants
+from fivegate.streams.kafka.cluster import RAW, REQUEST_SECONDS, Cluster, fault, kafka_faults
+from fivegate.streams.kafka.transactions import TRANSACTION_SECONDS
 
 _REMEDIES = {
     KafkaError._AUTHENTICATION: "correct the sasl.* settings; a secret made from a file may end in a newline",

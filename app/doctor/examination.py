@@ -8,7 +8,7 @@ from fivegate.doctor import brokers, stores
 from fivegate.doctor.findings import Check, Finding, attempt
 from fivegate.doctor.topics import Topics
 from fivegate.store.files import Definitions
-from fivegate.streams.cluster import Cluster
+from fivegate.streams.kafka.cluster import Cluster
 
 
 def examine(

@@ -11,11 +11,11 @@ from fivegate.reconcile.intake import require_up_to_date
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.systems import Connected
 from fivegate.schemas.errors import Unavailable
-from fivegate.schemas.tables import BrokenRow, RowKey
+from fivegate.schemas.settings.tables import BrokenRow, RowKey
 from fivegate.schemas.values import digest
 from fivegate.store import files
-from fivegate.store.database import Database
-from fivegate.streams.cluster import Cluster
+from fivegate.store.database.connection import Database
+from fivegate.streams.kafka.cluster import Cluster
 
 _NOBODY = "fivegate-doctor"
 _SYSTEM_REMEDIES = {

@@ -7,10 +7,20 @@ from functools import cached_property
 from confluent_kafka.admin import ConfigResource, OffsetSpec, TopicMetadata
 
 from fivegate.doctor.findings import Finding, or_else, some
-from fivegate.schemas.record import GATES
+from fivegate.schemas.records.record import GATES
 from fivegate.schemas.values import Json, digest_json
 from fivegate.store.files import Definitions
-from fivegate.streams.cluster import (
+from fivegate.streams.admin.feeds import feeds
+from fivegate.streams.admin.registry import Registry, describe, documents_of
+from fivegate.streams.admin.topics import (
+    LAYOUT,
+    check_layout,
+    committed_offsets,
+    meets,
+    original_partitions,
+    topic_needs,
+)
+from fivegate.streams.kafka.cluster import (
     COMMANDS,
     CONTRACTS,
     INPUT,
@@ -20,17 +30,7 @@ from fivegate.streams.cluster import (
     Cluster,
     kafka_faults,
 )
-from fivegate.streams.feeds import feeds
-from fivegate.streams.reader import Reader
-from fivegate.streams.registry import Registry, describe, documents_of
-from fivegate.streams.topics import (
-    LAYOUT,
-    check_layout,
-    committed_offsets,
-    meets,
-    original_partitions,
-    topic_needs,
-)
+from fivegate.streams.kafka.reader import Reader
 
 _PUBLISH = "run `fivegate publish`"
 # A long weekend.

@@ -24,7 +24,7 @@ from fivegate.reconcile.adapters.interface import (
     Unknown,
 )
 from fivegate.schemas.mistakes import Mistake
-from fivegate.schemas.settings import Settings
+from fivegate.schemas.settings.project import Settings
 from fivegate.schemas.values import Json, JsonObject
 
 T = TypeVar("T")

@@ -15,7 +15,7 @@ from pydantic import AfterValidator, Field, model_validator
 from fivegate.reconcile.adapters.http_transport import Reply, Transport
 from fivegate.reconcile.adapters.interface import NotSent, Surroundings, Unknown
 from fivegate.schemas.mistakes import Mistake
-from fivegate.schemas.settings import MIB
+from fivegate.schemas.settings.project import MIB
 from fivegate.schemas.values import Model
 from fivegate.schemas.words import Positive
 

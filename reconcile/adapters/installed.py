@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fivegate.reconcile.adapters.interface import Adapter, Surroundings
 from fivegate.schemas.mistakes import Mistake, suggestion
-from fivegate.schemas.settings import Settings
+from fivegate.schemas.settings.project import Settings
 from fivegate.schemas.values import JsonObject
 from fivegate.store import files
 

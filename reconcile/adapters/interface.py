@@ -6,7 +6,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Literal, Protocol, TypeAlias
 
-from fivegate.schemas.settings import Settings
+from fivegate.schemas.settings.project import Settings
 from fivegate.schemas.values import Json, JsonObject
 
 # Only these reach records and logs. A system's own words can quote a payload or a secret.

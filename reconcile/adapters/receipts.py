@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from fivegate.reconcile.adapters.interface import Receipt
-from fivegate.schemas.submission import MAX_IDENTIFIER
+from fivegate.schemas.records.submission import MAX_IDENTIFIER
 from fivegate.schemas.values import MAX_SAFE_INTEGER, Duration, Json, Model
 
 ABSENT = object()

@@ -13,7 +13,7 @@ import orjson
 from confluent_kafka import KafkaError, KafkaException, Producer
 from pydantic import ConfigDict, Field
 
-from fivegate.reconcile.adapters.http import HttpAsker
+from fivegate.reconcile.adapters.http.adapter import HttpAsker
 from fivegate.reconcile.adapters.interface import (
     Answer,
     Call,
@@ -27,11 +27,11 @@ from fivegate.reconcile.adapters.interface import (
     Unknown,
 )
 from fivegate.reconcile.adapters.receipts import Idempotency
-from fivegate.reconcile.adapters.sql import SqlAsker
+from fivegate.reconcile.adapters.sql.adapter import SqlAsker
 from fivegate.schemas.mistakes import Mistake, at, validated
 from fivegate.schemas.values import JsonObject, Model
-from fivegate.streams.cluster import Cluster
-from fivegate.streams.topics import own_topics
+from fivegate.streams.admin.topics import own_topics
+from fivegate.streams.kafka.cluster import Cluster
 
 _FRESH_SECONDS = 1.0
 _CAUSES: dict[int, Cause] = {

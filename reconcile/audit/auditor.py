@@ -5,17 +5,17 @@ from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 
-from fivegate.reconcile.audit.books import may_have_been_sent, note_ledger
 from fivegate.reconcile.audit.checks import CHECKS, COUNTS
 from fivegate.reconcile.audit.findings import Findings, Violation
 from fivegate.reconcile.audit.holdings import note_holdings
+from fivegate.reconcile.audit.ledger import may_have_been_sent, note_ledger
 from fivegate.reconcile.audit.notes import Notes
 from fivegate.reconcile.audit.topics import Topics
 from fivegate.store import files
-from fivegate.store.database import Database
-from fivegate.streams import wire
-from fivegate.streams.cluster import Cluster
-from fivegate.streams.reader import Reader
+from fivegate.store.database.connection import Database
+from fivegate.streams.encodings import wire
+from fivegate.streams.kafka.cluster import Cluster
+from fivegate.streams.kafka.reader import Reader
 
 _PLACES = 10
 

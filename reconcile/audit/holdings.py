@@ -11,7 +11,7 @@ import orjson
 from fivegate.reconcile.adapters import Adapter, Call, Unknown
 from fivegate.reconcile.adapters.installed import open_system
 from fivegate.reconcile.audit.notes import Notes
-from fivegate.streams.cluster import Cluster
+from fivegate.streams.kafka.cluster import Cluster
 
 # Each key once: as the ledger has it, with the attempt that counts, or else as the gates stopped it.
 _QUESTIONS = """

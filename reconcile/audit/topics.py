@@ -10,22 +10,15 @@ from confluent_kafka.admin import ConfigResource, OffsetSpec
 from fivegate.reconcile.audit.notes import Notes
 from fivegate.schemas.batches import batched
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.outcome import OUTCOMES
-from fivegate.schemas.record import GATES, Record
+from fivegate.schemas.records.outcome import OUTCOMES
+from fivegate.schemas.records.record import GATES, Record
 from fivegate.schemas.values import JsonObject
-from fivegate.streams import wire
-from fivegate.streams.cluster import (
-    COMMANDS,
-    INPUT,
-    REQUEST_SECONDS,
-    Cluster,
-    Partition,
-    kafka_faults,
-)
-from fivegate.streams.feeds import feeds
-from fivegate.streams.reader import Reader, offset_of, partition_of
-from fivegate.streams.registry import Registry
-from fivegate.streams.topics import committed_offsets
+from fivegate.streams.admin.feeds import feeds
+from fivegate.streams.admin.registry import Registry
+from fivegate.streams.admin.topics import committed_offsets
+from fivegate.streams.encodings import wire
+from fivegate.streams.kafka.cluster import COMMANDS, INPUT, REQUEST_SECONDS, Cluster, Partition, kafka_faults
+from fivegate.streams.kafka.reader import Reader, offset_of, partition_of
 
 Offsets = dict[Partition, int]
 

@@ -11,15 +11,15 @@ from sqlalchemy.exc import IntegrityError
 from fivegate.reconcile.journal.entries import read_entries
 from fivegate.reconcile.journal.journal import OUTCOME_NAMES, Journal, of_tenants
 from fivegate.reconcile.ledger.ledger import Ledger
-from fivegate.reconcile.reviews import NotAllowed, require_signature
-from fivegate.schemas.outcome import REJECTION
-from fivegate.schemas.record import Arrival, Origin
+from fivegate.reconcile.review.reviews import NotAllowed, require_signature
+from fivegate.schemas.records.outcome import REJECTION
+from fivegate.schemas.records.record import Arrival, Origin
 from fivegate.schemas.values import Json, JsonObject, format_time, parse_time
-from fivegate.store.database import as_object
-from fivegate.store.journal_schema import outcomes
-from fivegate.store.schema import defects
-from fivegate.streams.arrivals import reopen
-from fivegate.streams.cluster import Cluster
+from fivegate.store.database.connection import as_object
+from fivegate.store.database.journal_schema import outcomes
+from fivegate.store.database.schema import defects
+from fivegate.streams.kafka.cluster import Cluster
+from fivegate.streams.stages.arrivals import reopen
 
 # What a test case, which is judged alone and has no effect, can expect in place of `accepted`.
 EXPECTATIONS = (*(name for gate, name in REJECTION.items() if gate != "effect"), "abstained", "review")

@@ -8,10 +8,10 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, Row, select
 
-from fivegate.reconcile.reviews import arrival_in
-from fivegate.schemas.record import Arrival, Origin
+from fivegate.reconcile.review.reviews import arrival_in
+from fivegate.schemas.records.record import Arrival, Origin
 from fivegate.schemas.values import JsonObject, digest
-from fivegate.store.journal_schema import outcomes, submissions
+from fivegate.store.database.journal_schema import outcomes, submissions
 
 _LABELS = ("record", "origin", "digest", "attempt", "tenant", "contract", "intent", "action_key", "replay_of")
 

@@ -12,18 +12,18 @@ from confluent_kafka.admin import OffsetSpec
 from fivegate.reconcile.journal.journal import Journal, record_id
 from fivegate.schemas.batches import batched
 from fivegate.schemas.errors import FivegateError, describe_bug
-from fivegate.schemas.outcome import OUTCOMES
-from fivegate.schemas.record import BATCH_BYTES, BATCH_RECORDS, GATES, Origin
+from fivegate.schemas.records.outcome import OUTCOMES
+from fivegate.schemas.records.record import BATCH_BYTES, BATCH_RECORDS, GATES, Origin
 from fivegate.schemas.values import JsonObject, digest
-from fivegate.streams import wire
-from fivegate.streams.arrivals import arrival_of, unpack
-from fivegate.streams.cluster import CONTRACTS, JOURNAL, Cluster, Partition
-from fivegate.streams.feeds import Feed, feeds
-from fivegate.streams.loop import Loop
-from fivegate.streams.progress import GateProgress, gate_progress, of_groups
-from fivegate.streams.reader import Reader, partition_of
-from fivegate.streams.stop import Patience, Stop
-from fivegate.streams.transactions import Write
+from fivegate.streams.admin.feeds import Feed, feeds
+from fivegate.streams.admin.progress import GateProgress, gate_progress, of_groups
+from fivegate.streams.encodings import wire
+from fivegate.streams.kafka.cluster import CONTRACTS, JOURNAL, Cluster, Partition
+from fivegate.streams.kafka.loop import Loop
+from fivegate.streams.kafka.reader import Reader, partition_of
+from fivegate.streams.kafka.stop import Patience, Stop
+from fivegate.streams.kafka.transactions import Write
+from fivegate.streams.stages.arrivals import arrival_of, unpack
 
 _LABELS = ("tenant", "contract", "intent", "action_key")
 _MAX_LABEL = 512

@@ -10,12 +10,12 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, select, true
 from sqlalchemy.dialects import postgresql, sqlite
 
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.settings import Settings
+from fivegate.schemas.settings.project import Settings
 from fivegate.schemas.values import JsonObject, digest_json
 from fivegate.store import files
-from fivegate.store.database import Database
-from fivegate.store.engines import locate
-from fivegate.store.journal_schema import counts, outcomes, submissions
+from fivegate.store.database.connection import Database
+from fivegate.store.database.engines import locate
+from fivegate.store.database.journal_schema import counts, outcomes, submissions
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 LABELS = ("tenant", "contract", "release", "language", "outcome", "gate", "reason")

@@ -10,10 +10,10 @@ from sqlalchemy import BigInteger, cast, func, select
 from fivegate.reconcile.journal import defects
 from fivegate.reconcile.journal.journal import DAY, HOUR, MINUTE, Journal, floor, of_tenants
 from fivegate.reconcile.ledger.ledger import Ledger
-from fivegate.schemas.outcome import OUTCOMES
-from fivegate.schemas.record import GATES
+from fivegate.schemas.records.outcome import OUTCOMES
+from fivegate.schemas.records.record import GATES
 from fivegate.schemas.values import JsonObject
-from fivegate.store.journal_schema import counts
+from fivegate.store.database.journal_schema import counts
 
 Period = Literal["1h", "24h", "7d", "30d"]
 # The length of a step, and how many there are. The last is the one that is running.

@@ -12,15 +12,15 @@ from fivegate.gates.pipeline import ROW_GATES, Sitting
 from fivegate.reconcile.journal.entries import Entry, read_entries
 from fivegate.reconcile.journal.journal import Journal, of_tenants
 from fivegate.reconcile.ledger.ledger import Ledger
-from fivegate.reconcile.reviews import NotAllowed, require_signature, resubmit
+from fivegate.reconcile.review.reviews import NotAllowed, require_signature, resubmit
 from fivegate.schemas.batches import batched
-from fivegate.schemas.outcome import REJECTION, Outcome
-from fivegate.schemas.tables import Fetch
+from fivegate.schemas.records.outcome import REJECTION, Outcome
+from fivegate.schemas.settings.tables import Fetch
 from fivegate.schemas.values import JsonObject
-from fivegate.store.journal_schema import outcomes
-from fivegate.store.schema import replays
-from fivegate.streams.arrivals import reopen
-from fivegate.streams.cluster import Cluster
+from fivegate.store.database.journal_schema import outcomes
+from fivegate.store.database.schema import replays
+from fivegate.streams.kafka.cluster import Cluster
+from fivegate.streams.stages.arrivals import reopen
 
 REPLAYABLE = tuple(REJECTION.values())
 

@@ -7,19 +7,19 @@ from datetime import datetime
 import orjson
 from sqlalchemy import ColumnElement, Connection, Table, and_, or_, select
 
-from fivegate.reconcile import operating
 from fivegate.reconcile.journal.entries import Entry, read_entries
 from fivegate.reconcile.journal.journal import OUTCOME_NAMES, Journal, of_tenants, record_id
 from fivegate.reconcile.ledger.entries import Effect
 from fivegate.reconcile.ledger.ledger import Ledger
-from fivegate.reconcile.reviews import Request
-from fivegate.reconcile.sources import Sight, Viewpoint
-from fivegate.schemas.outcome import Original
-from fivegate.schemas.record import Arrival, Origin, Record
+from fivegate.reconcile.operations import operating
+from fivegate.reconcile.review.reviews import Request
+from fivegate.reconcile.review.visibility import Sight, Viewpoint
+from fivegate.schemas.records.outcome import Original
+from fivegate.schemas.records.record import Arrival, Origin, Record
 from fivegate.schemas.values import Json, JsonObject, digest, parse_time
-from fivegate.store.journal_schema import outcomes, submissions
-from fivegate.store.schema import decisions, defects, replays
-from fivegate.streams import wire
+from fivegate.store.database.journal_schema import outcomes, submissions
+from fivegate.store.database.schema import decisions, defects, replays
+from fivegate.streams.encodings import wire
 
 MOST_RECORDS = 50
 

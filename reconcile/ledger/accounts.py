@@ -8,12 +8,12 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection, select, tuple_
 
-from fivegate.gates.plan import actual_units
+from fivegate.gates.semantics.plan import actual_units
 from fivegate.schemas.batches import batched
-from fivegate.schemas.effect import Charge
+from fivegate.schemas.contracts.effect import Charge
 from fivegate.schemas.values import JsonObject
-from fivegate.store.bulk import insert_all, update_all
-from fivegate.store.schema import accounts, limits
+from fivegate.store.database.bulk import insert_all, update_all
+from fivegate.store.database.schema import accounts, limits
 
 # PostgreSQL turns a list of rows into nested ORs, and a long one overflows its stack.
 _KEYS_A_QUERY = 500

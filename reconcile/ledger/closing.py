@@ -7,16 +7,16 @@ import orjson
 from sqlalchemy import func, select
 
 from fivegate.reconcile.ledger.accounts import cost, place_of
-from fivegate.reconcile.ledger.book import Book
 from fivegate.reconcile.ledger.entries import Effect, personal_hold, plan_of
 from fivegate.reconcile.ledger.states import Event
-from fivegate.schemas.outcome import BEGINNING_BYTES, Original, Outcome, OutcomeName, Reason
-from fivegate.schemas.record import Record
+from fivegate.reconcile.ledger.transaction import Book
+from fivegate.schemas.records.outcome import BEGINNING_BYTES, Original, Outcome, OutcomeName, Reason
+from fivegate.schemas.records.record import Record
 from fivegate.schemas.values import Json, JsonObject, digest, format_time
-from fivegate.store import schema
-from fivegate.streams import wire
-from fivegate.streams.cluster import INPUT, RESUBMISSIONS
-from fivegate.streams.stages import SLACK_BYTES
+from fivegate.store.database import schema
+from fivegate.streams.encodings import wire
+from fivegate.streams.kafka.cluster import INPUT, RESUBMISSIONS
+from fivegate.streams.stages.gates import SLACK_BYTES
 
 # Among the headers of an outbox row. It is for telemetry, and the relay leaves it out.
 RECEIVED_AT = "received_at"

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from fivegate.schemas.systems import SystemSettings
+from fivegate.schemas.settings.systems import SystemSettings
 from fivegate.schemas.values import Json, parse_time, pointer
 
 _NOTHING = object()

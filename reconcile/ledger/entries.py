@@ -7,12 +7,12 @@ from typing import Any, Self
 from sqlalchemy import Row, select
 
 from fivegate.reconcile.ledger.states import State
-from fivegate.schemas.effect import Plan
-from fivegate.schemas.record import Record
-from fivegate.schemas.submission import action_key
+from fivegate.schemas.contracts.effect import Plan
+from fivegate.schemas.records.record import Record
+from fivegate.schemas.records.submission import action_key
 from fivegate.schemas.values import JsonObject, digest, digest_json
-from fivegate.store import schema
-from fivegate.streams import wire
+from fivegate.store.database import schema
+from fivegate.streams.encodings import wire
 
 
 @dataclass(frozen=True, slots=True)

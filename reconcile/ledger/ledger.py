@@ -13,12 +13,12 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select, update
 
-from fivegate.reconcile.ledger.book import Book
+from fivegate.reconcile.ledger.transaction import Book
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.settings import Settings
+from fivegate.schemas.settings.project import Settings
 from fivegate.store import files
-from fivegate.store.database import Database
-from fivegate.store.schema import head
+from fivegate.store.database.connection import Database
+from fivegate.store.database.schema import head
 
 
 class Restored(SetupError):

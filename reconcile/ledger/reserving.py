@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from fivegate.reconcile.ledger.accounts import Place, place_of
-from fivegate.reconcile.ledger.book import Book
 from fivegate.reconcile.ledger.closing import outcome_of, void
 from fivegate.reconcile.ledger.entries import Effect, Intent, identity, personal_hold, plan_of
-from fivegate.schemas.effect import Charge
-from fivegate.schemas.outcome import Outcome, OutcomeName
-from fivegate.schemas.record import Record
-from fivegate.schemas.systems import SystemSettings
+from fivegate.reconcile.ledger.transaction import Book
+from fivegate.schemas.contracts.effect import Charge
+from fivegate.schemas.records.outcome import Outcome, OutcomeName
+from fivegate.schemas.records.record import Record
+from fivegate.schemas.settings.systems import SystemSettings
 from fivegate.schemas.values import digest_json
-from fivegate.store import schema
+from fivegate.store.database import schema
 
 _MAX_EDITS = 100
 

@@ -8,15 +8,15 @@ from itertools import chain, zip_longest
 from sqlalchemy import Connection, select
 
 from fivegate.reconcile.adapters import Answer, Done, Held, NotSent, Receipt, Refused, Unknown
-from fivegate.reconcile.ledger.book import Book
 from fivegate.reconcile.ledger.closing import confirm, outcome_of, report, void
 from fivegate.reconcile.ledger.comparing import differences, held_at
 from fivegate.reconcile.ledger.entries import Effect
 from fivegate.reconcile.ledger.states import IN_FLIGHT, SETTLED, UNCONFIRMED, State
-from fivegate.schemas.outcome import Outcome
-from fivegate.schemas.systems import SystemSettings
+from fivegate.reconcile.ledger.transaction import Book
+from fivegate.schemas.records.outcome import Outcome
+from fivegate.schemas.settings.systems import SystemSettings
 from fivegate.schemas.values import Json
-from fivegate.store.schema import effects
+from fivegate.store.database.schema import effects
 
 # A call must begin this soon after its grant. The sweeper waits this long, and the timeout, for its answer.
 GRANT_LIFE = timedelta(seconds=5)

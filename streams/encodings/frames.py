@@ -7,8 +7,8 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Literal, NamedTuple, TypeAlias
 
-from fivegate.schemas.encodings import Encoding, SchemaRegistrySettings
 from fivegate.schemas.errors import SetupError, Unavailable
+from fivegate.schemas.settings.encodings import Encoding, SchemaRegistrySettings
 
 Kind: TypeAlias = Literal["submission", "outcome"]
 

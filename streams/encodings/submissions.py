@@ -4,8 +4,8 @@ from decimal import Decimal
 
 import orjson
 
-from fivegate.gates import strict_json
-from fivegate.gates.strict_json import Flaw
+from fivegate.gates.structure import strict_json
+from fivegate.gates.structure.strict_json import Flaw
 from fivegate.schemas.values import Json
 from fivegate.streams.encodings import avro
 from fivegate.streams.encodings.frames import Frames, Unreadable, shipped

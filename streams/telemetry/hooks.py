@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, NamedTuple
 from confluent_kafka import Message
 
 from fivegate.schemas.errors import describe_bug
-from fivegate.streams.judged import Judged
 from fivegate.streams.telemetry.health import Pulse
+from fivegate.streams.telemetry.judged import Judged
 
 if TYPE_CHECKING:
-    from fivegate.streams.telemetry.meter import Meter
+    from fivegate.streams.kafka.transactions import Write
+    from fivegate.streams.metering.meter import Meter
     from fivegate.streams.telemetry.tracing import Tracing
-    from fivegate.streams.transactions import Write
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from hashlib import blake2b
 from typing import NamedTuple, Self
 
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.record import Arrival
+from fivegate.schemas.records.record import Arrival
 
 DEFAULT_RATIO = 0.001
 

@@ -16,9 +16,9 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.record import Record
-from fivegate.streams.judged import Judged
+from fivegate.schemas.records.record import Record
 from fivegate.streams.telemetry.hooks import Commit
+from fivegate.streams.telemetry.judged import Judged
 from fivegate.streams.telemetry.sampling import Parent, Sampler
 
 _OTLP = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}

@@ -5,7 +5,7 @@ from hashlib import sha256
 import pytest
 
 from fivegate import Project, SetupError
-from fivegate.schemas.record import GATES, Arrival, Origin
+from fivegate.schemas.records.record import GATES, Arrival, Origin
 
 from support.projects import NOW, closed, codes, judge, load_project, source, submission, write_project
 

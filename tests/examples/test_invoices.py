@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from fivegate import Project
-from fivegate.schemas.record import Arrival, Origin
+from fivegate.schemas.records.record import Arrival, Origin
 
 from support import ROOT
 from support.deployment import Deployment

@@ -13,10 +13,10 @@ from PIL import Image
 from fivegate import Project
 from fivegate.reconcile.adapters import Call, Done, Refused, Surroundings
 from fivegate.reconcile.adapters.installed import open_adapter
-from fivegate.schemas.objects import Label, reference_to
+from fivegate.schemas.settings.objects import Label, reference_to
 from fivegate.schemas.values import digest
 from fivegate.store import files
-from fivegate.store.objects import Objects
+from fivegate.store.objects.storage import Objects
 
 from support.images import claiming, encoded, picture, stored_file
 from support.images_api import serving

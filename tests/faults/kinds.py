@@ -10,7 +10,7 @@ import psutil
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from fivegate.streams.transactions import TRANSACTION_SECONDS
+from fivegate.streams.kafka.transactions import TRANSACTION_SECONDS
 
 from faults.brokers import NODES
 from faults.rig import PARTITIONS, ROLES, RUNS

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import psutil
 import yaml
 
-from fivegate.schemas.record import GATES
+from fivegate.schemas.records.record import GATES
 
 from faults.brokers import Brokers
 from faults.proxy import Blade, Proxy, is_postgres_commit

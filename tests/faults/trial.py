@@ -13,10 +13,10 @@ from typing import NamedTuple
 import psutil
 from confluent_kafka import Consumer, TopicPartition
 
-from fivegate.cli.supervisor import CANNOT_RUN
-from fivegate.schemas.outcome import OUTCOMES
-from fivegate.schemas.settings import Settings
-from fivegate.streams.cluster import Cluster
+from fivegate.runtime.supervisor import CANNOT_RUN
+from fivegate.schemas.records.outcome import OUTCOMES
+from fivegate.schemas.settings.project import Settings
+from fivegate.streams.kafka.cluster import Cluster
 
 from faults.kinds import KINDS, Missed
 from faults.rig import PARTITIONS, ROLES, Rig

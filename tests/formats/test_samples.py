@@ -14,18 +14,20 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import NewTopic
 from msgspec.structs import astuple
 
-from fivegate.reconcile import operating, relay, reviews
+from fivegate.reconcile import relay
 from fivegate.reconcile.adapters import Done, Receipt
 from fivegate.reconcile.ledger import sending
-from fivegate.schemas.outcome import OUTCOMES
-from fivegate.schemas.settings import Settings
+from fivegate.reconcile.operations import operating
+from fivegate.reconcile.review import reviews
+from fivegate.schemas.records.outcome import OUTCOMES
+from fivegate.schemas.settings.project import Settings
 from fivegate.schemas.values import digest, digest_json
 from fivegate.store import files
-from fivegate.streams import wire
-from fivegate.streams.cluster import COMMANDS, PASSED, Cluster
-from fivegate.streams.key_file import KeyFile
-from fivegate.streams.reader import Reader
-from fivegate.streams.registry import Registry
+from fivegate.streams.admin.registry import Registry
+from fivegate.streams.encodings import wire
+from fivegate.streams.kafka.cluster import COMMANDS, PASSED, Cluster
+from fivegate.streams.kafka.reader import Reader
+from fivegate.streams.keys.file import KeyFile
 
 from support.ledger import Books, system
 from support.maintenance import EXAMPLE

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fivegate import Project
-from fivegate.schemas.record import Arrival, Origin
+from fivegate.schemas.records.record import Arrival, Origin
 
 from support.maintenance import EXAMPLE, cases
 from support.projects import NOW, codes

@@ -7,13 +7,13 @@ from typing import get_args, get_origin
 import pytest
 import yaml
 
-from fivegate.gates.amounts import amounts_in
-from fivegate.gates.cel_functions import EXTENSIONS, FUNCTIONS
-from fivegate.gates.expressions import Scope
-from fivegate.gates.structure import UNFINISHED
-from fivegate.gates.variables import TRUSTED
-from fivegate.schemas.contract import AmountTerms, ContractTerms, NumberFormat
-from fivegate.schemas.shape import ANYTHING
+from fivegate.gates.cel.expressions import Scope
+from fivegate.gates.cel.functions import EXTENSIONS, FUNCTIONS
+from fivegate.gates.common.variables import TRUSTED
+from fivegate.gates.evidence.amounts import amounts_in
+from fivegate.gates.structure.gate import UNFINISHED
+from fivegate.schemas.contracts.contract import AmountTerms, ContractTerms, NumberFormat
+from fivegate.schemas.json_schema.shape import ANYTHING
 from fivegate.schemas.values import Model
 
 from support import ROOT
@@ -30,11 +30,11 @@ SOURCES = {
 ELSEWHERE = {"effect", "each.NAME.lookups", "each.NAME.rules"}
 # Every place where a reason's code is not written out, with the codes that it brings. Users write the others.
 COMPUTED = {
-    ("gates/checks.py", "rule.code"): [],
-    ("gates/lookups.py", "lookup.terms.missing or ''"): [],
-    ("gates/policy.py", "code"): [],
-    ("gates/structure.py", "flaw.code"): [],
-    ("gates/structure.py", "code"): [code for code, _ in UNFINISHED.values()],
+    ("gates/semantics/checks.py", "rule.code"): [],
+    ("gates/common/lookups.py", "lookup.terms.missing or ''"): [],
+    ("gates/policy/gate.py", "code"): [],
+    ("gates/structure/gate.py", "flaw.code"): [],
+    ("gates/structure/gate.py", "code"): [code for code, _ in UNFINISHED.values()],
 }
 
 
@@ -125,7 +125,7 @@ def test_every_variable_is_listed(tmp_path):
 def test_every_function_and_extension_is_listed():
     declared = {
         call.args[0].value
-        for call, _ in calls(SOURCES["gates/cel_functions.py"])
+        for call, _ in calls(SOURCES["gates/cel/functions.py"])
         if ast.unparse(call.func) == "_function"
     }
     assert len(declared) == len(FUNCTIONS)

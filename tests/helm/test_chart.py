@@ -5,8 +5,8 @@ from importlib.metadata import version
 import pytest
 import yaml
 
-from fivegate.cli.roles import ROLES
-from fivegate.schemas.console import ConsoleSettings
+from fivegate.runtime.roles import ROLES
+from fivegate.schemas.settings.console import ConsoleSettings
 
 from support import ROOT
 from support.deployment import eventually

@@ -12,13 +12,13 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import NewTopic
 
 from fivegate import clients
-from fivegate.cli.roles import ROLES
 from fivegate.doctor import brokers
-from fivegate.schemas.outcome import OUTCOMES
-from fivegate.schemas.record import GATES
-from fivegate.schemas.settings import KafkaSettings, Settings
-from fivegate.streams import acls
-from fivegate.streams.cluster import INPUT, JOURNAL, Cluster
+from fivegate.runtime.roles import ROLES
+from fivegate.schemas.records.outcome import OUTCOMES
+from fivegate.schemas.records.record import GATES
+from fivegate.schemas.settings.project import KafkaSettings, Settings
+from fivegate.streams.admin import acls
+from fivegate.streams.kafka.cluster import INPUT, JOURNAL, Cluster
 
 from support import ROOT, free_port
 from support.cmms import FaultyCmms

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from fivegate.reconcile.adapters import Unknown
 from fivegate.reconcile.dispatch import Dispatcher
-from fivegate.streams.stop import Stop
+from fivegate.streams.kafka.stop import Stop
 from fivegate.streams.telemetry.hooks import Telemetry
 
 from support.ledger import command, system

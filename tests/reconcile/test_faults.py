@@ -11,7 +11,7 @@ from collections import defaultdict
 from contextlib import closing
 from datetime import UTC, datetime
 
-from fivegate.schemas.record import GATES
+from fivegate.schemas.records.record import GATES
 
 from support.deployment import eventually, plain_submissions
 from support.ledger import Books

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from confluent_kafka import TopicPartition
 
 from fivegate import Project
-from fivegate.schemas.record import GATES
+from fivegate.schemas.records.record import GATES
 
 from support.deployment import FIVEGATE, eventually
 from support.maintenance import drafted

@@ -5,10 +5,11 @@ from contextlib import closing
 import pytest
 from sqlalchemy import event, select
 
-from fivegate.reconcile import recovery, relay
+from fivegate.reconcile import relay
 from fivegate.reconcile.adapters import Done, Receipt, Refused
-from fivegate.store.schema import head
-from fivegate.streams import wire
+from fivegate.reconcile.operations import recovery
+from fivegate.store.database.schema import head
+from fivegate.streams.encodings import wire
 
 from support.ledger import START, Books, command, system
 

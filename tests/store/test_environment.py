@@ -4,10 +4,10 @@ import pytest
 from confluent_kafka import KafkaException, Producer
 
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.kafka_client import RESERVED
+from fivegate.schemas.settings.kafka_client import RESERVED
 from fivegate.store import files
-from fivegate.store.engines import locate
-from fivegate.streams.cluster import Cluster
+from fivegate.store.database.engines import locate
+from fivegate.streams.kafka.cluster import Cluster
 
 
 def test_client_settings_come_from_the_environment_and_override_the_file(tmp_path, monkeypatch):

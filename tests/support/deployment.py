@@ -18,13 +18,13 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from fivegate.reconcile.audit import audit
-from fivegate.schemas.outcome import OUTCOMES
-from fivegate.schemas.record import GATES
-from fivegate.schemas.settings import Settings
+from fivegate.schemas.records.outcome import OUTCOMES
+from fivegate.schemas.records.record import GATES
+from fivegate.schemas.settings.project import Settings
 from fivegate.store import files
-from fivegate.streams import progress
-from fivegate.streams.cluster import Cluster
-from fivegate.streams.reader import Reader
+from fivegate.streams.admin import progress
+from fivegate.streams.kafka.cluster import Cluster
+from fivegate.streams.kafka.reader import Reader
 
 from support.maintenance import EXAMPLE, cases
 

@@ -11,9 +11,9 @@ from typing import get_args
 import orjson
 
 from fivegate import Project
-from fivegate.gates.amounts import amounts_in
-from fivegate.schemas.contract import AmountTerms, NumberFormat
-from fivegate.schemas.outcome import OUTCOMES
+from fivegate.gates.evidence.amounts import amounts_in
+from fivegate.schemas.contracts.contract import AmountTerms, NumberFormat
+from fivegate.schemas.records.outcome import OUTCOMES
 from fivegate.schemas.values import digest
 
 from support.maintenance import EXAMPLE, cases, drafted

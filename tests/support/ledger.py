@@ -8,17 +8,17 @@ from pathlib import Path
 
 from sqlalchemy import text
 
-from fivegate.reconcile import budgets
 from fivegate.reconcile.ledger import sending
 from fivegate.reconcile.ledger.entries import identity
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.ledger.reserving import reserve
+from fivegate.reconcile.operations import budgets
 from fivegate.schemas.mistakes import validated
-from fivegate.schemas.outcome import OUTCOMES
-from fivegate.schemas.record import Arrival, Origin, Record
-from fivegate.schemas.settings import Settings
-from fivegate.schemas.submission import Envelope
-from fivegate.store.database import Database
+from fivegate.schemas.records.outcome import OUTCOMES
+from fivegate.schemas.records.record import Arrival, Origin, Record
+from fivegate.schemas.records.submission import Envelope
+from fivegate.schemas.settings.project import Settings
+from fivegate.store.database.connection import Database
 
 START = datetime(2027, 3, 1, 12, tzinfo=UTC)
 SETTINGS = Settings.model_validate({"systems": {"erp": {"adapter": "http"}}})

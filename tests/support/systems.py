@@ -9,7 +9,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from fivegate.reconcile.adapters import Call, Surroundings
-from fivegate.schemas.settings import Settings
+from fivegate.schemas.settings.project import Settings
 
 
 def call(command):

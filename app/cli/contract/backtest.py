@@ -16,15 +16,15 @@ from fivegate.cli.lines import read_lines
 from fivegate.cli.options import JsonOption, ProjectOption, moment_of, project_root
 from fivegate.cli.terminal import colour, plain, show_json
 from fivegate.gates.catalog import Catalog
-from fivegate.gates.policy import Policy
+from fivegate.gates.policy.gate import Policy
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.outcome import Outcome
-from fivegate.schemas.record import Arrival, Origin
+from fivegate.schemas.records.outcome import Outcome
+from fivegate.schemas.records.record import Arrival, Origin
 from fivegate.schemas.values import JsonObject
 from fivegate.store import files
-from fivegate.streams.cluster import CONTRACTS
-from fivegate.streams.reader import Reader
-from fivegate.streams.registry import Registry
+from fivegate.streams.admin.registry import Registry
+from fivegate.streams.kafka.cluster import CONTRACTS
+from fivegate.streams.kafka.reader import Reader
 
 if TYPE_CHECKING:
     from fivegate.authoring.backtest import Difference, Recorded

@@ -28,7 +28,7 @@ def compile(
 ) -> None:
     """Print the schema for a provider's structured output, and what only the gate will enforce."""
     from fivegate.authoring.folders import find_folders, names_a_file, read_valid_schema
-    from fivegate.schemas.compile import PROFILES, compile_schema
+    from fivegate.schemas.contracts.compile import PROFILES, compile_schema
 
     if (profile := PROFILES.get(provider.lower())) is None:
         raise SetupError(f"there is no provider '{provider}'{suggestion(provider, PROFILES)}")

@@ -33,7 +33,7 @@ def diff(
     Exits with 1 if any change is breaking.
     """
     from fivegate.authoring.folders import find_folders, names_a_file, read_valid_schema
-    from fivegate.schemas.diff import diff_contracts, diff_schemas, worst
+    from fivegate.schemas.contracts.diff import diff_contracts, diff_schemas, worst
 
     if names_a_file(old) != names_a_file(new):
         raise SetupError("compare two contracts, or two schemas' files, but not one of each")

@@ -29,8 +29,8 @@ def new(
     project: ProjectOption = None,
 ) -> None:
     """Start a contract from a JSON Schema or a Pydantic model, with its objects closed."""
-    from fivegate.authoring import scaffold
-    from fivegate.authoring.importing import import_schema
+    from fivegate.authoring.drafting import scaffold
+    from fivegate.authoring.drafting.importing import import_schema
 
     root = project_root(context, project)
     id, _, version = name.partition("@")

@@ -11,7 +11,7 @@ from fivegate.project import Project
 from fivegate.schemas.errors import SetupError
 
 if TYPE_CHECKING:
-    from fivegate.authoring.trial import Result
+    from fivegate.authoring.testing.suite import Result
 
 NamesArgument = Annotated[
     list[str] | None, typer.Argument(metavar="[CONTRACT]...", help="ID or ID@VERSION. Default: all.")
@@ -31,11 +31,11 @@ def run_tests(
 
     Exits with 1 if any fails.
     """
-    from fivegate.authoring.cases import CASES_FILE
+    from fivegate.authoring.drafting.scaffold import write_files
     from fivegate.authoring.folders import find_folders
-    from fivegate.authoring.junit import junit_xml
-    from fivegate.authoring.scaffold import write_files
-    from fivegate.authoring.trial import run_cases
+    from fivegate.authoring.testing.cases import CASES_FILE
+    from fivegate.authoring.testing.junit import junit_xml
+    from fivegate.authoring.testing.suite import run_cases
 
     root = project_root(context, project)
     folders = find_folders(root, names)

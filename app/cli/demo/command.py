@@ -13,17 +13,17 @@ from fivegate.cli.connect import deploy, local_broker
 from fivegate.cli.demo import feed, funnel
 from fivegate.cli.demo.example import Example, example
 from fivegate.cli.demo.offer import offer_console
-from fivegate.cli.roles import CONSOLE, RECONCILE, default_roles, migrate
-from fivegate.cli.supervisor import Supervisor
 from fivegate.cli.terminal import out
+from fivegate.runtime.roles import CONSOLE, RECONCILE, default_roles, migrate
+from fivegate.runtime.supervisor import Supervisor
 from fivegate.schemas.errors import SetupError, Unavailable
-from fivegate.schemas.outcome import OUTCOMES
-from fivegate.schemas.record import GATES
+from fivegate.schemas.records.outcome import OUTCOMES
+from fivegate.schemas.records.record import GATES
 from fivegate.store import files
-from fivegate.streams.cluster import INPUT, Cluster
-from fivegate.streams.feeds import feeds
-from fivegate.streams.reader import Reader, partition_of
-from fivegate.streams.wire import decode_release
+from fivegate.streams.admin.feeds import feeds
+from fivegate.streams.encodings.wire import decode_release
+from fivegate.streams.kafka.cluster import INPUT, Cluster
+from fivegate.streams.kafka.reader import Reader, partition_of
 
 # Slow enough to watch.
 _SENDING_SECONDS = 4

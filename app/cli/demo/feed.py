@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import orjson
 from confluent_kafka.admin import NewTopic
 
-from fivegate.streams import sender
-from fivegate.streams.cluster import Cluster
-from fivegate.streams.topics import await_all, await_leaders
-from fivegate.streams.transactions import Write
+from fivegate.streams.admin.topics import await_all, await_leaders
+from fivegate.streams.kafka import sender
+from fivegate.streams.kafka.cluster import Cluster
+from fivegate.streams.kafka.transactions import Write
 
 
 def create_inputs(cluster: Cluster) -> None:

@@ -11,9 +11,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from fivegate.cli.terminal import colour, plain
-from fivegate.gates.expressions import show
-from fivegate.schemas.outcome import REJECTION
-from fivegate.schemas.record import GATES, GateName
+from fivegate.gates.cel.expressions import show
+from fivegate.schemas.records.outcome import REJECTION
+from fivegate.schemas.records.record import GATES, GateName
 from fivegate.schemas.values import JsonObject
 
 _QUESTIONS: dict[GateName, str] = {

@@ -7,11 +7,11 @@ import typer
 from rich.text import Text
 
 from fivegate.cli.demo.example import Example
-from fivegate.cli.roles import RECONCILE, migrate
-from fivegate.cli.supervisor import Supervisor
 from fivegate.cli.terminal import out
-from fivegate.streams.cluster import Cluster
-from fivegate.streams.stop import Stop
+from fivegate.runtime.roles import RECONCILE, migrate
+from fivegate.runtime.supervisor import Supervisor
+from fivegate.streams.kafka.cluster import Cluster
+from fivegate.streams.kafka.stop import Stop
 
 
 def offer_console(project: Example, cluster: Cluster, gates: Supervisor, *, has_reconciler: bool) -> None:

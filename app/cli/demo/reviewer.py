@@ -6,9 +6,9 @@ from pathlib import Path
 
 from fivegate.cli.demo.example import Script
 from fivegate.gates.catalog import Catalog
-from fivegate.reconcile import reviews
 from fivegate.reconcile.ledger.ledger import open_ledger
-from fivegate.schemas.settings import Settings
+from fivegate.reconcile.review import reviews
+from fivegate.schemas.settings.project import Settings
 from fivegate.store import files
 
 

@@ -4,7 +4,7 @@ import runpy
 import signal
 import sys
 
-from fivegate.cli.lifeline import die_with_parent
+from fivegate.runtime.parent_watch import die_with_parent
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_IGN)

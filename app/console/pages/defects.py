@@ -9,7 +9,7 @@ from fivegate.console.access import TheVisitor
 from fivegate.console.backend import TheBackend
 from fivegate.console.rendering import done, download, page
 from fivegate.reconcile.journal import defects
-from fivegate.reconcile.reviews import NotAllowed
+from fivegate.reconcile.review.reviews import NotAllowed
 
 pages = APIRouter(prefix="/defects")
 
@@ -18,7 +18,7 @@ _MOST = 200
 
 @pages.get("")
 def show(request: Request, backend: TheBackend, visitor: TheVisitor) -> Response:
-    return page(request, "defects", defects=defects.listed(backend.ledger, visitor.tenants(), _MOST))
+    return page(request, "records/defects", defects=defects.listed(backend.ledger, visitor.tenants(), _MOST))
 
 
 @pages.post("")

@@ -8,12 +8,12 @@ from fivegate.console.access import TheVisitor
 from fivegate.console.backend import TheBackend
 from fivegate.console.rendering import done, page
 from fivegate.gates.catalog import Contract
-from fivegate.reconcile import budgets, operating
 from fivegate.reconcile.ledger.entries import Effect
-from fivegate.reconcile.reviews import NotAllowed
-from fivegate.schemas.submission import MAX_IDENTIFIER
+from fivegate.reconcile.operations import budgets, operating
+from fivegate.reconcile.review.reviews import NotAllowed
+from fivegate.schemas.records.submission import MAX_IDENTIFIER
 from fivegate.schemas.values import MAX_SAFE_INTEGER
-from fivegate.streams import wire
+from fivegate.streams.encodings import wire
 
 pages = APIRouter()
 
@@ -35,7 +35,7 @@ TheEffect = Annotated[Effect, Depends(_effect)]
 def listing(request: Request, backend: TheBackend, visitor: TheVisitor) -> Response:
     doubtful = operating.listed(backend.ledger, every_open=False, tenants=visitor.tenants(), most=_MOST)
     underway = operating.underway(backend.ledger, tenants=visitor.tenants(), most=_MOST)
-    return page(request, "effects", doubtful=doubtful, underway=underway)
+    return page(request, "effects/effects", doubtful=doubtful, underway=underway)
 
 
 @pages.get("/effects/{id}")
@@ -69,7 +69,7 @@ def settle(
 def balances(request: Request, backend: TheBackend, visitor: TheVisitor) -> Response:
     return page(
         request,
-        "budgets",
+        "effects/budgets",
         balances=budgets.balances(backend.ledger, visitor.tenants(), None, _MOST),
         limits=budgets.limits_in_force(backend.ledger, visitor.tenants()),
         budgets=_budget_names(backend),
@@ -108,4 +108,4 @@ def _draw(
     )
     sight = backend.viewpoint(visitor.name).of(record.arrival, record.payload)
     account["command"] = sight.redacted(account["command"])
-    return page(request, "effect", status, effect=account, **{"reason": "", **form})
+    return page(request, "effects/effect", status, effect=account, **{"reason": "", **form})

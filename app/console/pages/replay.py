@@ -31,18 +31,18 @@ def choose(
     form = asked | {"since": since or "24h", "until": until}
     values = {"form": form, "outcomes": replay.REPLAYABLE, "most": _MOST}
     if not request.query_params:
-        return page(request, "replay", rows=None, **values)
+        return page(request, "records/replay", rows=None, **values)
     now = backend.ledger.clock()
     try:
         times = parse_moment(form["since"], now), parse_moment(until, now) if until else now
     except ValueError as error:
-        return page(request, "replay", 400, rows=None, refusal=f"a time {error}", **values)
+        return page(request, "records/replay", 400, rows=None, refusal=f"a time {error}", **values)
     selection = replay.Selection(
         *times, visitor.tenants("operator"), outcome or None, asked["reason"], asked["contract"]
     )
     records = replay.select_records(backend.journal, backend.ledger, selection, _MOST)
     rows = list(replay.preview(backend.journal, backend.cluster, backend.catalog(), backend.fetch, records))
-    return page(request, "replay", rows=rows, **values)
+    return page(request, "records/replay", rows=rows, **values)
 
 
 @pages.post("")

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Depends, Form, HTTPException, Query, Request, Res
 from fivegate.console.access import TheVisitor
 from fivegate.console.backend import TheBackend
 from fivegate.console.rendering import done, link, page
-from fivegate.reconcile import briefing, reviews, supplying
-from fivegate.reconcile.reviews import Kind, NotAllowed
+from fivegate.reconcile.review import details, missing_values, reviews
+from fivegate.reconcile.review.reviews import Kind, NotAllowed
 
 pages = APIRouter(prefix="/review")
 
@@ -48,10 +48,10 @@ def queue(
     waiting = reviews.waiting(backend.ledger, visitor.tenants(), _PAGE + 1, [kind], skip)
     return page(
         request,
-        "queue",
+        "review/queue",
         kind=kind,
         waiting=waiting[:_PAGE],
-        superseded=briefing.superseded(backend.ledger, waiting),
+        superseded=details.superseded(backend.ledger, waiting),
         counts=reviews.count_waiting(backend.ledger, visitor.tenants(), _MOST_COUNTED),
         most_counted=_MOST_COUNTED,
         earlier=max(skip - _PAGE, 0) if skip else None,
@@ -67,7 +67,7 @@ def show(request: Request, backend: TheBackend, visitor: TheVisitor, asked: Aske
 @pages.get("/{id}/objects/{reference}")
 def picture(backend: TheBackend, asked: Asked, reference: str) -> Response:
     try:
-        data, media_type = briefing.stored_image(backend.ledger, backend.root, asked, reference)
+        data, media_type = details.stored_image(backend.ledger, backend.root, asked, reference)
     except NotAllowed as refusal:
         raise HTTPException(404, str(refusal)) from None
     return Response(data, media_type=media_type)
@@ -89,16 +89,16 @@ def decide(
     name = asked.intent or asked.id
     try:
         if action == "try":
-            trial = supplying.try_values(*about, texts, visitor.name)
+            trial = missing_values.try_values(*about, texts, visitor.name)
             return _draw(request, backend, visitor, asked, texts=texts, reason=reason, trial=trial)
         backend.require_up_to_date()
         if action == "supply":
-            trial = supplying.supply(*about, texts, reviewer=visitor.name, reason=reason, shown=shown)
+            trial = missing_values.supply(*about, texts, reviewer=visitor.name, reason=reason, shown=shown)
             notice = (
                 f"Supplied the values of {name}.{' Somebody else must now approve it.' * bool(trial.doubts)}"
             )
         else:
-            if action == "approve" and briefing.superseded(backend.ledger, [asked]):
+            if action == "approve" and details.superseded(backend.ledger, [asked]):
                 raise NotAllowed("an edit has superseded this intent, so nothing was approved")
             reviews.decide(
                 *about, approved=action == "approve", reviewer=visitor.name, reason=reason, shown=shown
@@ -118,5 +118,7 @@ def _draw(
     status: int = 200,
     **form: Any,
 ) -> Response:
-    brief = briefing.brief(backend.ledger, asked, backend.viewpoint(visitor.name))
-    return page(request, "request", status, brief=brief, **{"texts": {}, "reason": "", "trial": None, **form})
+    brief = details.brief(backend.ledger, asked, backend.viewpoint(visitor.name))
+    return page(
+        request, "review/request", status, brief=brief, **{"texts": {}, "reason": "", "trial": None, **form}
+    )

@@ -10,7 +10,7 @@ from fivegate.console.backend import TheBackend
 from fivegate.console.rendering import download, page
 from fivegate.reconcile.journal import defects
 from fivegate.reconcile.journal.trace import recent, trace
-from fivegate.schemas.outcome import OUTCOMES
+from fivegate.schemas.records.outcome import OUTCOMES
 from fivegate.schemas.values import JsonObject
 
 pages = APIRouter(prefix="/trace")
@@ -26,10 +26,16 @@ def show(
 ) -> Response:
     found = _trace(backend, visitor, id) if id else None
     if found:
-        return page(request, "trace", trace=found, expectations=defects.EXPECTATIONS)
+        return page(request, "records/trace", trace=found, expectations=defects.EXPECTATIONS)
     latest = recent(backend.journal, visitor.tenants(), outcome or None, _RECENT)
     return page(
-        request, "search", 404 if id else 200, id=id, outcome=outcome, outcomes=OUTCOMES, latest=latest
+        request,
+        "records/search",
+        404 if id else 200,
+        id=id,
+        outcome=outcome,
+        outcomes=OUTCOMES,
+        latest=latest,
     )
 
 

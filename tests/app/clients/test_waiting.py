@@ -8,7 +8,7 @@ from fivegate import FivegateError, Project, Reason
 from fivegate.clients import Attempt
 from fivegate.clients.attempt import Progress
 from fivegate.clients.watcher import Watcher
-from fivegate.schemas.record import Origin
+from fivegate.schemas.records.record import Origin
 
 OURS, THEIRS = Origin("raw", 0, 1), Origin("raw", 0, 2)
 ACCEPTED = replace(Project.for_schema(True).check({"output": "1"}), origin=OURS)

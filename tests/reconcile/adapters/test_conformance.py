@@ -10,7 +10,7 @@ import pytest
 
 from fivegate.reconcile.adapters import Done, NotSent, Receipt, Refused, Unknown, conformance
 from fivegate.reconcile.adapters.conformance import CHECKS, Nonconformance, Rig
-from fivegate.reconcile.adapters.http import HttpAdapter
+from fivegate.reconcile.adapters.http.adapter import HttpAdapter
 
 from support.systems import WebServer
 

@@ -15,15 +15,15 @@ from PIL import Image
 
 import fivegate
 from fivegate.reconcile.adapters import Call, Done, Held, NotSent, Refused, Surroundings, Unknown
-from fivegate.reconcile.adapters.card import draw_card
 from fivegate.reconcile.adapters.conformance import CHECKS, Rig
+from fivegate.reconcile.adapters.images.card import draw_card
+from fivegate.reconcile.adapters.images.openai import OpenAiImages
 from fivegate.reconcile.adapters.installed import open_adapter
-from fivegate.reconcile.adapters.openai_images import OpenAiImages
 from fivegate.schemas.mistakes import Mistake
-from fivegate.schemas.objects import reference_to
+from fivegate.schemas.settings.objects import reference_to
 from fivegate.schemas.values import digest
 from fivegate.store.files import read_settings
-from fivegate.store.objects import Objects
+from fivegate.store.objects.storage import Objects
 
 from support.images import picture, stored_file
 from support.images_api import ImagesApi, error, serving

@@ -14,7 +14,7 @@ import sqlalchemy
 from fivegate.reconcile.adapters import Done, Held, NotSent, Receipt, Refused, Unknown
 from fivegate.reconcile.adapters.conformance import CHECKS, Rig, admits_a_lost_reply
 from fivegate.reconcile.adapters.installed import open_adapter
-from fivegate.reconcile.adapters.sql import SqlAdapter
+from fivegate.reconcile.adapters.sql.adapter import SqlAdapter
 from fivegate.schemas.mistakes import Mistake
 
 from support.postgres import Postgres

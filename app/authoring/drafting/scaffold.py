@@ -1,0 +1,117 @@
+"""The files of a new project, and of a new contract."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from fivegate.authoring.drafting.importing import claims_in, closed, loose_places, may_be_missing
+from fivegate.authoring.drafting.sample import SOURCE_ID, sample
+from fivegate.authoring.endpoints import Endpoints
+from fivegate.authoring.testing.cases import CASES_FILE
+from fivegate.gates.catalog import Contract
+from fivegate.gates.structure.validator import Validator
+from fivegate.schemas.contracts.contract import ContractTerms
+from fivegate.schemas.contracts.lint import LintTerms
+from fivegate.schemas.contracts.policy import ALLOW_EVERYONE, PolicyTerms
+from fivegate.schemas.editor import editor_schema
+from fivegate.schemas.errors import SetupError
+from fivegate.schemas.json_schema.reader import SchemaReader, field_name
+from fivegate.schemas.json_schema.shape import parse_path
+from fivegate.schemas.settings.project import Settings
+from fivegate.schemas.values import Json, JsonObject, pointer
+
+EDITOR_FOLDER = ".schemas"
+
+_STARTER = Path(__file__).with_name("starter")
+_FIRST_SOURCE = {
+    "id": SOURCE_ID,
+    "class": "note",
+    "document": "note-1",
+    "version": "1",
+    "retrieved_at": "2026-01-31T09:00:00Z",
+    "text": "An example of what the model was shown.",
+}
+_HEADER = f"# yaml-language-server: $schema=../../../{EDITOR_FOLDER}/contract.json\n"
+
+
+@dataclass(frozen=True)
+class Draft:
+    files: dict[str, str]
+    closed: list[str]
+    left_open: list[str]
+    # Where the first case does not fit the schema yet.
+    misfits: list[str]
+
+
+def starter_files() -> dict[str, str]:
+    paths = sorted(path for path in _STARTER.rglob("*") if path.is_file())
+    return {path.relative_to(_STARTER).as_posix(): path.read_text("utf-8") for path in paths}
+
+
+def editor_files() -> dict[str, str]:
+    schemas = {
+        "fivegate": editor_schema(Settings),
+        "contract": editor_schema(ContractTerms),
+        "policy": editor_schema(PolicyTerms, implied=("name",)),
+        "endpoints": editor_schema(Endpoints),
+        "lint": editor_schema(LintTerms),
+    }
+    return {f"{EDITOR_FOLDER}/{name}.json": _indented(schema) for name, schema in schemas.items()}
+
+
+def draft_contract(id: str, version: str, owner: str, given: Json) -> Draft:
+    schema, closings = closed(given)
+    reader, loose = SchemaReader(schema), loose_places(schema)
+    structure: JsonObject = {"schema": "schema.json"}
+    if loose:
+        structure["intended"] = ["#" + pointer(place) for place in loose]
+    terms: JsonObject = {"id": id, "version": version, "owner": owner, "structure": structure}
+    if claims := claims_in(reader.shape()):
+        terms["claims"] = {
+            claim: {"optional": True} if may_be_missing(reader, [schema], parse_path(claim)) else {}
+            for claim in claims
+        }
+    terms["policy"] = ALLOW_EVERYONE
+    # Nothing is written that would not load.
+    Contract(terms | {"structure": structure | {"schema": schema}}, {})
+
+    # Hostile cases reach only the fields that the first case has.
+    validator = Validator(schema)
+    samples = [sample(reader, schema, full) for full in (True, False)]
+    payload = min(samples, key=lambda each: len(validator.violations(each)))
+    submission: JsonObject = {"tenant": "north", "actor": "agent-1", "intent": "example-1"}
+    submission["output"] = payload if isinstance(payload, dict) else json.dumps(payload)
+    if claims:
+        submission["sources"] = [_FIRST_SOURCE]
+    case = {"name": "a good one", "outcome": "accepted", "submission": submission}
+    folder = f"contracts/{id}/{version}"
+    return Draft(
+        {
+            f"{folder}/contract.yaml": _HEADER + yaml.safe_dump(terms, sort_keys=False, allow_unicode=True),
+            f"{folder}/schema.json": _indented(schema),
+            f"{folder}/{CASES_FILE}": json.dumps(case, ensure_ascii=False) + "\n",
+        },
+        [field_name(place) for place in closings],
+        [field_name(place) for place in loose],
+        [reason.path or "/" for reason in validator.violations(payload)],
+    )
+
+
+def write_files(root: Path, files: Mapping[str, str], *, replace: bool = False) -> None:
+    """Unless `replace` is set, nothing is written if any of the files exists."""
+    try:
+        for name in () if replace else files:
+            if (root / name).exists():
+                raise SetupError(f"{root / name} already exists, so nothing was written")
+        for name, text in files.items():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise SetupError(f"{error.filename}: {error.strerror}") from None
+
+
+def _indented(value: Json) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False) + "\n"

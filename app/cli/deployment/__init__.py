@@ -1,0 +1,1 @@
+"""Commands that start a deployment, feed it, and look at it."""

@@ -1,0 +1,1 @@
+"""Commands on what has been judged: reviews, effects, budgets, traces, replays and the audit."""

@@ -1,0 +1,90 @@
+"""`fivegate budget`."""
+
+from getpass import getuser
+from typing import Annotated
+
+import typer
+
+from fivegate.cli import terminal
+from fivegate.cli.options import (
+    JsonOption,
+    LoginOption,
+    MostOption,
+    ProjectOption,
+    TenantOption,
+    project_root,
+)
+from fivegate.cli.records.opening import ledger_of
+from fivegate.schemas.errors import SetupError
+from fivegate.schemas.mistakes import suggestion
+from fivegate.schemas.values import MAX_SAFE_INTEGER
+from fivegate.store import files
+
+app = typer.Typer(name="budget", help="Set budgets' limits, and see what is left of them.")
+
+
+@app.callback(invoke_without_command=True)
+@app.command()
+def show(
+    context: typer.Context,
+    budget: Annotated[str | None, typer.Option(help="Only this budget.")] = None,
+    tenant: TenantOption = None,
+    most: MostOption = 100,
+    as_json: JsonOption = False,
+    project: ProjectOption = None,
+) -> None:
+    """Show the limits that are set, and the use of each budget in its running period."""
+    context.obj = root = project_root(context, project)
+    if context.invoked_subcommand:
+        return
+    from fivegate.reconcile.operations import budgets
+
+    tenants = [tenant] if tenant else None
+    with ledger_of(root) as ledger:
+        limits = [
+            each for each in budgets.limits_in_force(ledger, tenants) if budget in (None, each["budget"])
+        ]
+        balances = budgets.balances(ledger, tenants, budget, most)
+    if as_json:
+        terminal.show_json([{"limits": limits, "balances": balances}])
+        return
+    terminal.show_table(
+        ("budget", "tenant", "scope", "limit", "set by", "at"),
+        [[part if part != "" else "each" for part in each.values()] for each in limits],
+        "No limit has been set with `fivegate budget set`",
+    )
+    terminal.out.line()
+    headings = ("budget", "tenant", "scope", "period", "limit", "spent", "reserved", "left")
+    terminal.show_table(
+        headings, [[each[name] for name in headings] for each in balances], "Nothing has been used"
+    )
+
+
+@app.command("set")
+def set_limit(
+    context: typer.Context,
+    budget: Annotated[str, typer.Argument(help="Its name in the contract.")],
+    units: Annotated[int, typer.Argument(min=0, max=MAX_SAFE_INTEGER, help="The limit for each period.")],
+    tenant: Annotated[
+        str | None, typer.Option(help="Default: each tenant that has no limit of its own.")
+    ] = None,
+    scope: Annotated[
+        str | None, typer.Option(help="Default: each scope that has no limit of its own.")
+    ] = None,
+    operator: LoginOption = None,
+    project: ProjectOption = None,
+) -> None:
+    """Set a limit, from now on. It can lower a limit that the contract gives, but never raise it."""
+    from fivegate.reconcile.operations import budgets
+
+    root = project_root(context, project)
+    if "" in (tenant, scope):
+        raise SetupError("--tenant or --scope is empty; leave it out to set the limit for all")
+    with ledger_of(root) as ledger:
+        contracts = files.read_definitions(root, ledger.settings).contracts
+        known = {name for contract in contracts for name in contract.terms.effect.budgets}
+        if contracts and budget not in known:
+            raise SetupError(f"no contract has a budget '{budget}'{suggestion(budget, known)}")
+        budgets.set_limit(ledger, budget, units, tenant=tenant, scope=scope, by=operator or getuser())
+    whose = " ".join(filter(None, (tenant or "each tenant", scope and f"and {scope}")))
+    terminal.out.print(terminal.plain(f"The limit of {budget} is {units}, for {whose}"))

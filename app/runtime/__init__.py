@@ -1,0 +1,1 @@
+"""The processes of `fivegate run`: a supervisor, and a worker for each role."""

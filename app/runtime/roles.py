@@ -1,0 +1,38 @@
+"""The roles that `fivegate run` knows, and what the reconciler needs before it starts.
+
+The ledger's modules are imported where they are used: they are slow to load, and many projects need none.
+"""
+
+from contextlib import closing
+from pathlib import Path
+
+from fivegate.schemas.records.record import GATES
+from fivegate.schemas.settings.project import Settings
+from fivegate.store import files
+
+RECONCILE, CONSOLE = "reconcile", "console"
+ROLES = (*GATES, RECONCILE, CONSOLE)
+
+
+def default_roles(settings: Settings, definitions: files.Definitions) -> list[str]:
+    """A project with no effects and no reviews needs no database, unless it asks for the console."""
+    has_reviews = any(policy.document.get("review") for policy in definitions.policies)
+    return [*ROLES] if settings.systems or has_reviews or "console" in settings.model_fields_set else [*GATES]
+
+
+def check_systems(root: Path, settings: Settings) -> None:
+    from fivegate.reconcile.systems import Connected
+
+    for name in settings.systems:
+        Connected(name, root, settings, settings.kafka.servers or "").close()
+
+
+def migrate(root: Path, settings: Settings) -> bool:
+    from fivegate.store.database.connection import Database
+
+    if settings.database is None:
+        files.state_folder(root)
+    with closing(Database(files.database_url(settings), root)) as database:
+        changed = database.migrate()
+        database.require_usable()
+    return changed

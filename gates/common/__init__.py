@@ -1,0 +1,1 @@
+"""What several gates use, since no gate imports another."""

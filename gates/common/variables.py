@@ -1,0 +1,61 @@
+"""What rules can see of a record."""
+
+from datetime import datetime
+
+import orjson
+
+from fivegate.gates.cel.expressions import Variables
+from fivegate.gates.common.claims import Claims
+from fivegate.schemas.contracts.contract import ContractTerms
+from fivegate.schemas.json_schema.shape import ANYTHING, Shape
+from fivegate.schemas.records.record import Record
+
+_SCALAR = Shape()
+# What the application and the contract say. The model has no part in these.
+TRUSTED: dict[str, Shape] = {
+    "tenant": _SCALAR,
+    "actor": _SCALAR,
+    "subject": _SCALAR,
+    "person": _SCALAR,
+    "intent": _SCALAR,
+    "release": _SCALAR,
+    "language": _SCALAR,
+    "channel": _SCALAR,
+    "context": ANYTHING,
+    "contract": _SCALAR,
+    "risk": Shape(choices=frozenset({"low", "medium", "high", "critical"})),
+    "now": _SCALAR,
+}
+
+
+class View:
+    """A contract's view of its records."""
+
+    def __init__(self, terms: ContractTerms, shape: Shape, claims: Claims) -> None:
+        self.shapes = {**TRUSTED, "payload": shape, "value": claims.value_shape}
+        self._id, self._risk, self._shape, self._claims = terms.id, terms.risk, shape, claims
+        self._has_fractions = shape.has_fractions()
+
+    def of(self, record: Record, now: datetime) -> Variables:
+        variables, payload = self.trusted(record, now), record.payload
+        if self._has_fractions or (record.may_hold_floats and b".0" in orjson.dumps(payload)):
+            payload = self._shape.typed(payload)
+        variables["payload"], variables["value"] = payload, self._claims.values(payload)
+        return variables
+
+    def trusted(self, record: Record, now: datetime) -> Variables:
+        envelope = record.envelope
+        return {
+            "tenant": envelope.tenant,
+            "actor": envelope.actor,
+            "subject": envelope.on_behalf_of,
+            "person": envelope.person,
+            "intent": envelope.intent,
+            "release": envelope.release,
+            "language": envelope.language,
+            "channel": envelope.channel,
+            "context": envelope.context or {},
+            "contract": self._id,
+            "risk": self._risk,
+            "now": now,
+        }

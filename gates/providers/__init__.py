@@ -1,5 +1,0 @@
-"""Provider responses: how generation ended, and what it produced."""
-
-from fivegate.gates.providers.formats import FORMATS, read_response, uses_media_type
-
-__all__ = ["FORMATS", "read_response", "uses_media_type"]

@@ -1,0 +1,75 @@
+"""A message streamed as numbered blocks, the way Anthropic and Bedrock send it."""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from fivegate.gates.structure.providers.reading import Reading
+from fivegate.gates.structure.providers.response import Embedded
+
+BlockKind: TypeAlias = Literal["text", "call", "other"]
+
+
+@dataclass(slots=True)
+class Block:
+    kind: BlockKind
+    fragments: list[str] = field(default_factory=list)
+    name: str = ""
+    # What a call's arguments are if no fragment brings any.
+    initial: Embedded | None = None
+    stopped: bool = False
+
+    def add_to(self, reading: Reading) -> None:
+        joined = "".join(self.fragments)
+        reading.pieces.append(joined if self.kind == "text" else None)
+        if self.kind == "call":
+            # Until its block stops, an empty call may just be cut short.
+            reading.add_call(self.name, joined or (self.stopped and self.initial) or "")
+
+
+class BlockStream:
+    """Keeps the blocks, and doubts any event that is out of its place."""
+
+    def __init__(self, reading: Reading) -> None:
+        self.blocks: dict[int, Block] = {}
+        self._reading = reading
+        self._phase: Literal["before", "inside", "after"] = "before"
+
+    def start_message(self) -> None:
+        if self._phase != "before":
+            self._reading.doubt("the stream starts a second message")
+        self._phase = "inside"
+
+    def stop_message(self) -> None:
+        self.expect_inside()
+        self._phase = "after"
+
+    def expect_inside(self) -> None:
+        if self._phase != "inside":
+            self._reading.doubt(f"an event comes {self._phase} the message")
+
+    def start_block(self, index: int, block: Block) -> None:
+        self.expect_inside()
+        if self.blocks.setdefault(index, block) is not block:
+            self._reading.doubt("a block starts twice")
+
+    def open_block(self, index: int) -> Block:
+        self.expect_inside()
+        block = self.blocks.get(index)
+        if block is None or block.stopped:
+            self._reading.doubt("an event belongs to no open block")
+            return Block("other")
+        return block
+
+    def extend_block(self, index: int, kind: BlockKind, fragment: str) -> None:
+        block = self.open_block(index)
+        if block.kind == kind:
+            block.fragments.append(fragment)
+        # Tools that the server runs stream their arguments too.
+        elif (block.kind, kind) != ("other", "call"):
+            self._reading.doubt("a delta does not suit its block")
+
+    def finish(self) -> None:
+        if self._phase != "after":
+            self._reading.doubt("the stream ends before the message stops")
+        for _, block in sorted(self.blocks.items()):
+            block.add_to(self._reading)

@@ -1,0 +1,32 @@
+"""A provider's response, in terms that no provider owns."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from fivegate.gates.structure.strict_json import Flaw
+from fivegate.schemas.values import Json
+
+State = Literal["complete", "truncated", "refused", "filtered", "provider_error", "expired", "unknown"]
+
+
+class Embedded(Struct, frozen=True):
+    """A payload that came as part of the body, and so is parsed already."""
+
+    value: Json
+
+
+class Call(Struct, frozen=True):
+    name: str
+    arguments: str | Embedded
+
+
+class Response(Struct, frozen=True):
+    state: State
+    # The provider's own signal, such as "finish_reason is length". Never its free text.
+    signal: str = ""
+    # One entry for each run of adjacent answer text. Reasoning is left out.
+    texts: tuple[str, ...] = ()
+    calls: tuple[Call, ...] = ()
+    # The first flaw in the JSON of the body or of an event. It counts once the state is complete.
+    flaw: Flaw | None = None

@@ -1,0 +1,1 @@
+"""The `http` adapter: a system of record with an HTTP API."""

@@ -1,0 +1,1 @@
+"""Adapters that generate an image, and store it under the command's action key."""

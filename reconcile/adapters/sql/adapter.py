@@ -1,0 +1,135 @@
+"""The `sql` adapter: a command is one transaction in the user's own database."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from fivegate.reconcile.adapters.interface import (
+    Answer,
+    Call,
+    Done,
+    Held,
+    NotSent,
+    Refused,
+    Surroundings,
+    Unknown,
+)
+from fivegate.reconcile.adapters.receipts import Idempotency, ReceiptOptions
+from fivegate.reconcile.adapters.sql import target
+from fivegate.reconcile.adapters.sql.statement import CHANGING, READING, Statement
+from fivegate.reconcile.adapters.sql.target import FAILURES, Database
+from fivegate.schemas.mistakes import Mistake, at, validated
+from fivegate.schemas.values import JsonObject, Model
+
+
+class Step(Model):
+    sql: str
+    no_row: Literal["refused", "superseded", "allowed"] = "refused"
+
+
+def _as_steps(given: object) -> object:
+    steps = given if isinstance(given, list) else [given]
+    return [{"sql": step} if isinstance(step, str) else step for step in steps]
+
+
+class DatabaseOptions(Model):
+    database: str = Field(repr=False)
+    receipt: ReceiptOptions = ReceiptOptions()
+
+
+class AskingOptions(DatabaseOptions):
+    query: str
+
+
+class SqlOptions(DatabaseOptions):
+    statements: Annotated[list[Step], BeforeValidator(_as_steps), Field(min_length=1)]
+    ask: str | None = None
+    idempotency: Idempotency | None = None
+
+    @model_validator(mode="after")
+    def _knows_its_repeats(self) -> Self:
+        if self.idempotency and self.ask is None:
+            raise ValueError("has 'idempotency', which needs 'ask' to tell a repeat from a refusal")
+        return self
+
+
+class SqlAdapter:
+    def __init__(self, options: JsonObject, surroundings: Surroundings) -> None:
+        given = validated(SqlOptions, options)
+        self.honours_key_for = given.idempotency.honoured_for if given.idempotency else None
+        self.can_be_asked = given.ask is not None
+        self._database, self._receipt = Database(given.database, surroundings), given.receipt
+        self._steps = []
+        for index, step in enumerate(given.statements):
+            with at("statements", index):
+                self._steps.append((Statement(step.sql, CHANGING, self._database.marker), step.no_row))
+        with at("ask"):
+            self._asker = None if given.ask is None else SqlAsker(given.ask, self._database, given.receipt)
+
+    def send(self, call: Call) -> Answer:
+        deadline = self._database.deadline()
+        answer = self._attempt(call, deadline)
+        if not isinstance(answer, Refused) or self._asker is None:
+            return answer
+        # What stopped this call may be its own earlier success.
+        held = self._asker.ask(call, deadline)
+        if isinstance(held, Unknown):
+            return NotSent(held.cause)
+        return Done(held[0].receipt) if held else answer
+
+    def ask(self, call: Call) -> Sequence[Held] | Unknown:
+        return self._asker.ask(call) if self._asker else Unknown("misconfigured")
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _attempt(self, call: Call, deadline: float) -> Answer:
+        is_committing = False
+        try:
+            with self._database.transaction(deadline) as transaction:
+                returned: JsonObject = {}
+                for statement, no_row in self._steps:
+                    rows, has_matched = transaction.run(statement, call)
+                    if not has_matched and no_row != "allowed":
+                        return Refused("superseded" if no_row == "superseded" else "declined")
+                    returned |= rows[0] if rows else {}
+                receipt = self._receipt.read(returned)
+                if receipt.id is None and not self.can_be_asked:
+                    return NotSent("misconfigured")
+                is_committing = True
+                transaction.commit()
+                return Done(receipt)
+        except FAILURES as failure:
+            if is_committing and not target.undid_the_commit(failure):
+                return Unknown("reply_lost")
+            if target.is_a_repeat(failure) and not self.can_be_asked:
+                return Unknown("declined")
+            return target.meaning(failure)
+
+
+class SqlAsker:
+    def __init__(self, query: str, database: Database, receipt: ReceiptOptions) -> None:
+        self._database, self._receipt = database, receipt
+        self._query = Statement(query, READING, database.marker)
+        if not self._query.names & {"action_key", "idempotency_key", "intent"}:
+            raise Mistake("must find this command's own rows, by :action_key, :idempotency_key or :intent")
+
+    @classmethod
+    def alone(cls, options: JsonObject, surroundings: Surroundings) -> Self:
+        given = validated(AskingOptions, options)
+        database = Database(given.database, surroundings)
+        with at("query"):
+            return cls(given.query, database, given.receipt)
+
+    def ask(self, call: Call, deadline: float | None = None) -> Sequence[Held] | Unknown:
+        try:
+            with self._database.transaction(deadline or self._database.deadline(), read_only=True) as reading:
+                rows = reading.run(self._query, call).rows
+        except FAILURES as failure:
+            return Unknown(target.meaning(failure).cause)
+        held = [Held(self._receipt.read(row), row) for row in rows]
+        return held if all(each.receipt.id for each in held) else Unknown("bad_reply")
+
+    def close(self) -> None:
+        self._database.close()

@@ -1,0 +1,176 @@
+"""Transactions with a deadline on PostgreSQL and SQLite, and what their errors prove."""
+
+import math
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import date, datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psycopg
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from fivegate.reconcile.adapters.interface import Call, NotSent, Refused, Surroundings
+from fivegate.reconcile.adapters.placeholders import Unfit
+from fivegate.reconcile.adapters.sql.statement import Statement
+from fivegate.schemas.errors import SetupError
+from fivegate.schemas.mistakes import Mistake
+from fivegate.schemas.values import Json, JsonObject, format_time
+from fivegate.store.database.engines import locate, postgres_engine, sqlite_engine
+
+FAILURES = (SQLAlchemyError, psycopg.Error, sqlite3.Error, TimeoutError, Unfit)
+
+_MAX_ROWS = 100
+# By SQLSTATE, or else by its class.
+_POSTGRES: dict[str, Refused | NotSent] = {
+    "22": Refused("invalid_command"),
+    **dict.fromkeys(("23", "44", "P0001"), Refused()),
+    **dict.fromkeys(("28", "42501"), NotSent("unauthorised")),
+    **dict.fromkeys(("0A", "21", "3D", "3F", "42"), NotSent("misconfigured")),
+    **dict.fromkeys(("40001", "40P01", "53300"), NotSent("throttled")),
+    **dict.fromkeys(("55P03", "57014"), NotSent("timeout")),
+}
+_SQLITE: dict[int, Refused | NotSent] = {
+    sqlite3.SQLITE_CONSTRAINT: Refused(),
+    **dict.fromkeys((sqlite3.SQLITE_MISMATCH, sqlite3.SQLITE_TOOBIG), Refused("invalid_command")),
+    **dict.fromkeys((sqlite3.SQLITE_ERROR, sqlite3.SQLITE_NOTADB), NotSent("misconfigured")),
+    **dict.fromkeys((sqlite3.SQLITE_BUSY, sqlite3.SQLITE_INTERRUPT), NotSent("timeout")),
+    sqlite3.SQLITE_READONLY: NotSent("unauthorised"),
+    sqlite3.SQLITE_CANTOPEN: NotSent("unreachable"),
+}
+
+
+class Result(NamedTuple):
+    rows: list[JsonObject]
+    has_matched: bool
+
+
+class Transaction:
+    def __init__(self, connection: Any, deadline: float) -> None:
+        self._connection, self._deadline = connection, deadline
+        self._is_sqlite = isinstance(connection, sqlite3.Connection)
+
+    def begin(self, *, read_only: bool) -> None:
+        if self._is_sqlite:
+            self._connection.set_progress_handler(lambda: time.monotonic() > self._deadline, 100_000)
+            self._connection.execute("PRAGMA query_only = ON" if read_only else "PRAGMA foreign_keys = ON")
+            self._limit()
+            # Otherwise a guard's SELECT would run outside the transaction.
+            self._connection.execute("BEGIN" if read_only else "BEGIN IMMEDIATE")
+        elif read_only:
+            self._connection.execute("SET TRANSACTION READ ONLY")
+
+    def run(self, statement: Statement, call: Call) -> Result:
+        self._limit()
+        before = self._connection.total_changes if self._is_sqlite else 0
+        cursor = self._connection.execute(statement.sql, statement.parameters(call))
+        if cursor.description is None:
+            # SQLite gives no count after a WITH, and PostgreSQL none for a CALL.
+            changed = self._connection.total_changes - before if self._is_sqlite else cursor.rowcount
+            return Result([], changed != 0)
+        names, rows = [column[0] for column in cursor.description], cursor.fetchmany(_MAX_ROWS)
+        cursor.close()
+        return Result([dict(zip(names, map(_as_json, row), strict=True)) for row in rows], bool(rows))
+
+    def commit(self) -> None:
+        self._connection.commit()
+
+    def _limit(self) -> None:
+        left = math.ceil((self._deadline - time.monotonic()) * 1000)
+        if left <= 0:
+            raise TimeoutError
+        # The last keeps a frozen worker from holding the user's rows locked.
+        self._connection.execute(
+            f"PRAGMA busy_timeout = {left}"
+            if self._is_sqlite
+            else f"SET LOCAL statement_timeout = {left}; "
+            f"SET LOCAL idle_in_transaction_session_timeout = {left}"
+        )
+
+
+class Database:
+    def __init__(self, url: str, surroundings: Surroundings) -> None:
+        try:
+            location = locate(url, surroundings.root, "database")
+        except SetupError as error:
+            raise Mistake(str(error).removeprefix("database: its database URL "), "database") from None
+        self._seconds = surroundings.timeout.total_seconds()
+        if isinstance(location, Path):
+            self.marker, self._engine = "?", sqlite_engine(location, "rw")
+        else:
+            self.marker, self._engine = "%s", postgres_engine(location, connections=surroundings.concurrency)
+
+    def deadline(self) -> float:
+        return time.monotonic() + self._seconds
+
+    @contextmanager
+    def transaction(self, deadline: float, *, read_only: bool = False) -> Iterator[Transaction]:
+        """Rolled back, unless it is committed."""
+        pooled = self._engine.raw_connection()
+        try:
+            transaction = Transaction(pooled.driver_connection, deadline)
+            transaction.begin(read_only=read_only)
+            yield transaction
+        finally:
+            # The pool would roll back too, but logs the server's own words if that fails.
+            try:
+                pooled.rollback()
+            except FAILURES:
+                pooled.invalidate()
+            with suppress(*FAILURES):
+                pooled.close()
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def meaning(failure: BaseException) -> Refused | NotSent:
+    """What a failure means, provided that its transaction did not commit."""
+    error = failure.orig if isinstance(failure, DBAPIError) else failure
+    if isinstance(error, Unfit):
+        return Refused("invalid_command")
+    if isinstance(error, TimeoutError):
+        return NotSent("timeout")
+    if isinstance(error, psycopg.Error) and (state := error.sqlstate):
+        return _POSTGRES.get(state) or _POSTGRES.get(state[:2], NotSent("server_error"))
+    if code := getattr(error, "sqlite_errorcode", None):
+        return _SQLITE.get(code & 0xFF, NotSent("server_error"))
+    if isinstance(error, psycopg.DataError | psycopg.ProgrammingError | sqlite3.Error):
+        return NotSent("misconfigured")
+    return NotSent("unreachable")
+
+
+def undid_the_commit(failure: BaseException) -> bool:
+    """Whether the database itself said that it did not commit."""
+    if isinstance(failure, psycopg.Error):
+        return (failure.sqlstate or "").startswith(("23", "P0001", "40001", "40P01"))
+    return getattr(failure, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_BUSY)
+
+
+def is_a_repeat(failure: BaseException) -> bool:
+    repeats = (sqlite3.SQLITE_CONSTRAINT_UNIQUE, sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY)
+    return (
+        isinstance(failure, psycopg.errors.UniqueViolation | psycopg.errors.ExclusionViolation)
+        or getattr(failure, "sqlite_errorcode", None) in repeats
+    )
+
+
+def _as_json(value: object) -> Json:
+    """As a command would write it."""
+    match value:
+        case None | str() | int() | float() | dict():
+            return value
+        case Decimal() if value.is_finite():
+            return int(value) if value == int(value) else float(value)
+        case datetime() if value.tzinfo:
+            return format_time(value)
+        case date():
+            return value.isoformat()
+        case bytes():
+            return value.hex()
+        case list():
+            return [_as_json(item) for item in value]
+    return str(value)

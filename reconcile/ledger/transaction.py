@@ -1,0 +1,155 @@
+"""One turn at the ledger. Rows are read once, changed in memory, and written together."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Table, delete, select
+
+from fivegate.reconcile.ledger.accounts import Accounts
+from fivegate.reconcile.ledger.entries import EFFECT_FIELDS, ENTRIES, INTENT_FIELDS, Effect, Intent
+from fivegate.reconcile.ledger.states import Event, after
+from fivegate.schemas.records.record import Record
+from fivegate.schemas.settings.project import Settings
+from fivegate.schemas.values import Json
+from fivegate.store.database import schema
+from fivegate.store.database.bulk import insert_all, update_all
+from fivegate.streams.encodings import wire
+
+
+class Book:
+    """No other writer runs while this exists, so what it has read stays true."""
+
+    def __init__(self, connection: Connection, settings: Settings, now: datetime, outbox_end: int) -> None:
+        self.connection, self.settings, self.now, self.outbox_end = connection, settings, now, outbox_end
+        self._effects: dict[str, Effect] = {}
+        # The columns of each effect as the database has them. One that is not there yet has none.
+        self._stored: dict[str, dict[str, Any]] = {}
+        self._records: dict[str, Record] = {}
+        self._holders: dict[str, str | None] = {}
+        # By holder: names taken in this turn, which it may let go again before they are stored.
+        self._taken: defaultdict[str, list[str]] = defaultdict(list)
+        self._attempts: dict[str, list[Effect]] = {}
+        self._appended: defaultdict[Table, list[dict[str, Any]]] = defaultdict(list)
+        self.accounts = Accounts(connection)
+
+    def find(self, ids: Collection[str]) -> dict[str, Effect]:
+        if unread := [id for id in ids if id not in self._effects]:
+            self.where(schema.effects.c.id.in_(unread))
+        return {id: self._effects[id] for id in ids if id in self._effects}
+
+    def find_again(self, known: Sequence[tuple[Intent, Record]]) -> list[Effect]:
+        """For intents that the caller has from an earlier turn. They never change, and are costly to read."""
+        if unread := {each[0].id: each for each in known if each[0].id not in self._effects}:
+            query = select(*schema.effects.c["id", *EFFECT_FIELDS]).where(schema.effects.c.id.in_(unread))
+            for id, *cells in self.connection.execute(query).all():
+                intent, self._records[id] = unread[id]
+                self._remember(Effect(intent, *cells))
+        return [self._effects[intent.id] for intent, _ in known]
+
+    def where(self, *conditions: ColumnElement[bool]) -> list[Effect]:
+        """Finds only what was stored before this turn, or at its last `flush`."""
+        found = []
+        query = ENTRIES.where(*conditions).order_by(schema.intents.c.reserved_at)
+        for row in self.connection.execute(query).all():
+            if row.id not in self._effects:
+                self._remember(Effect.from_row(row))
+            found.append(self._effects[row.id])
+        return found
+
+    def attempts(self, action_keys: Collection[str]) -> dict[str, list[Effect]]:
+        """Every record that has reached the ledger under each key, oldest first."""
+        if unread := [key for key in action_keys if key not in self._attempts]:
+            self._attempts |= {key: [] for key in unread}
+            for effect in self.where(schema.intents.c.action_key.in_(unread)):
+                self._attempts[effect.intent.action_key].append(effect)
+        return {key: self._attempts[key] for key in action_keys}
+
+    def record(self, effect: Effect) -> Record:
+        if effect.id not in self._records:
+            self._records[effect.id] = wire.decode(effect.intent.record)
+        return self._records[effect.id]
+
+    def add(self, effect: Effect, record: Record) -> None:
+        key = effect.intent.action_key
+        self.attempts([key])[key].append(effect)
+        self._effects[effect.id], self._records[effect.id] = effect, record
+
+    def move(self, effect: Effect, event: Event, **detail: Json) -> None:
+        effect.state = after(effect.state, event)
+        self.note(effect, event, **detail)
+
+    def note(self, effect: Effect, event: str, **detail: Json) -> None:
+        self.append(schema.history, id=effect.id, at=self.now, event=event, state=effect.state, detail=detail)
+
+    def holders(self, names: Iterable[str]) -> dict[str, Effect]:
+        """Names that are free are left out."""
+        names = list(names)
+        if unread := [name for name in names if name not in self._holders]:
+            query = select(*schema.holds.c["name", "holder"]).where(schema.holds.c.name.in_(unread))
+            self._holders |= dict.fromkeys(unread) | dict(self.connection.execute(query).all())
+        held = {name: holder for name in names if (holder := self._holders[name])}
+        effects = self.find(held.values())
+        return {name: effects[holder] for name, holder in held.items()}
+
+    def hold(self, name: str, effect: Effect, *, permanent: bool = False) -> None:
+        """If the name is not free after all, its primary key fails the whole turn."""
+        self._holders[name] = effect.id
+        if permanent:
+            self.append(schema.holds, name=name, holder=effect.id, permanent=True)
+        else:
+            self._taken[effect.id].append(name)
+
+    def let_go(self, effect: Effect) -> list[str]:
+        """Returns the names that it held."""
+        its_own = (schema.holds.c.holder == effect.id) & ~schema.holds.c.permanent
+        freeing = delete(schema.holds).where(its_own).returning(schema.holds.c.name)
+        freed = [*self.connection.scalars(freeing), *self._taken.pop(effect.id, ())]
+        self._holders |= dict.fromkeys(freed)
+        return freed
+
+    def publish(self, topic: str, key: bytes | None, value: bytes, headers: Mapping[str, str | None]) -> None:
+        self.outbox_end += 1
+        given = {name: text for name, text in headers.items() if text is not None}
+        size = len(value) + len(key or b"")
+        self.append(
+            schema.outbox,
+            position=self.outbox_end,
+            topic=topic,
+            key=key,
+            value=value,
+            headers=given,
+            size=size,
+        )
+
+    def append(self, table: Table, /, **row: Any) -> None:
+        self._appended[table].append(row)
+
+    def flush(self) -> None:
+        for holder, names in self._taken.items():
+            for name in names:
+                self.append(schema.holds, name=name, holder=holder, permanent=False)
+        self._taken.clear()
+        changed = []
+        for id, effect in self._effects.items():
+            columns = _columns(effect)
+            if id not in self._stored:
+                self.append(schema.intents, **{name: getattr(effect.intent, name) for name in INTENT_FIELDS})
+                self.append(schema.effects, id=id, **columns)
+            elif columns != self._stored[id]:
+                changed.append({"id": id, **columns})
+            self._stored[id] = columns
+        for table in _PARENTS_FIRST:
+            insert_all(self.connection, table, self._appended.pop(table, ()))
+        update_all(self.connection, schema.effects, changed)
+
+    def _remember(self, stored: Effect) -> None:
+        self._effects[stored.id], self._stored[stored.id] = stored, _columns(stored)
+
+
+_PARENTS_FIRST = schema.metadata.sorted_tables
+
+
+def _columns(effect: Effect) -> dict[str, Any]:
+    return {name: getattr(effect, name) for name in EFFECT_FIELDS}

@@ -1,0 +1,1 @@
+"""What an operator asks of the ledger or tells it: effects, budgets, reports and recovery."""

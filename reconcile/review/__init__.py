@@ -1,0 +1,1 @@
+"""Requests that wait for a person: the queue, what a reviewer sees, and what they decide."""

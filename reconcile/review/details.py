@@ -1,0 +1,206 @@
+"""All that a reviewer is shown of one request. The page and `fivegate review show` both print this."""
+
+from collections.abc import Collection, Iterator
+from datetime import UTC
+from itertools import pairwise
+from pathlib import Path
+
+from sqlalchemy import select
+
+from fivegate.gates.catalog import Contract
+from fivegate.gates.cel.expressions import show
+from fivegate.gates.common import statements
+from fivegate.gates.common.claims import Claim
+from fivegate.gates.evidence.gate import parts_of
+from fivegate.gates.evidence.passages import Passages, Span
+from fivegate.reconcile.journal.journal import record_id
+from fivegate.reconcile.ledger.entries import personal_hold
+from fivegate.reconcile.ledger.ledger import Ledger
+from fivegate.reconcile.review import reviews
+from fivegate.reconcile.review.missing_values import missing_paths
+from fivegate.reconcile.review.reviews import NotAllowed, Request
+from fivegate.reconcile.review.visibility import Viewpoint
+from fivegate.schemas.json_schema.shape import EACH
+from fivegate.schemas.mistakes import Mistake, Place
+from fivegate.schemas.records.outcome import Outcome
+from fivegate.schemas.records.submission import Source
+from fivegate.schemas.values import Json, JsonObject, digest, digest_json, pointer
+from fivegate.store.database.connection import as_object
+from fivegate.store.database.schema import decisions, holds
+from fivegate.store.objects.media import media_type
+from fivegate.store.objects.storage import DamagedObject, Objects
+
+# Of the claims that cite one source. Each costs a search of it.
+_MAX_MARKED = 200
+_MAX_PARTS = 10
+
+
+def brief(ledger: Ledger, request: Request, viewpoint: Viewpoint) -> JsonObject:
+    record, catalog = request.record, viewpoint.catalog()
+    contract, _ = reviews.terms_of(catalog, request)
+    sight = viewpoint.of(record.arrival, record.payload)
+    claims = [] if record.payload is None else contract.claims.of(record.payload)
+    judged = {each["id"]: each["digest"] for entry in record.trail for each in entry.get("fragments", ())}
+    is_superseded = request.id in superseded(ledger, [request])
+    with ledger.reading() as (connection, _):
+        decision = connection.execute(select(decisions).where(decisions.c.request == request.id)).first()
+    names = (
+        "id",
+        "kind",
+        "open",
+        "tenant",
+        "contract",
+        "intent",
+        "actor",
+        "person",
+        "requested_at",
+        "reasons",
+    )
+    return {name: getattr(request, name) for name in (*names, "command_digest")} | {
+        "bar": None,
+        "changed": False,
+        "would_be": None,
+        "record": record_id(request.origin, digest(record.arrival.value)),
+        "attempt": record.id,
+        "language": record.envelope.language,
+        "description": contract.terms.description,
+        "risk": contract.terms.risk,
+        "system": contract.terms.effect.system,
+        "command": sight.redacted(record.command),
+        "fields": []
+        if record.payload is None
+        else _fields(sight.redacted(record.payload), contract, request),
+        "sources": [_marked(source, claims, judged.get(source.id)) for source in sight.readable],
+        "hidden_sources": len(sight.hidden),
+        "trail": record.trail,
+        "repairs": record.repairs,
+        "statement": statements.cited(record),
+        "superseded": is_superseded,
+        "objects": reviews.objects_in(record) if request.open and not is_superseded else [],
+        "decision": decision and as_object(decision),
+        **(_outlook(ledger, request, viewpoint) if request.open and request.kind != "abstained" else {}),
+    }
+
+
+def superseded(ledger: Ledger, requests: Collection[Request]) -> set[str]:
+    """The ids of those whose intent an edit has replaced, under their contract or earlier in its chain."""
+    closures = {
+        request.id: {
+            personal_hold("closed", key, request.person)
+            for key in (request.review_key, request.follows)
+            if key
+        }
+        for request in requests
+    }
+    query = select(holds.c.name).where(holds.c.name.in_(set().union(*closures.values())))
+    with ledger.reading() as (connection, _):
+        closed = set(connection.scalars(query))
+    return {id for id, names in closures.items() if names & closed}
+
+
+def stored_image(ledger: Ledger, root: Path, request: Request, reference: str) -> tuple[bytes, str]:
+    """With its media type. Only while its request waits, and only as it was stored under its tenant."""
+    if not (request.open and request.tenant and reference in reviews.objects_in(request.record)):
+        raise NotAllowed(f"no open request {request.id} has the object {reference}")
+    if superseded(ledger, [request]):
+        raise NotAllowed("an edit has superseded this intent, so its asset is not shown")
+    objects = Objects(ledger.settings.objects, root)
+    label = objects.label(request.tenant, reference)
+    data = label and objects.verified(request.tenant, reference, label.digest)
+    if not data:
+        raise DamagedObject(f"the store no longer holds {reference} as it was checked")
+    return data, media_type(data)
+
+
+def _outlook(ledger: Ledger, request: Request, viewpoint: Viewpoint) -> JsonObject:
+    """What stands in the way of this reviewer's approval, and what has changed since it was asked for."""
+    catalog, bar = viewpoint.catalog(), None
+    try:
+        reviews.require_authority(ledger, catalog, viewpoint.fetch, request, viewpoint.name, approving=True)
+    except NotAllowed as refusal:
+        bar = str(refusal)
+    now = reviews.judge_again(ledger, catalog, viewpoint.fetch, request.record)
+    is_stopped = isinstance(now, Outcome) and now.outcome != "review"
+    return {
+        "bar": bar,
+        "changed": now.command is not None and digest_json(now.command) != request.command_digest,
+        "would_be": f"{now.outcome}: {now.reasons[0].code}"
+        if isinstance(now, Outcome) and is_stopped
+        else None,
+    }
+
+
+def _fields(payload: Json, contract: Contract, request: Request) -> list[JsonObject]:
+    """Each claim, and each other value, in the payload's order."""
+    claims = {place: body for place, _, body in contract.claims.of(payload)}
+    fields, missing = [], missing_paths(request)
+    places = dict(_leaves(payload, (), claims)) | claims
+    for place, body in places.items():
+        field = {
+            "path": pointer(place),
+            "name": ".".join(map(str, place)),
+            "missing": pointer(place) in missing,
+        }
+        if place not in claims:
+            fields.append(field | {"value": body, "status": None})
+            continue
+        parts = {name: (body or {}).get(name) for name in ("value", "quote", "evidence_refs", "reason_code")}
+        status = body["status"] if body else "absent"
+        fields.append(field | parts | {"status": status, **_hints(contract, place)})
+    return fields
+
+
+def _leaves(value: Json, place: Place, claims: Collection[Place]) -> Iterator[tuple[Place, Json]]:
+    if place in claims or not (value and isinstance(value, dict | list)):
+        yield place, value
+        return
+    for step, item in value.items() if isinstance(value, dict) else enumerate(value):
+        yield from _leaves(item, (*place, step), claims)
+
+
+def _hints(contract: Contract, place: Place) -> JsonObject:
+    try:
+        shape = contract.claims.value_shape.at(
+            tuple(EACH if isinstance(step, int) else step for step in place)
+        )
+    except Mistake:
+        return {"choices": [], "members": []}
+    return {"choices": sorted(shape.choices or ()), "members": list(shape.fields)}
+
+
+def _marked(source: Source, claims: list[Claim], judged_digest: str | None) -> JsonObject:
+    """The text in consecutive pieces, each with the claims that it bears out."""
+    text = source.text or ""
+    citing = [claim for claim in claims if claim[2] and source.id in (claim[2].get("evidence_refs") or ())]
+    passages = Passages(text if citing else "")
+    marks = [(span, claim[0]) for claim in citing[:_MAX_MARKED] for span in _spans(passages, claim) if span]
+    edges = sorted({0, len(text), *(edge for span, _ in marks for edge in span)})
+    pieces = [
+        {
+            "text": text[start:end],
+            "claims": sorted({".".join(map(str, at)) for span, at in marks if span[0] <= start < span[1]}),
+        }
+        for start, end in pairwise(edges)
+    ]
+    return {
+        "id": source.id,
+        "class": source.kind,
+        "document": source.document,
+        "version": source.version,
+        "retrieved_at": source.retrieved_at.astimezone(UTC),
+        "digest": source.digest,
+        "pieces": pieces,
+        "cited_by": [".".join(map(str, place)) for place, *_ in citing],
+        "changed": source.text is not None and judged_digest not in (None, digest(text.encode())),
+    }
+
+
+def _spans(passages: Passages, claim: Claim) -> Iterator[Span | None]:
+    _, terms, body = claim
+    if isinstance(body.get("quote"), str):
+        yield passages.find(body["quote"], whole=False)
+    for part in parts_of(body.get("value"))[:_MAX_PARTS]:
+        if terms.amount and type(part) in (int, float):
+            yield passages.find_amount(part, terms.amount)
+        else:
+            yield passages.find(show(part), whole=True)

@@ -1,0 +1,82 @@
+"""What one person may see of a record's sources, and of the model's quotations from them."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+
+from fivegate.gates.catalog import Catalog, Contract
+from fivegate.gates.structure.envelope import open_envelope
+from fivegate.schemas.records.record import Arrival
+from fivegate.schemas.records.submission import Source
+from fivegate.schemas.settings.tables import Fetch
+from fivegate.schemas.values import Json, JsonObject
+
+WITHHELD = "(withheld)"
+
+
+@dataclass(frozen=True)
+class Sight:
+    readable: list[Source]
+    hidden: set[str]
+    # Whether the submission's bytes hold nothing that is hidden.
+    whole: bool
+
+    def redacted(self, value: Json) -> Json:
+        if not self.hidden or not isinstance(value, dict | list):
+            return value
+        if isinstance(value, list):
+            return [self.redacted(item) for item in value]
+        kept = {name: self.redacted(item) for name, item in value.items()}
+        return kept | {"quote": WITHHELD} if value.get("quote") and self.hidden & _cited(value) else kept
+
+    def reasons(self, reasons: list[JsonObject]) -> list[JsonObject]:
+        """A quotation that was nearly right still gives its source away."""
+        return [
+            each | {"message": WITHHELD} if self.hidden and each["code"] == "quote_not_found" else each
+            for each in reasons
+        ]
+
+
+@dataclass(frozen=True)
+class Viewpoint:
+    """`catalog` is asked only if a payload cites something that its submission does not hold."""
+
+    name: str
+    catalog: Callable[[], Catalog]
+    fetch: Fetch
+
+    def of(self, arrival: Arrival | None, payload: Json) -> Sight:
+        references = set(_references(payload))
+        if arrival is None:
+            return Sight([], references, whole=False)
+        data = arrival.envelope or arrival.value
+        envelope, _, faults = open_envelope(data)
+        if any(fault.path != "/output" for fault in faults):
+            # Its sources cannot be told apart, so any sign of a restriction covers them all.
+            restricted = b"\0" in data or b"reader" in data or data.count(b'"tenant"') > 1
+            return Sight([], references, whole=not restricted)
+        sources = list(envelope.sources or ())
+        if elsewhere := references - {source.id for source in sources}:
+            contract = self.catalog().contracts.get(envelope.contract or "")
+            if isinstance(contract, Contract):
+                sources += contract.evidence.stored(envelope.tenant, elsewhere, self.fetch)
+        hidden = {
+            source.id
+            for source in sources
+            if source.tenant not in (None, envelope.tenant)
+            or (source.readers is not None and self.name not in source.readers)
+        }
+        return Sight([each for each in sources if each.id not in hidden], hidden, whole=not hidden)
+
+
+def _cited(claim: JsonObject) -> set[str]:
+    references = claim.get("evidence_refs")
+    return {each for each in references if isinstance(each, str)} if isinstance(references, list) else set()
+
+
+def _references(value: Json) -> Iterator[str]:
+    children: Collection[Json] = value if isinstance(value, list) else ()
+    if isinstance(value, dict):
+        yield from _cited(value)
+        children = value.values()
+    for child in children:
+        yield from _references(child)

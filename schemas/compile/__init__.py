@@ -1,6 +1,0 @@
-"""From a contract's schema to the subset that a provider's structured output takes."""
-
-from fivegate.schemas.compile.compiler import Compiled, compile_schema
-from fivegate.schemas.compile.profile import PROFILES, Profile
-
-__all__ = ["PROFILES", "Compiled", "Profile", "compile_schema"]

@@ -1,0 +1,126 @@
+"""A contract, as its owner writes it. `docs/contracts.md` explains each key."""
+
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from fivegate.schemas.contracts.effect import EffectTerms
+from fivegate.schemas.contracts.evolution import AdapterTerms
+from fivegate.schemas.values import Duration, Json, Model, Time
+from fivegate.schemas.words import Cel, CelList, Name, Positive, Version, Word
+
+NumberFormat: TypeAlias = Literal[
+    "1,250.00", "1.250,00", "1 250,00", "1 250.00", "1'250.00", "1,250/00", "1,25,000.00"
+]
+Choices: TypeAlias = Annotated[list[str], Field(min_length=1)]
+
+
+def _or_empty(given: object) -> object:
+    return {} if given is None else given
+
+
+class RetiredValues(Model):
+    """A versioned table from retired enum values to current ones."""
+
+    field: str
+    version: Positive
+    map: dict[str, str]
+
+
+class Limits(Model):
+    # The parser gives up at 200 levels, and a provider's body adds a few of its own.
+    depth: Annotated[int, Field(gt=0, le=128)] = 64
+    bytes: Positive | None = None
+    string: Positive | None = None
+    array: Positive | None = None
+
+
+class StructureTerms(Model):
+    json_schema: Json = Field(alias="schema")
+    intended: list[str] = []
+    tools: list[str] = []
+    repairs: list[Literal["reasoning", "fence"]] = []
+    retired_values: list[RetiredValues] = []
+    limits: Limits = Limits()
+
+
+class AmountTerms(Model):
+    scale: Annotated[int, Field(ge=0, le=15)]
+    formats: Annotated[list[NumberFormat], Field(min_length=1)] = ["1,250.00", "1.250,00", "1 250,00"]
+
+
+class ClaimTerms(Model):
+    sources: Choices | None = None
+    max_age: Duration | None = None
+    value_in_source: bool = False
+    # An empty `amount:` must not pass for no amount, which would check nothing.
+    amount: Annotated[AmountTerms | None, BeforeValidator(_or_empty)] = None
+    optional: bool = False
+
+    @model_validator(mode="after")
+    def _matches_its_amount(self) -> Self:
+        if self.amount and "value_in_source" in self.model_fields_set and not self.value_in_source:
+            raise ValueError("has 'amount', which is always matched, so 'value_in_source' cannot be false")
+        return self
+
+
+class LookupTerms(Model):
+    table: str
+    key: CelList
+    when: Cel | None = None
+    missing: Word | None = None
+
+
+class RuleTerms(Model):
+    require: Cel | None = None
+    python: str | None = None
+    when: Cel | None = None
+    message: str | None = None
+    field: str | None = None
+
+    @model_validator(mode="after")
+    def _has_one_test(self) -> Self:
+        if (self.require is None) == (self.python is None):
+            raise ValueError("needs either 'require' or 'python'")
+        return self
+
+
+class EachTerms(Model):
+    path: str = Field(alias="in")
+    lookups: dict[Word, LookupTerms] = {}
+    rules: dict[Word, RuleTerms] = {}
+    yields: Annotated[dict[str, Cel], Field(min_length=1)] | None = None
+
+
+class ContractTerms(Model):
+    id: Name
+    version: Version
+    owner: Annotated[str, Field(min_length=1)]
+    description: str = ""
+    risk: Literal["low", "medium", "high", "critical"] = "medium"
+    effective_at: Time | None = None
+    waive: list[Literal["tenant", "actor", "intent"]] = []
+    releases: Choices | None = None
+    structure: StructureTerms
+    claims: dict[str, Annotated[ClaimTerms, BeforeValidator(_or_empty)]] = {}
+    fragments: str | None = None
+    lookups: dict[Word, LookupTerms] = {}
+    rules: dict[Word, RuleTerms] = {}
+    each: dict[Word, EachTerms] = {}
+    urls: dict[str, Choices] = {}
+    paths: dict[str, Choices] = {}
+    follows: Name | None = None
+    policy: Name
+    effect: EffectTerms = EffectTerms()
+    adapters: dict[Version, AdapterTerms] = {}
+
+    @property
+    def name(self) -> str:
+        return f"{self.id}@{self.version}"
+
+    @property
+    def tables(self) -> list[str]:
+        """Every table that the contract reads."""
+        groups = [self.lookups, *(each.lookups for each in self.each.values())]
+        names = [lookup.table for lookups in groups for lookup in lookups.values()]
+        return names if self.fragments is None else [self.fragments, *names]

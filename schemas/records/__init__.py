@@ -1,0 +1,1 @@
+"""A submission, the record that it becomes, and the outcome that it gets."""

@@ -1,0 +1,137 @@
+"""A submission on its way through the gates."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, TypeAlias, cast, get_args
+
+import orjson
+from msgspec import Struct, msgpack
+
+from fivegate.schemas.contracts.effect import Plan
+from fivegate.schemas.mistakes import checker
+from fivegate.schemas.records.submission import Envelope
+from fivegate.schemas.settings.tables import Row, RowKey
+from fivegate.schemas.values import Json, JsonObject, digest
+
+GateName = Literal["structure", "semantics", "evidence", "policy", "effect"]
+GATES: tuple[GateName, ...] = get_args(GateName)
+
+# A batch ends at whichever of these it reaches first.
+BATCH_RECORDS = 1000
+BATCH_BYTES = 8 * 2**20
+
+JudgedRows: TypeAlias = Mapping[RowKey, Row | None]
+pack_rows: Callable[[JudgedRows], bytes] = msgpack.Encoder().encode
+_unpack_rows = msgpack.Decoder(JudgedRows).decode
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Where a record was first read. This, and not its `id`, is its identity."""
+
+    topic: str
+    partition: int
+    offset: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}:{self.partition}:{self.offset}"
+
+    def to_json(self) -> JsonObject:
+        return {"topic": self.topic, "partition": self.partition, "offset": self.offset}
+
+
+class Arrival(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The bytes of a submission, as they came."""
+
+    origin: Origin
+    received_at: datetime
+    value: bytes
+    key: bytes | None = None
+    traceparent: str | None = None
+    # The origin of the record that this one repeats after a review. A label, which grants nothing.
+    replay_of: str | None = None
+    # The envelope in JSON, where `value` is not a JSON submission.
+    envelope: bytes | None = None
+    # Whether `value` is a response alone, from one of the settings' inputs.
+    bare: bool = False
+
+    @property
+    def fingerprint(self) -> str:
+        """The digest of all that is judged, which for a bare response is more than its bytes."""
+        return digest((self.envelope or b"") + self.value)
+
+    def read_envelope(self) -> Envelope:
+        """For a record that has passed the structure gate, so unknown fields are a newer release's."""
+        return cast(Envelope, checker(Envelope).validate_json(self.envelope or self.value, extra="ignore"))
+
+
+class Draft(Struct, frozen=True, omit_defaults=True):
+    """The command and its plan, or why there is none. Made by the semantics gate, which has the rows at hand.
+
+    It counts for nothing until the policy gate takes it up.
+    """
+
+    command: Json = None
+    plan: Plan | None = None
+    fault: str | None = None
+
+
+class Record(Struct, omit_defaults=True, gc=False):
+    """An arrival, and what the gates have established about it so far.
+
+    Gates only read it. What they find comes back in their verdict, and the pipeline writes it here.
+    It is stored under these names, so add fields only with defaults, here and in its parts, and rename none.
+    """
+
+    arrival: Arrival
+    # Its sources go no further than the evidence gate.
+    envelope: Envelope
+    action_key: str | None = None
+    repairs: Sequence[JsonObject] = []
+    # This and the rows end at the policy gate.
+    draft: Draft | None = None
+    command: Json = None
+    # How the command is to be carried out, if the contract names a system of record.
+    plan: Plan | None = None
+    # False only where the payload is known to hold no float, which spares rules a look at each number.
+    may_hold_floats: bool = True
+    # These three are encoded once, and decoded only by a gate that reads them.
+    payload_json: bytes = b""
+    entries_json: tuple[bytes, ...] = ()
+    rows_packed: bytes = b""
+    # Only spares a second parse, and is never stored.
+    parsed_payload: Json = None
+
+    @property
+    def payload(self) -> Json:
+        if self.parsed_payload is None and self.payload_json:
+            self.parsed_payload = orjson.loads(self.payload_json)
+        return self.parsed_payload
+
+    @property
+    def trail(self) -> list[JsonObject]:
+        return [*map(orjson.loads, self.entries_json)]
+
+    @property
+    def rows(self) -> JudgedRows:
+        """What the semantics gate looked up, with None for no such row."""
+        return _unpack_rows(self.rows_packed) if self.rows_packed else {}
+
+    @property
+    def id(self) -> str:
+        return self.envelope.id or str(self.arrival.origin)
+
+    @property
+    def review_key(self) -> str:
+        """What a reviewer's decision is filed under. With no intent, it holds for these very bytes."""
+        return self.action_key or self.arrival.fingerprint
+
+
+class KeyEntry(Struct, frozen=True):
+    """Who holds an action key: the first record to pass all five gates, and its command's digest."""
+
+    command_digest: str
+    id: str
+    origin: Origin
+    taken_at: datetime

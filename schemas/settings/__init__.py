@@ -1,0 +1,1 @@
+"""`fivegate.yaml`: `project.py` is the whole file, and the others are its sections."""

@@ -1,0 +1,1 @@
+"""fivegate's own database: connections, tables and migrations."""

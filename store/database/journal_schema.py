@@ -1,0 +1,65 @@
+"""The journal's tables. They are a copy of what the topics hold, and no decision to act rests on them."""
+
+from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, Table, Text
+
+from fivegate.store.database.schema import Time, metadata
+
+# `record` is a digest of the origin and the bytes, which a submission and its outcomes share.
+submissions = Table(
+    "fivegate_journal_submissions",
+    metadata,
+    Column("record", Text, primary_key=True),
+    Column("origin", Text, nullable=False),
+    Column("at", Time, nullable=False, index=True),
+    Column("digest", Text, nullable=False),
+    Column("attempt", Text, nullable=False, index=True),
+    Column("tenant", Text),
+    Column("contract", Text),
+    Column("intent", Text, index=True),
+    Column("action_key", Text),
+    Column("replay_of", Text),
+    Column("value", LargeBinary, nullable=False),
+    # As in `Arrival`.
+    Column("envelope", LargeBinary),
+    Column("bare", Boolean, nullable=False),
+)
+
+outcomes = Table(
+    "fivegate_journal_outcomes",
+    metadata,
+    Column("record", Text, primary_key=True),
+    Column("outcome", Text, primary_key=True),
+    Column("origin", Text, nullable=False),
+    Column("at", Time, nullable=False, index=True),
+    Column("digest", Text, nullable=False, index=True),
+    Column("attempt", Text, nullable=False, index=True),
+    Column("tenant", Text),
+    Column("contract", Text),
+    Column("intent", Text, index=True),
+    Column("action_key", Text, index=True),
+    Column("replay_of", Text),
+    Column("release", Text),
+    Column("language", Text),
+    Column("gate", Text, nullable=False),
+    # The first reason's code, and every reason's, each with a space on both sides.
+    Column("reason", Text, nullable=False),
+    Column("reasons", Text, nullable=False),
+    Column("receipt_id", Text, index=True),
+    Column("value", LargeBinary, nullable=False),
+    Index("ix_fivegate_journal_outcomes_kind", "outcome", "at"),
+)
+
+# Outcomes in each minute, hour and day, so that the overview reads none of them. "" stands for no label.
+counts = Table(
+    "fivegate_journal_counts",
+    metadata,
+    Column("seconds", Integer, primary_key=True),
+    Column("start", Time, primary_key=True),
+    # A digest of the other labels, which together can be longer than an index takes.
+    Column("labels", Text, primary_key=True),
+    *(
+        Column(name, Text, nullable=False)
+        for name in ("tenant", "contract", "release", "language", "outcome", "gate", "reason")
+    ),
+    Column("total", BigInteger, nullable=False),
+)

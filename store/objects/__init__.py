@@ -1,0 +1,1 @@
+"""Stored images: where their bytes lie, and what those bytes really are."""

@@ -1,0 +1,78 @@
+"""A project's reference tables behind one call, whether they are files, queries or stored objects."""
+
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from fivegate.schemas.errors import SetupError
+from fivegate.schemas.records.own_tables import DECISIONS, FOLLOW_UPS, STATEMENTS
+from fivegate.schemas.settings.objects import ObjectSettings
+from fivegate.schemas.settings.tables import RowKey, Rows, TableSettings
+from fivegate.store.tables.csv_table import CsvTable
+from fivegate.store.tables.object_table import ObjectTable
+
+if TYPE_CHECKING:
+    from fivegate.store.tables.own_rows import OwnRows
+    from fivegate.store.tables.sql_table import Databases
+
+
+class _Table(Protocol):
+    def fetch(self, keys: Iterable[RowKey]) -> Rows: ...
+
+
+class Tables:
+    """Loads the CSV files and checks the database URLs, but connects to nothing. Safe across threads."""
+
+    def __init__(
+        self,
+        declared: Mapping[str, TableSettings],
+        root: Path,
+        default_database: str,
+        objects: ObjectSettings | None = None,
+    ) -> None:
+        self._objects = objects or ObjectSettings()
+        self._root, self._default_database = root.absolute(), default_database
+        self._databases: Databases | None = None
+        # If so, a fetch costs no more for being one of many.
+        self.in_memory = all(each.csv is not None for each in declared.values())
+        self._tables = {name: self._open(name, settings) for name, settings in declared.items()}
+
+    def fetch(self, keys: Collection[RowKey]) -> Rows:
+        """The rows for a batch, or `Unavailable`. Rows are shared between calls: do not change them."""
+        by_table: dict[str, list[RowKey]] = {}
+        for key in keys:
+            by_table.setdefault(key.table, []).append(key)
+        rows: Rows = {}
+        for name, its_keys in by_table.items():
+            if name in (DECISIONS, FOLLOW_UPS, STATEMENTS):
+                rows |= self._own_rows.fetch(its_keys)
+                continue
+            if name not in self._tables:
+                raise SetupError(f"table '{name}' is not declared; add it to 'tables' in the settings")
+            rows |= self._tables[name].fetch(its_keys)
+        return rows
+
+    def close(self) -> None:
+        if "_own_rows" in vars(self):
+            self._own_rows.close()
+        if self._databases is not None:
+            self._databases.close()
+
+    @cached_property
+    def _own_rows(self) -> "OwnRows":
+        from fivegate.store.tables.own_rows import OwnRows
+
+        return OwnRows(self._default_database, self._root)
+
+    def _open(self, name: str, settings: TableSettings) -> _Table:
+        if settings.objects:
+            return ObjectTable(self._objects, self._root)
+        if settings.csv is not None:
+            return CsvTable(name, settings, self._root / settings.csv)
+        # SQLAlchemy is slow to import, and many projects have only CSV files.
+        from fivegate.store.tables.sql_table import Databases, SqlTable
+
+        self._databases = self._databases or Databases(self._root)
+        url = self._default_database if settings.database is None else settings.database
+        return SqlTable(name, settings, self._databases.at(url, name))

@@ -1,0 +1,86 @@
+"""Reads committed records from chosen offsets, outside any consumer group."""
+
+import time
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import AbstractContextManager
+
+from confluent_kafka import KafkaError, Message, TopicPartition
+
+from fivegate.schemas.errors import Unavailable
+from fivegate.streams.kafka.cluster import READER, REQUEST_SECONDS, Cluster, Partition, fault, kafka_faults
+
+
+def partition_of(message: Message) -> Partition:
+    return Partition(message.topic() or "", message.partition() or 0)
+
+
+def offset_of(message: Message) -> int:
+    return message.offset() or 0
+
+
+class Reader(AbstractContextManager["Reader"]):
+    def __init__(self, cluster: Cluster) -> None:
+        self._closed = False
+        with kafka_faults():
+            # A new assignment waits for the last one's fetch to be answered.
+            self._consumer = cluster.consumer(
+                READER, enable_partition_eof=True, auto_offset_reset="earliest", fetch_wait_max_ms=100
+            )
+
+    def __exit__(self, *_: object) -> None:
+        self._closed = True
+        self._consumer.close()
+
+    def read(
+        self,
+        starts: Mapping[Partition, int],
+        ends: Mapping[Partition, int],
+        patience: float = REQUEST_SECONDS,
+    ) -> Generator[Message, None, None]:
+        """Every committed record before `ends`. An open transaction among them is waited for."""
+        unfinished = {partition for partition, start in starts.items() if start < ends[partition]}
+        if not unfinished:
+            return
+        try:
+            polled = self._poll({partition: starts[partition] for partition in unfinished})
+            yield from self._until(polled, {partition: ends[partition] for partition in unfinished}, patience)
+        finally:
+            if not self._closed:
+                self._consumer.unassign()
+
+    def follow(self, starts: Mapping[Partition, int]) -> Iterator[Message | None]:
+        """Committed records for ever, with a None for each quiet moment."""
+        return (None if message is None or message.error() else message for message in self._poll(starts))
+
+    def _until(
+        self, polled: Iterator[Message | None], ends: Mapping[Partition, int], patience: float
+    ) -> Iterator[Message]:
+        unfinished, heard_at = set(ends), time.monotonic()
+        for message in polled:
+            if message is None:
+                if time.monotonic() - heard_at > patience:
+                    raise Unavailable(
+                        f"{min(unfinished).topic} has an open transaction, or its broker is down"
+                    )
+                continue
+            partition, next_offset = partition_of(message), offset_of(message)
+            if message.error() is None:
+                if next_offset < ends[partition]:
+                    yield message
+                    heard_at = time.monotonic()
+                next_offset += 1
+            # At least, and not equal: markers and compaction leave gaps.
+            if next_offset >= ends[partition]:
+                unfinished.discard(partition)
+                if not unfinished:
+                    return
+
+    def _poll(self, starts: Mapping[Partition, int]) -> Iterator[Message | None]:
+        with kafka_faults():
+            self._consumer.assign([TopicPartition(*partition, start) for partition, start in starts.items()])
+            while True:
+                message = self._consumer.poll(0.1)
+                error = None if message is None else message.error()
+                if error is not None and error.code() != KafkaError._PARTITION_EOF:
+                    raise fault(error)
+                yield message

@@ -1,0 +1,1 @@
+"""Each gate's edge: from Kafka's messages to records, and from verdicts to writes."""

@@ -1,0 +1,230 @@
+"""Each gate as a stage of the loop: from Kafka's messages to records, and from verdicts to writes."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from confluent_kafka import Message
+from msgspec import json
+from msgspec.structs import replace
+
+from fivegate.gates.catalog import Catalog
+from fivegate.gates.pipeline import RowGate, Sitting
+from fivegate.gates.verdict import rejected
+from fivegate.schemas.batches import in_parts
+from fivegate.schemas.records.outcome import OUTCOMES, REJECTION, Outcome, OutcomeName, Reason, accepted_json
+from fivegate.schemas.records.record import Arrival, GateName, KeyEntry, Record
+from fivegate.schemas.records.submission import Envelope
+from fivegate.schemas.settings.tables import Fetch
+from fivegate.streams.admin.feeds import Feed
+from fivegate.streams.admin.registry import Registry
+from fivegate.streams.admin.topics import LAYOUT, check_layout
+from fivegate.streams.encodings import wire
+from fivegate.streams.kafka.cluster import COMMANDS, PASSED, Cluster
+from fivegate.streams.kafka.transactions import Headers, Write
+from fivegate.streams.keys.held import Keys, owner
+from fivegate.streams.stages.arrivals import arrival_of, headers_of, unpack
+from fivegate.streams.telemetry.judged import Judged
+
+# For Kafka's framing, and for the labels and last trail entry of an outcome.
+SLACK_BYTES = 65_536
+# An outcome spells the key in JSON, at up to two bytes for one, and has it as its own key too.
+_KEY_COPIES = 3
+# JSON spends this many bytes on a control character, and no more on any other byte of MessagePack.
+_JSON_GROWTH = 6
+
+
+@dataclass
+class GateStage:
+    gate: GateName
+    cluster: Cluster
+
+    def __post_init__(self) -> None:
+        self._room = self.cluster.settings.max_message_bytes - SLACK_BYTES
+        self._is_watched = bool(self.cluster.telemetry.listeners)
+        self._next_topic = self.cluster.name(PASSED.get(self.gate, COMMANDS))
+        self._outcome_topics = {name: self.cluster.name(name) for name in OUTCOMES}
+
+    def assigned(self, partitions: Sequence[int]) -> None:
+        pass
+
+    def committed(self) -> None:
+        pass
+
+    def belongs(self, record: Record) -> bool:
+        return True
+
+    def decode(self, batch: Sequence[Message], sitting: Sitting) -> tuple[list[Record], list[Write]]:
+        """Whatever is no record of ours still gets an outcome, so that it cannot block its partition."""
+        records, writes = [], []
+        for message in batch:
+            record = wire.decode_if_ours(message.value(), self.gate)
+            if record is not None and self.belongs(record):
+                records.append(record)
+            else:
+                verdict = rejected("internal_error", f"fivegate did not write this to {message.topic()}")
+                stranger = Record(arrival_of(message, headers_of(message), sitting.now), Envelope())
+                writes.append(self._write(stranger.arrival, sitting.conclude(self.gate, stranger, verdict)))
+        return records, writes
+
+    def _write(self, arrival: Arrival, result: Record | Outcome) -> Write:
+        """Size is measured here, since a write that Kafka refuses would fail its batch for ever."""
+        if isinstance(result, Outcome):
+            return self._conclude(arrival, result, result.outcome, result.to_json())
+        value, key_bytes = wire.encode(result), len(arrival.key or b"")
+        # With some to spare, so that `accepted` always fits once a key has been taken.
+        room = self._room - SLACK_BYTES - _KEY_COPIES * key_bytes
+        # The effect gate adds only its own trail entry, and must pass on whatever has taken a key.
+        if _JSON_GROWTH * len(value) <= room or self.gate == "effect" or _fits(result, len(value), room):
+            judged = Judged.of(arrival, result) if self._is_watched else None
+            return Write(self._next_topic, wire.key_of(result), value, _headers(arrival), -1, None, judged)
+        return self._too_large(arrival, result, len(value) + key_bytes)
+
+    def _conclude(self, arrival: Arrival, result: Record | Outcome, name: OutcomeName, value: bytes) -> Write:
+        if (size := len(value) + len(arrival.key or b"")) > self._room:
+            return self._too_large(arrival, result, size)
+        topic = self._outcome_topics[name]
+        value, judged = self.cluster.outcomes.encode(topic, value), None
+        if self._is_watched:
+            judged = replace(Judged.of(arrival, result), outcome=name)
+        return Write(topic, arrival.key, value, _headers(arrival), -1, None, judged)
+
+    def _too_large(self, arrival: Arrival, result: Record | Outcome, size: int) -> Write:
+        if len(arrival.key or b"") >= SLACK_BYTES:
+            arrival = replace(arrival, key=None)
+        trail = tuple(json.encode({"gate": entry["gate"], "at": entry["at"]}) for entry in result.trail)
+        record = Record(arrival, Judged.of(arrival, result).labels, result.action_key, entries_json=trail)
+        reason = Reason(
+            "limit_exceeded", "", f"with its key and rows it takes {size} bytes, too many to pass on"
+        )
+        return self._write(arrival, Outcome.of(record, self.gate, REJECTION[self.gate], [reason], cut=True))
+
+
+@dataclass
+class StructureStage(GateStage):
+    registry: Registry
+    feed: Feed
+    # The stages of a worker's feeds share one registry, and take turns with it.
+    turn: threading.Lock
+
+    def process(self, batch: Sequence[Message]) -> list[Write]:
+        limit, now = self.cluster.settings.max_submission_bytes, datetime.now(UTC)
+        opened = [unpack(self.cluster, self.feed, message, now) for message in batch]
+        writes: list[Write] = []
+        with self.turn:
+            sitting = Sitting(self.registry.catalog(), datetime.now(UTC))
+            for part in in_parts(opened, (len(unpacked.submission) for _, unpacked in opened)):
+                arrivals, unpacked = zip(*part, strict=True)
+                writes += map(self._write, arrivals, sitting.structure(arrivals, limit, None, unpacked))
+        return writes
+
+
+@dataclass
+class RowStage(GateStage):
+    gate: RowGate
+    registry: Registry
+    fetch: Fetch
+    fetch_queries: bool
+
+    def process(self, batch: Sequence[Message]) -> list[Write]:
+        # A contract never changes, so only a new one is worth asking the broker for.
+        sitting = Sitting(self.registry.catalog_so_far(), datetime.now(UTC))
+        parts = in_parts(batch, map(len, batch), queries=self.fetch_queries)
+        return [write for part in parts for write in self._judge(sitting, part)]
+
+    def _judge(self, sitting: Sitting, part: Sequence[Message]) -> list[Write]:
+        records, writes = self.decode(part, sitting)
+        if not {record.envelope.contract for record in records} <= sitting.catalog.contracts.keys():
+            sitting.catalog = self.registry.catalog()
+        for record, result in zip(records, sitting.judge(self.gate, records, self.fetch), strict=True):
+            self._lighten(record)
+            writes.append(self._write(record.arrival, result))
+        return writes
+
+    def _lighten(self, record: Record) -> None:
+        """Drop what no later gate reads."""
+
+
+class EvidenceStage(RowStage):
+    def _lighten(self, record: Record) -> None:
+        record.envelope = replace(record.envelope, sources=None)
+
+
+class PolicyStage(RowStage):
+    def process(self, batch: Sequence[Message]) -> list[Write]:
+        # A policy can be revised.
+        self.registry.catch_up()
+        writes, partitions = super().process(batch), self.registry.entries[LAYOUT]["effect"]
+        for write in writes:
+            if write.key is not None and write.topic == self._next_topic:
+                write.partition = owner(write.key, partitions)
+        return writes
+
+    def _lighten(self, record: Record) -> None:
+        record.rows_packed, record.draft = b"", None
+
+
+ROW_STAGES = {"semantics": RowStage, "evidence": EvidenceStage, "policy": PolicyStage}
+
+
+@dataclass
+class EffectStage(GateStage):
+    registry: Registry
+    keys: Keys
+
+    def assigned(self, partitions: Sequence[int]) -> None:
+        check_layout(self.cluster, self.registry.entries[LAYOUT])
+        self.keys.invalidate()
+
+    def process(self, batch: Sequence[Message]) -> list[Write]:
+        by_partition: defaultdict[int, list[Message]] = defaultdict(list)
+        for message in batch:
+            by_partition[message.partition() or 0].append(message)
+        self.keys.begin(by_partition)
+        sitting = Sitting(Catalog(), datetime.now(UTC))
+        return [write for each in by_partition.items() for write in self._process(sitting, *each)]
+
+    def committed(self) -> None:
+        self.keys.committed()
+
+    def _process(self, sitting: Sitting, partition: int, batch: Sequence[Message]) -> list[Write]:
+        releases = [wire.decode_release(message.value() or b"") for message in batch]
+        released = [release for release in releases if release]
+        held = self.keys.held({key for key, _ in released})
+        # Releases go first: one is already true, so also for the records before it in the batch.
+        changes: dict[str, KeyEntry | None] = {
+            key: None for key, origin in released if key in held and held[key].origin == origin
+        }
+        others = [message for message, release in zip(batch, releases, strict=True) if not release]
+        parts = in_parts(others, map(len, others))
+        writes = [write for part in parts for write in self._judge(sitting, part, changes)]
+        return writes + self.keys.stage(partition, changes, sitting.now)
+
+    def _judge(
+        self, sitting: Sitting, part: Sequence[Message], changes: dict[str, KeyEntry | None]
+    ) -> list[Write]:
+        """Adds the keys that it takes to `changes`."""
+        records, writes = self.decode(part, sitting)
+        keys = {each.action_key for each in records if each.action_key}
+        held = self.keys.held({key for key in keys if key not in changes})
+        held |= {key: entry for key in keys if (entry := changes.get(key))}
+        results, taken = sitting.effect(records, held, self.cluster.settings.key_window)
+        changes |= taken
+        for record, result in zip(records, results, strict=True):
+            if result is record and (record.plan is None or self.cluster.observing):
+                writes.append(self._conclude(record.arrival, record, "accepted", accepted_json(record)))
+            else:
+                writes.append(self._write(record.arrival, result))
+        return writes
+
+
+def _headers(arrival: Arrival) -> Headers:
+    return [("traceparent", arrival.traceparent)] if arrival.traceparent else None
+
+
+def _fits(record: Record, encoded_bytes: int, room: int) -> bool:
+    """Both as it travels and as it would be published."""
+    rest = json.encode([record.repairs, record.command])
+    return max(encoded_bytes, sum(map(len, (record.payload_json, *record.entries_json, rest)))) <= room

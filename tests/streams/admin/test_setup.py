@@ -1,0 +1,116 @@
+"""Faults of the set-up stop the gates, with the remedy. They never lose or repeat a record."""
+
+import os
+from contextlib import closing
+
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic
+
+from fivegate.cli.connect import deploy_patiently
+from fivegate.schemas.errors import Unavailable
+from fivegate.schemas.records.record import BATCH_RECORDS
+from fivegate.schemas.settings.project import KafkaSettings, Settings
+from fivegate.store.files import Definitions
+from fivegate.streams.admin import topics
+from fivegate.streams.kafka.cluster import KEYS, Cluster, Partition
+from fivegate.streams.kafka.transactions import Transactions, Write
+
+from support.deployment import eventually, plain_submissions
+
+
+def done(futures):
+    return [future.result() for future in futures.values()]
+
+
+def test_topics_that_exist_get_the_settings_that_the_promise_needs(deployment):
+    raw, keys = deployment.prefix + "raw", deployment.prefix + "keys"
+    topics = [NewTopic(raw, 1, config={"cleanup.policy": "compact"}), NewTopic(keys, 3)]
+    done(deployment.admin.create_topics(topics))
+    deployment.configure(key_window="30d")
+    deployment.command("publish")
+    raw_config, keys_config = done(
+        deployment.admin.describe_configs([ConfigResource("topic", t) for t in (raw, keys)])
+    )
+    assert raw_config["cleanup.policy"].value == "delete"
+    assert raw_config["message.timestamp.type"].value == "LogAppendTime"
+    assert keys_config["cleanup.policy"].value == "compact,delete"
+    assert int(keys_config["retention.ms"].value) == 60 * 86_400_000
+    assert (
+        len(deployment.admin.list_topics(timeout=10).topics[deployment.prefix + "passed.policy"].partitions)
+        == 3
+    )
+
+
+def test_the_keys_of_a_whole_batch_fit_in_one_partition_however_long_their_ids(deployment):
+    deployment.command("publish")
+    cluster = Cluster(deployment.servers, Settings(kafka={"prefix": deployment.prefix}))
+    place = Partition(cluster.name(KEYS), 0)
+    writes = [Write(place.topic, b"key", os.urandom(2000), None, 0) for _ in range(BATCH_RECORDS)]
+    with closing(Transactions(cluster, cluster.name("writer"))) as transactions:
+        transactions.commit(writes, {}, None)
+    assert cluster.offsets([place])[place] >= BATCH_RECORDS
+
+
+def test_several_runs_can_start_at_once_in_one_folder(deployment):
+    runs = [
+        deployment.run(*roles)
+        for roles in (("structure", "effect"), ("semantics", "effect"), ("evidence", "policy"))
+    ]
+    eventually(lambda: deployment.log.count("Running ") == 3 or any(run.poll() for run in runs))
+    assert {o["outcome"] for o in deployment.judged(plain_submissions(20, seed=41))} == {"accepted"}
+    assert [run.poll() for run in runs] == [None] * 3
+
+
+def test_a_changed_partition_count_stops_the_gates(deployment):
+    deployment.command("publish")
+    done(deployment.admin.create_partitions([NewPartitions(deployment.prefix + "passed.policy", 3)]))
+    assert "has 3 partitions, but must keep its original 2" in deployment.command("run", status=2).stderr
+
+
+def test_a_deleted_keys_topic_is_not_made_again_in_silence(deployment):
+    deployment.command("publish")
+    done(deployment.admin.delete_topics([deployment.prefix + "keys"]))
+    assert "an intent could be accepted twice" in deployment.command("run", status=2).stderr
+
+
+def test_a_partition_added_to_raw_is_read_from_its_beginning(deployment):
+    deployment.command("publish")
+    done(deployment.admin.create_partitions([NewPartitions(deployment.prefix + "raw", 3)]))
+    deployment.produce(b"early", partition=2)
+    deployment.producer.flush()
+    deployment.start("structure")
+    assert deployment.wait_for(1)[0]["origin"]["partition"] == 2
+
+
+def test_lost_offsets_stop_the_gate(deployment):
+    deployment.command("publish")
+    done(deployment.admin.delete_consumer_groups([deployment.prefix + "structure"]))
+    complaint = deployment.command("run", "structure", status=2).stderr
+    assert "has lost its place" in complaint
+    assert "--reset-offsets" in complaint
+
+
+def test_records_deleted_before_they_were_read_stop_the_gate(deployment):
+    deployment.command("publish")
+    for _ in range(3):
+        deployment.produce(b"{}", partition=0)
+    deployment.producer.flush()
+    done(deployment.admin.delete_records([TopicPartition(deployment.prefix + "raw", 0, 2)]))
+    assert "has lost its place" in deployment.command("run", "structure", status=2).stderr
+    assert deployment.poll() == []
+
+
+def test_publishing_waits_for_a_new_clusters_coordinators(kafka, monkeypatch):
+    refusals = [Unavailable("Kafka: Coordinator load in progress")]
+    start_group = topics._start_group
+
+    def slow_to_load(*arguments):
+        if refusals:
+            raise refusals.pop()
+        return start_group(*arguments)
+
+    monkeypatch.setattr(topics, "_start_group", slow_to_load)
+    cluster = Cluster(kafka.address, Settings(kafka=KafkaSettings(prefix="patient.", partitions=1)))
+    deploy_patiently(cluster, Definitions([], []))
+    assert not refusals
+    assert list(topics.committed_offsets(cluster, "effect").values()) == [0]

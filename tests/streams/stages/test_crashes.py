@@ -1,0 +1,190 @@
+"""One outcome for each record, and one acceptance for each intent, whatever happens to the processes."""
+
+import os
+import random
+import shutil
+import signal
+import sys
+from collections import Counter
+from contextlib import closing, suppress
+
+import psutil
+
+from fivegate.streams.local import LocalBroker
+
+from support.deployment import PATIENCE_SECONDS, Deployment, eventually, plain_submissions
+
+
+def with_retries(intents, seed):
+    """Two attempts at each intent, far enough apart to meet different workers."""
+    firsts = plain_submissions(intents, seed)
+    retries = [first | {"id": first["id"] + "-retry"} for first in firsts]
+    lead = intents // 5
+    return (
+        firsts[:lead]
+        + [s for pair in zip(firsts[lead:], retries, strict=False) for s in pair]
+        + retries[-lead:]
+    )
+
+
+def assert_exactly_once(deployment, submissions):
+    deployment.wait_for(len(submissions))
+    outcomes = deployment.settle()
+    assert Counter(o["id"] for o in outcomes) == Counter(s["id"] for s in submissions)
+    intents = Counter({s["intent"] for s in submissions})
+    assert Counter(o["intent"] for o in outcomes if o["outcome"] == "accepted") == intents
+    assert {o["outcome"] for o in outcomes} == {"accepted", "duplicate"}
+
+
+def workers(run, role=""):
+    found = []
+    for child in psutil.Process(run.pid).children():
+        with suppress(psutil.Error):
+            if "fivegate.runtime.worker" in (command := child.cmdline()) and (not role or role in command):
+                found.append(child)
+    return found
+
+
+def test_workers_killed_and_joining_during_twenty_thousand_records(deployment):
+    deployment.configure(kafka={"partitions": 4})
+    submissions, rng = with_retries(10_000, seed=21), random.Random(21)
+    runs = [deployment.start()]
+    roles = ["effect", "structure", "policy", "effect", "semantics", "evidence", "effect", "effect"]
+    share = len(submissions) // len(roles)
+    for step, role in enumerate(roles):
+        deployment.send(submissions[step * share : (step + 1) * share])
+        if step in (1, 3):
+            runs.append(deployment.run("effect", roles[step + 1]))
+        # The kill lands while this share is on its way.
+        deployment.wait_for(step * share + 1)
+        victims = eventually(lambda role=role: [worker for run in runs for worker in workers(run, role)])
+        rng.choice(victims).kill()
+        if step == 5:
+            os.killpg(runs.pop().pid, signal.SIGKILL)
+    assert_exactly_once(deployment, submissions)
+    assert deployment.log.count("ended with status -9") >= len(roles) - 1
+
+
+# A worker that freezes once, with a batch judged and its writes in hand but nothing committed.
+FREEZES = """
+import os, signal, sys
+from fivegate.cli import worker
+from fivegate.streams.stages import EffectStage
+
+def process_and_freeze(stage, batch, process=EffectStage.process):
+    EffectStage.process = process
+    writes = process(stage, batch)
+    os.kill(os.getpid(), signal.SIGSTOP)
+    return writes
+
+EffectStage.process = process_and_freeze
+sys.exit(worker.main("effect", ".", "info", "text"))
+"""
+
+
+def test_a_frozen_worker_that_wakes_after_its_successor_is_fenced(deployment):
+    submissions = with_retries(100, seed=22)
+    deployment.start("structure", "semantics", "evidence", "policy")
+    deployment.send(submissions)
+    frozen = deployment.spawn(sys.executable, "-c", FREEZES)
+    eventually(lambda: psutil.Process(frozen.pid).status() == psutil.STATUS_STOPPED)
+    successor = deployment.start("effect")
+    deployment.wait_for(len(submissions))
+    frozen.send_signal(signal.SIGCONT)
+    eventually(lambda: "effect    Waiting: Kafka" in deployment.log, "the refusal of the stale batch")
+    deployment.stop(successor)
+
+    # It must now know the keys that its successor took.
+    late = [s | {"id": s["id"] + "-late"} for s in submissions]
+    deployment.send(late)
+    assert_exactly_once(deployment, submissions + late)
+
+
+# A worker whose client never returns, with its writes and offsets sent in a transaction that is still open.
+STICKS = """
+import sys, threading
+from confluent_kafka import Producer
+from fivegate.cli import worker
+from fivegate.streams import cluster, loop
+
+class StuckProducer(Producer):
+    def commit_transaction(self, timeout):
+        self.flush()
+        print("The transaction is open", file=sys.stderr, flush=True)
+        threading.Event().wait()
+
+cluster.Producer, loop._STUCK_SECONDS = StuckProducer, 4
+sys.exit(worker.main("effect", ".", "info", "text"))
+"""
+
+
+def test_a_worker_stuck_in_its_client_ends_itself_and_its_successor_loses_nothing(deployment):
+    submissions = with_retries(50, seed=26)
+    deployment.start("structure", "semantics", "evidence", "policy")
+    deployment.send(submissions)
+    # On a busy machine, so short a limit can also end a worker that is only slow.
+    eventually(
+        lambda: (
+            deployment.spawn(sys.executable, "-c", STICKS).wait(PATIENCE_SECONDS) == 1
+            and "The transaction is open" in deployment.log
+        )
+    )
+    assert "has been stuck for 4 s while committing" in deployment.log
+    assert deployment.poll() == []
+    deployment.start("effect")
+    assert_exactly_once(deployment, submissions)
+
+
+def test_keys_come_back_from_the_topic_when_the_local_copy_is_lost_or_ruined(deployment):
+    submissions = plain_submissions(200, seed=23)
+    deployment.start("structure", "semantics", "evidence", "policy")
+    effect = deployment.start("effect")
+    assert {o["outcome"] for o in deployment.judged(submissions)} == {"accepted"}
+    slot = deployment.root / ".fivegate/workers/effect-0"
+    for damage in (lambda: shutil.rmtree(slot), lambda: (slot / "keys.db").write_bytes(b"junk" * 2000)):
+        deployment.stop(effect)
+        damage()
+        effect = deployment.start("effect")
+        assert {o["outcome"] for o in deployment.judged(submissions)} == {"duplicate"}
+
+
+def test_sigterm_under_load_stops_cleanly_and_leaves_no_process(deployment):
+    submissions = with_retries(1500, seed=24)
+    run = deployment.start()
+    deployment.send(submissions)
+    deployment.wait_for(1)
+    children = workers(run)
+    deployment.stop(run)
+    assert len(children) == 5
+    assert not any(child.is_running() for child in children)
+    assert "WARNING" not in deployment.log
+    assert all(gate["workers"] == 0 for gate in deployment.status()["gates"].values())
+    deployment.start()
+    assert_exactly_once(deployment, submissions)
+
+
+def test_workers_do_not_outlive_a_killed_supervisor(deployment):
+    run = deployment.start("structure")
+    (worker,) = eventually(lambda: workers(run))
+    run.kill()
+    eventually(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_the_broker_killed_under_load_and_started_again(tmp_path):
+    submissions = with_retries(2000, seed=25)
+    with LocalBroker(tmp_path / "kafka") as first:
+        with closing(Deployment(tmp_path / "project", first.address)) as deployment:
+            run = deployment.start()
+            deployment.send(submissions[:-100])
+            deployment.wait_for(1)
+            os.kill(first.pid, signal.SIGKILL)
+            eventually(lambda: not first.running)
+            with LocalBroker(tmp_path / "kafka") as second:
+                assert second.address == deployment.servers
+                # So that every gate has work to do afterwards, however far it had got.
+                deployment.send(submissions[-100:])
+                assert_exactly_once(deployment, submissions)
+                deployment.stop(run)
+    # The client can hang when its broker dies. That is the only reason for a worker to end.
+    assert deployment.log.count("ended with status") <= deployment.log.count("has been stuck")
+    assert "Internal error" not in deployment.log
