@@ -11,7 +11,7 @@ from fivegate.gates.semantics.command import canonical
 from fivegate.gates.structure import strict_json
 from fivegate.gates.structure.envelope import open_envelope
 from fivegate.gates.structure.providers import read_response
-from fivegate.gates.structure.providers.response import Call, Embedded
+from fivegate.gates.structure.providers.response import Embedded, ToolCall
 from fivegate.gates.structure.strict_json import Bounds, Flaw
 from fivegate.project import as_bytes
 from fivegate.schemas.records.submission import MAX_IDENTIFIER
@@ -64,7 +64,7 @@ def _changes(data: bytes) -> list[JsonObject]:
     return changes
 
 
-def _fingerprint(intent: str, call: Call) -> str:
+def _fingerprint(intent: str, call: ToolCall) -> str:
     """Spacing, the order of keys and the provider's call id all change between retries, and do not count."""
     given = call.arguments
     try:

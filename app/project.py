@@ -12,7 +12,7 @@ from typing import Any, Self
 import jiter
 
 from fivegate.gates.catalog import Catalog
-from fivegate.gates.pipeline import ROW_GATES, Sitting
+from fivegate.gates.pipeline import ROW_GATES, Pipeline
 from fivegate.gates.structure.gate import Structure
 from fivegate.schemas.batches import in_parts
 from fivegate.schemas.contracts.contract import StructureTerms
@@ -70,20 +70,20 @@ class Project:
         self, arrivals: Sequence[Arrival], keys: dict[str, KeyEntry], now: datetime
     ) -> list[Outcome]:
         """Judge arrivals in order, as one batch. The keys that they take are added to `keys`."""
-        sitting = Sitting(self._catalog, now)
+        pipeline = Pipeline(self._catalog, now)
         parts = in_parts(arrivals, (len(each.value) for each in arrivals), queries=not self._tables.in_memory)
-        return [outcome for part in parts for outcome in self._judge(sitting, part, keys)]
+        return [outcome for part in parts for outcome in self._judge(pipeline, part, keys)]
 
     def _judge(
-        self, sitting: Sitting, arrivals: Sequence[Arrival], keys: dict[str, KeyEntry]
+        self, pipeline: Pipeline, arrivals: Sequence[Arrival], keys: dict[str, KeyEntry]
     ) -> list[Outcome]:
         limit = self.settings.max_submission_bytes
-        results = sitting.structure(arrivals, limit, self._alone)
+        results = pipeline.structure(arrivals, limit, self._alone)
         if self._alone is not None:
             return [Outcome.of(r, "structure", "accepted") if isinstance(r, Record) else r for r in results]
-        results = sitting.judge_in_turn(ROW_GATES, results, self._tables.fetch)
+        results = pipeline.judge_in_turn(ROW_GATES, results, self._tables.fetch)
         passing = [result for result in results if isinstance(result, Record)]
-        judged, taken = sitting.effect(passing, keys, self.settings.key_window)
+        judged, taken = pipeline.effect(passing, keys, self.settings.key_window)
         keys.update(taken)
         final = (
             Outcome.of(each, "effect", "accepted") if isinstance(each, Record) else each for each in judged

@@ -76,8 +76,8 @@ def store_originals(journal: Journal, ledger: Ledger) -> list[str]:
         for row, arrival in zip(rows, arrivals, strict=True)
     ]
     journal.store(submissions, rows)
-    with ledger.turn() as book:
-        reviews.enqueue(book, [row["value"] for row in rows if row["outcome"] in ("review", "abstained")])
+    with ledger.turn() as turn:
+        reviews.enqueue(turn, [row["value"] for row in rows if row["outcome"] in ("review", "abstained")])
     return [row["intent"] for row in rows if row["intent"]]
 
 

@@ -12,7 +12,7 @@ from fivegate.gates.semantics.command import Command, Unbuildable
 from fivegate.gates.semantics.gate import Semantics
 from fivegate.gates.semantics.plan import Planner
 from fivegate.gates.structure.gate import Structure
-from fivegate.gates.verdict import Inquiry
+from fivegate.gates.verdict import Judging
 from fivegate.gates.versions import check_adapters
 from fivegate.schemas.contracts.contract import ContractTerms
 from fivegate.schemas.contracts.evolution import RetirementTerms
@@ -57,7 +57,7 @@ class Contract:
                 if not tables[name].shared:
                     raise Mistake(f"with no tenant, the table '{name}' must be declared shared", "waive")
 
-    def judge_semantics(self, record: Record, now: datetime) -> Inquiry:
+    def judge_semantics(self, record: Record, now: datetime) -> Judging:
         return self.semantics.judge(record, now, self._draft)
 
     def _draft(self, variables: Variables) -> Draft:

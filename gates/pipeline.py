@@ -17,7 +17,7 @@ from fivegate.gates.semantics.command import Unbuildable, canonical
 from fivegate.gates.structure import admission
 from fivegate.gates.structure.gate import Structure
 from fivegate.gates.structure.inputs import Unpacked
-from fivegate.gates.verdict import PAUSE, Findings, Inquiry, Verdict, decided, rejected
+from fivegate.gates.verdict import PAUSE, Findings, Judging, Verdict, decided, rejected
 from fivegate.schemas.mistakes import suggestion
 from fivegate.schemas.records.outcome import REJECTION, Outcome, Reason
 from fivegate.schemas.records.record import Arrival, Draft, GateName, KeyEntry, Record
@@ -33,7 +33,7 @@ _NO_DRAFT = Draft(fault="the record has not passed the semantics gate")
 _VERSION = version("fivegate")
 
 
-class Sitting:
+class Pipeline:
     """The gates at one moment, with one set of contracts and policies."""
 
     def __init__(self, catalog: Catalog, now: datetime) -> None:
@@ -48,17 +48,17 @@ class Sitting:
     ) -> list[Record | Outcome]:
         """With `alone`, that judges every record, whatever contract it names."""
         records = [Record(arrival, _NO_ENVELOPE) for arrival in arrivals]
-        inquiries = [
+        judgings = [
             self._structure(record, max_bytes, alone, its)
             for record, its in zip(records, unpacked or [None] * len(records), strict=True)
         ]
         return [
             self.conclude("structure", record, verdict, cut=len(record.arrival.value) > max_bytes)
-            for record, verdict in zip(records, resolve(records, inquiries), strict=True)
+            for record, verdict in zip(records, resolve(records, judgings), strict=True)
         ]
 
     def judge(self, gate: RowGate, records: Sequence[Record], fetch: Fetch) -> list[Record | Outcome]:
-        """`fetch` is called once for each round of the batch's inquiries, and may raise `Unavailable`."""
+        """`fetch` is called once for each round of the batch's judgings, and may raise `Unavailable`."""
         begin = {"semantics": self._semantics, "evidence": self._evidence, "policy": self._policy}[gate]
         verdicts = resolve(records, [self._unless_late(record, begin) for record in records], fetch)
         return [
@@ -111,7 +111,7 @@ class Sitting:
 
     def _structure(
         self, record: Record, max_bytes: int, alone: Structure | None, unpacked: Unpacked | None
-    ) -> Inquiry:
+    ) -> Judging:
         if (size := len(record.arrival.value)) > max_bytes:
             if unpacked is not None:
                 record.envelope = unpacked.open().envelope
@@ -161,7 +161,7 @@ class Sitting:
             return refusal
         return contract
 
-    def _unless_late(self, record: Record, begin: Callable[[Contract, Record], Inquiry]) -> Inquiry:
+    def _unless_late(self, record: Record, begin: Callable[[Contract, Record], Judging]) -> Judging:
         try:
             if verdict := self._late(record):
                 return decided(verdict)
@@ -169,26 +169,26 @@ class Sitting:
         except Exception as error:
             return decided(verdict_on_fault(record, error))
 
-    def _semantics(self, contract: Contract, record: Record) -> Inquiry:
+    def _semantics(self, contract: Contract, record: Record) -> Judging:
         # The label only says that a statement is worth looking for. The row is what counts.
         if record.arrival.replay_of:
-            inquiry = self._semantics_with_statement(contract, record)
+            judging = self._semantics_with_statement(contract, record)
         else:
-            inquiry = contract.judge_semantics(record, self.now)
+            judging = contract.judge_semantics(record, self.now)
         follows = contract.terms.follows
-        return chain.judge(record, follows, inquiry) if follows else inquiry
+        return chain.judge(record, follows, judging) if follows else judging
 
-    def _semantics_with_statement(self, contract: Contract, record: Record) -> Inquiry:
+    def _semantics_with_statement(self, contract: Contract, record: Record) -> Judging:
         judge = partial(contract.judge_semantics, now=self.now)
         verdict = yield from judge(record)
         if verdict.outcome != "abstained":
             return verdict
         return (yield from statements.consult(record, verdict, contract.claims, contract.structure, judge))
 
-    def _evidence(self, contract: Contract, record: Record) -> Inquiry:
+    def _evidence(self, contract: Contract, record: Record) -> Judging:
         return contract.evidence.judge(record, self.now)
 
-    def _policy(self, contract: Contract, record: Record) -> Inquiry:
+    def _policy(self, contract: Contract, record: Record) -> Judging:
         draft = record.draft or _NO_DRAFT
         if draft.fault is not None:
             raise Unbuildable(draft.fault)

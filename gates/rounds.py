@@ -1,4 +1,4 @@
-"""Carries out the inquiries of several records side by side."""
+"""Carries out the judgings of several records side by side."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -6,7 +6,7 @@ from typing import Any
 
 from fivegate.gates.catalog import Unusable
 from fivegate.gates.semantics.command import Unbuildable
-from fivegate.gates.verdict import Inquiry, Verdict, rejected
+from fivegate.gates.verdict import Judging, Verdict, rejected
 from fivegate.schemas.errors import describe_bug
 from fivegate.schemas.records.record import Record
 from fivegate.schemas.settings.tables import Fetch, RowKey
@@ -15,18 +15,18 @@ log = logging.getLogger(__name__)
 
 
 def resolve(
-    records: Sequence[Record], inquiries: Sequence[Inquiry], fetch: Fetch | None = None
+    records: Sequence[Record], judgings: Sequence[Judging], fetch: Fetch | None = None
 ) -> list[Verdict]:
-    """Take each record's inquiry one step at a time, with one fetch a round for all of them."""
-    verdicts: list[Any] = [None] * len(inquiries)
-    waiting: Iterable[int] = range(len(inquiries))
+    """Take each record's judging one step at a time, with one fetch a round for all of them."""
+    verdicts: list[Any] = [None] * len(judgings)
+    waiting: Iterable[int] = range(len(judgings))
     rows: Any = None
     while waiting:
         needs: set[RowKey] = set()
         unfinished = []
         for index in waiting:
             try:
-                if keys := inquiries[index].send(rows):
+                if keys := judgings[index].send(rows):
                     needs.update(keys)
                 unfinished.append(index)
             except StopIteration as end:

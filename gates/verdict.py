@@ -36,14 +36,14 @@ class Verdict(Struct):
 
 
 # A gate at work on one record. It yields the keys of the rows that it needs, and is sent those rows.
-Inquiry: TypeAlias = Generator[Collection[RowKey], Rows, Verdict]
+Judging: TypeAlias = Generator[Collection[RowKey], Rows, Verdict]
 # Asks for nothing, and lets the records beside this one catch up. The processor gets through a
 # short step for many records in a row much sooner than through a long one for each.
 PAUSE: Collection[RowKey] = ()
 
 
-def decided(verdict: Verdict) -> Inquiry:
-    """An inquiry that has nothing left to ask."""
+def decided(verdict: Verdict) -> Judging:
+    """An judging that has nothing left to ask."""
     yield from ()
     return verdict
 

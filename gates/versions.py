@@ -24,7 +24,7 @@ class Unconvertible(FivegateError):
     """Its message never quotes the payload."""
 
 
-class Adapter:
+class VersionAdapter:
     """One direction, between two versions."""
 
     def __init__(self, source: ContractTerms, target: ContractTerms, conversion: Conversion) -> None:
@@ -68,7 +68,7 @@ class Versions:
     def __init__(self, contracts: Iterable[ContractTerms]) -> None:
         newest_first = sorted(contracts, key=lambda each: version_numbers(each.version), reverse=True)
         self.terms = {each.version: each for each in newest_first}
-        self.adapters: dict[tuple[str, str], Adapter] = {}
+        self.adapters: dict[tuple[str, str], VersionAdapter] = {}
         # Newest first, so that a later version can replace an earlier one's adapter.
         for own in self.terms.values():
             for version, terms in own.adapters.items():
@@ -79,12 +79,12 @@ class Versions:
                     (own, other, terms.outgoing),
                 ):
                     if conversion is not None:
-                        adapter = Adapter(source, target, conversion)
+                        adapter = VersionAdapter(source, target, conversion)
                         self.adapters.setdefault((source.version, target.version), adapter)
 
-    def route(self, start: str, is_wanted: Callable[[str], bool]) -> list[Adapter] | None:
+    def route(self, start: str, is_wanted: Callable[[str], bool]) -> list[VersionAdapter] | None:
         """The fewest adapters that lead to a wanted version, and among those to the newest."""
-        routes: dict[str, list[Adapter]] = {start: []}
+        routes: dict[str, list[VersionAdapter]] = {start: []}
         waiting = deque([start])
         while waiting:
             version = waiting.popleft()

@@ -25,7 +25,7 @@ from fivegate.schemas.errors import Unavailable
 from fivegate.schemas.records.outcome import Outcome, Reason
 from fivegate.schemas.records.record import Record
 from fivegate.schemas.values import digest_json
-from fivegate.streams.kafka.stop import Patience, Stop
+from fivegate.streams.kafka.stop import Backoff, Stop
 from fivegate.streams.telemetry.hooks import Telemetry
 
 # Semantics and policy on today's rows. May raise `Unavailable`.
@@ -77,7 +77,7 @@ class Dispatcher:
 
     def run(self) -> None:
         """On a stop, waits for the calls that are out, so that none is left unknown."""
-        patience = Patience(self._stop, self._pulse)
+        backoff = Backoff(self._stop, self._pulse)
         try:
             while not self._stop.requested:
                 began = time.monotonic()
@@ -85,9 +85,9 @@ class Dispatcher:
                 try:
                     self._round()
                     self._pulse.beat()
-                    patience.succeeded()
+                    backoff.succeeded()
                 except Unavailable as cause:
-                    patience.wait(cause)
+                    backoff.wait(cause)
                 self._wake.wait(_IDLE_SECONDS)
                 time.sleep(max(0, began + _ROUND_SECONDS - time.monotonic()))
         finally:
@@ -123,15 +123,15 @@ class Dispatcher:
     def _record_and_take(self, results: list[_Heard | _Learnt], ids: list[str]) -> list[tuple[Effect, _Job]]:
         if not (results or ids):
             return []
-        with self._ledger.turn() as book:
-            effects = book.find_again([result.job for result in results])
+        with self._ledger.turn() as turn:
+            effects = turn.find_again([result.job for result in results])
             for result, effect in zip(results, effects, strict=True):
                 if isinstance(result, _Heard):
-                    sending.hear(book, self._system, effect, result.grant_id, result.answer)
+                    sending.hear(turn, self._system, effect, result.grant_id, result.answer)
                 else:
-                    sending.learn(book, self._system, effect, result.held)
+                    sending.learn(turn, self._system, effect, result.held)
             taken = [
-                (each, _Job(each.intent, book.record(each))) for each in sending.take(book, self._system, ids)
+                (each, _Job(each.intent, turn.record(each))) for each in sending.take(turn, self._system, ids)
             ]
         for result in results:
             self._results.popleft()
@@ -148,14 +148,14 @@ class Dispatcher:
         grant_id, began = uuid.uuid4().hex, time.monotonic()
         granted = []
         try:
-            with self._ledger.turn() as book:
-                for job, effect, judged in zip(jobs, book.find_again(jobs), results, strict=True):
+            with self._ledger.turn() as turn:
+                for job, effect, judged in zip(jobs, turn.find_again(jobs), results, strict=True):
                     result = _same_command(job.record, judged)
                     if isinstance(result, Outcome):
-                        sending.withdraw(book, self._system, effect, result)
+                        sending.withdraw(turn, self._system, effect, result)
                         continue
                     new_entries = [*map(orjson.loads, result.entries_json[len(job.record.entries_json) :])]
-                    if sending.grant(book, self._system, effect, grant_id, new_entries):
+                    if sending.grant(turn, self._system, effect, grant_id, new_entries):
                         granted.append(job)
         except Unavailable:
             # The grants may stand. We know what nobody else could prove: they were not used.

@@ -11,7 +11,7 @@ from confluent_kafka.admin import OffsetSpec
 from sqlalchemy import Connection, insert, select, update
 
 from fivegate.gates.catalog import Catalog
-from fivegate.gates.pipeline import Sitting
+from fivegate.gates.pipeline import Pipeline
 from fivegate.reconcile.ledger.ledger import Ledger, Restored
 from fivegate.reconcile.ledger.reserving import reserve
 from fivegate.reconcile.relay import Relay, read_cursor, require_not_behind
@@ -38,11 +38,11 @@ class CommandStage(GateStage):
         self.relay.leading = 0 in partitions
 
     def process(self, batch: Sequence[Message]) -> list[Write]:
-        records, writes = self.decode(batch, Sitting(Catalog(), datetime.now(UTC)))
-        with self.ledger.turn() as book:
-            reserve(book, records)
+        records, writes = self.decode(batch, Pipeline(Catalog(), datetime.now(UTC)))
+        with self.ledger.turn() as turn:
+            reserve(turn, records)
             note_progress(
-                book.connection, self.topic_id, {partition_of(each): offset_of(each) + 1 for each in batch}
+                turn.connection, self.topic_id, {partition_of(each): offset_of(each) + 1 for each in batch}
             )
         return writes
 
@@ -60,8 +60,8 @@ class ReviewStage:
 
     def process(self, batch: Sequence[Message]) -> list[Write]:
         outcomes = [self.cluster.outcomes.to_json(message) for message in batch]
-        with self.ledger.turn() as book:
-            reviews.enqueue(book, outcomes)
+        with self.ledger.turn() as turn:
+            reviews.enqueue(turn, outcomes)
         return []
 
     def committed(self) -> None:

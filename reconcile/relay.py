@@ -25,7 +25,7 @@ from fivegate.streams.kafka.cluster import (
     kafka_faults,
 )
 from fivegate.streams.kafka.reader import Reader
-from fivegate.streams.kafka.stop import Patience, Stop
+from fivegate.streams.kafka.stop import Backoff, Stop
 from fivegate.streams.kafka.transactions import TRANSACTION_SECONDS, Transactions, Write
 from fivegate.streams.kafka.watchdog import Watchdog
 
@@ -44,13 +44,13 @@ class Relay:
         self.leading = False
 
     def run(self) -> None:
-        patience = Patience(self._stop, self._pulse)
+        backoff = Backoff(self._stop, self._pulse)
         with Watchdog(TRANSACTION_SECONDS + 5) as watchdog:
             while not self._stop.requested:
-                patience.retry(lambda: self._lead(patience, watchdog))
+                backoff.retry(lambda: self._lead(backoff, watchdog))
                 self._stop.sleep(_IDLE_SECONDS)
 
-    def _lead(self, patience: Patience, watchdog: Watchdog) -> None:
+    def _lead(self, backoff: Backoff, watchdog: Watchdog) -> None:
         if not self.leading:
             self._pulse.beat()
             return
@@ -73,7 +73,7 @@ class Relay:
                 else:
                     transactions.idle()
                     self._wake.wait(_IDLE_SECONDS)
-                patience.succeeded()
+                backoff.succeeded()
 
     def _write(self, row: Row[Any]) -> Write:
         topic = self._cluster.name(row.topic)

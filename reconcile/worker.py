@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from fivegate.gates.pipeline import Sitting
+from fivegate.gates.pipeline import Pipeline
 from fivegate.reconcile.dispatch import Dispatcher
 from fivegate.reconcile.gauges import watch_ledger
 from fivegate.reconcile.intake import CommandStage, ReviewStage, require_up_to_date
@@ -25,8 +25,8 @@ from fivegate.streams.admin.registry import Registry
 from fivegate.streams.kafka.cluster import COMMANDS, LEDGER_INPUT, Cluster
 from fivegate.streams.kafka.loop import Loop, Stage
 from fivegate.streams.kafka.reader import Reader
-from fivegate.streams.kafka.stop import Patience, Stop
-from fivegate.streams.kafka.threads import run_together
+from fivegate.streams.kafka.stop import Backoff, Stop
+from fivegate.streams.kafka.threads import run_in_threads
 from fivegate.streams.stages.worker import take_slot, transactional_id
 
 
@@ -40,7 +40,7 @@ def run_reconciler(root: Path, cluster: Cluster, stop: Stop) -> None:
             for system in settings.systems
         ]
         database = resources.enter_context(closing(Database(files.database_url(settings), root)))
-        opened = Patience(stop).retry(lambda: _open(database, cluster))
+        opened = Backoff(stop).retry(lambda: _open(database, cluster))
         if opened is None:
             return
         ledger, topic_id = opened
@@ -71,7 +71,7 @@ def run_reconciler(root: Path, cluster: Cluster, stop: Stop) -> None:
             for group in stages
         ]
         dispatchers = [Dispatcher(ledger, system, judge.again, stop, cluster.telemetry) for system in systems]
-        run_together([relay.run, *(loop.run for loop in loops), *(each.run for each in dispatchers)], stop)
+        run_in_threads([relay.run, *(loop.run for loop in loops), *(each.run for each in dispatchers)], stop)
 
 
 def _open(database: Database, cluster: Cluster) -> tuple[Ledger, str]:
@@ -101,6 +101,6 @@ class _Judge:
     def again(self, records: list[Record]) -> list[Record | Outcome]:
         with self._reading:
             catalog = self._registry.catalog()
-        return Sitting(catalog, datetime.now(UTC)).judge_in_turn(
+        return Pipeline(catalog, datetime.now(UTC)).judge_in_turn(
             ("semantics", "policy"), [*records], self._tables.fetch
         )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from fivegate.gates.catalog import Catalog, Contract
-from fivegate.gates.pipeline import ROW_GATES, Sitting
+from fivegate.gates.pipeline import ROW_GATES, Pipeline
 from fivegate.gates.policy.gate import Policy
 from fivegate.gates.structure.inputs import Unpacked
 from fivegate.schemas.records.outcome import Outcome
@@ -79,13 +79,13 @@ class Backtest:
 
     def _judge(self, side: _Side, recorded: Recorded, fetch: Fetch) -> Outcome | None:
         arrival, unpacked = recorded
-        sitting = Sitting(side.catalog, arrival.received_at)
-        [result] = sitting.structure([arrival], self._settings.max_submission_bytes, unpacked=[unpacked])
+        pipeline = Pipeline(side.catalog, arrival.received_at)
+        [result] = pipeline.structure([arrival], self._settings.max_submission_bytes, unpacked=[unpacked])
         if (result.envelope if isinstance(result, Record) else result).contract not in self._names:
             return None
-        [result] = sitting.judge_in_turn(ROW_GATES, [result], fetch)
+        [result] = pipeline.judge_in_turn(ROW_GATES, [result], fetch)
         if isinstance(result, Record):
-            [result], taken = sitting.effect([result], side.keys, self._settings.key_window)
+            [result], taken = pipeline.effect([result], side.keys, self._settings.key_window)
             side.keys.update(taken)
         return Outcome.of(result, "effect", "accepted") if isinstance(result, Record) else result
 

@@ -25,7 +25,7 @@ class Endpoints(Model):
     endpoints: Annotated[dict[Name, Endpoint], Field(min_length=1)]
 
 
-class Request(NamedTuple):
+class ProbeRequest(NamedTuple):
     path: str
     headers: dict[str, str]
     body: JsonObject
@@ -33,7 +33,7 @@ class Request(NamedTuple):
     format: str
 
 
-def build_request(endpoint: Endpoint, key: str | None, schema: JsonObject, prompt: str) -> Request:
+def build_request(endpoint: Endpoint, key: str | None, schema: JsonObject, prompt: str) -> ProbeRequest:
     model, most = endpoint.model, endpoint.max_tokens
     bearer = {"authorization": f"Bearer {key}"} if key else {}
     messages = [{"role": "user", "content": prompt}]
@@ -50,12 +50,12 @@ def build_request(endpoint: Endpoint, key: str | None, schema: JsonObject, promp
                 "max_completion_tokens": most,
                 "response_format": form,
             }
-            return Request("/chat/completions", bearer, body, "openai-chat")
+            return ProbeRequest("/chat/completions", bearer, body, "openai-chat")
         case "anthropic":
             config = {"format": {"type": "json_schema", "schema": schema}}
             body = {"model": model, "messages": messages, "max_tokens": most, "output_config": config}
             headers = {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
-            return Request("/messages", headers, body, "anthropic-messages")
+            return ProbeRequest("/messages", headers, body, "anthropic-messages")
         case "gemini":
             body = {
                 "contents": [{"role": "user", "parts": [{"text": prompt}]}],
@@ -66,7 +66,7 @@ def build_request(endpoint: Endpoint, key: str | None, schema: JsonObject, promp
                 },
             }
             path = f"/models/{quote(model, safe='')}:generateContent"
-            return Request(path, {"x-goog-api-key": key} if key else {}, body, "gemini")
+            return ProbeRequest(path, {"x-goog-api-key": key} if key else {}, body, "gemini")
         case "bedrock":
             structure = {"jsonSchema": {"name": "output", "schema": json.dumps(schema)}}
             body = {
@@ -74,4 +74,4 @@ def build_request(endpoint: Endpoint, key: str | None, schema: JsonObject, promp
                 "inferenceConfig": {"maxTokens": most},
                 "outputConfig": {"textFormat": {"type": "json_schema", "structure": structure}},
             }
-            return Request(f"/model/{quote(model, safe='')}/converse", bearer, body, "bedrock-converse")
+            return ProbeRequest(f"/model/{quote(model, safe='')}/converse", bearer, body, "bedrock-converse")

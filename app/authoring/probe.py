@@ -10,7 +10,7 @@ from typing import Annotated
 import httpx
 from pydantic import Field
 
-from fivegate.authoring.endpoints import Endpoint, Request, build_request
+from fivegate.authoring.endpoints import Endpoint, ProbeRequest, build_request
 from fivegate.authoring.folders import Folder, read_models
 from fivegate.authoring.testing.cases import CASES_FILE, Case, read_cases
 from fivegate.project import Project
@@ -114,7 +114,7 @@ def _key(endpoint: Endpoint) -> str | None:
     return key
 
 
-def _send(client: httpx.Client, endpoint: Endpoint, request: Request, key: str | None) -> httpx.Response:
+def _send(client: httpx.Client, endpoint: Endpoint, request: ProbeRequest, key: str | None) -> httpx.Response:
     try:
         response = client.post(
             endpoint.url.rstrip("/") + request.path, headers=request.headers, json=request.body

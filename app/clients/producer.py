@@ -18,7 +18,7 @@ from fivegate.schemas.errors import FivegateError
 from fivegate.schemas.records.record import Origin
 from fivegate.schemas.values import JsonObject
 from fivegate.streams.encodings import submissions
-from fivegate.streams.encodings.frames import Unreadable
+from fivegate.streams.encodings.frames import BadFrame
 from fivegate.streams.kafka.cluster import RAW, kafka_faults
 from fivegate.streams.kafka.reader import offset_of, partition_of
 
@@ -105,7 +105,7 @@ class Producer:
             self._produce(submissions.encode(self._frames, self._topic, value), attempt, progress)
         except KafkaException as exception:
             self._failed(attempt, progress, exception.args[0].str())
-        except Unreadable as error:
+        except BadFrame as error:
             self._failed(attempt, progress, str(error))
         return attempt
 

@@ -12,13 +12,13 @@ from pydantic import TypeAdapter
 
 from fivegate.clients.connection import Deployment, connect, read_outcome
 from fivegate.clients.payloads import as_model
-from fivegate.gates.versions import Adapter, Unconvertible, Versions
+from fivegate.gates.versions import Unconvertible, VersionAdapter, Versions
 from fivegate.schemas.errors import FivegateError, SetupError, Unavailable
 from fivegate.schemas.records.outcome import Outcome
 from fivegate.streams.admin.registry import Registry
 from fivegate.streams.kafka.cluster import CONTRACTS, fault, kafka_faults, subscriber_group
 from fivegate.streams.kafka.reader import Reader, offset_of, partition_of
-from fivegate.streams.kafka.stop import Patience, Stop
+from fivegate.streams.kafka.stop import Backoff, Stop
 
 T = TypeVar("T")
 
@@ -64,8 +64,8 @@ class Subscriber(Generic[T]):
         except InvalidSpecifier:
             raise SetupError(f"'{versions}' is not a range of versions, such as '>=1,<2'") from None
         self._id, self._model, self._on_unreadable = contract, TypeAdapter(model), on_unreadable
-        self._routes: dict[str, list[Adapter]] = {}
-        self._patience = Patience(Stop())
+        self._routes: dict[str, list[VersionAdapter]] = {}
+        self._patience = Backoff(Stop())
         self._in_hand: Message | None = None
         self._committed_at = time.monotonic()
         with ExitStack() as stack:
@@ -161,7 +161,7 @@ class Subscriber(Generic[T]):
         except Unconvertible as error:
             raise Unreadable(f"{outcome.origin}, of {outcome.contract}: {error}", outcome) from None
 
-    def _route(self, version: str) -> list[Adapter]:
+    def _route(self, version: str) -> list[VersionAdapter]:
         """A version that is new to this subscriber brings its adapters with it, on the `contracts` topic."""
         if version not in self._routes:
             route = Versions(self._registry.versions(self._id)).route(version, self._range.contains)

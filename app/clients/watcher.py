@@ -10,7 +10,7 @@ from fivegate.schemas.records.outcome import OUTCOMES, Outcome
 from fivegate.schemas.records.record import Origin
 from fivegate.streams.kafka.cluster import Cluster
 from fivegate.streams.kafka.reader import Reader, offset_of, partition_of
-from fivegate.streams.kafka.stop import Patience, Stop
+from fivegate.streams.kafka.stop import Backoff, Stop
 
 
 class Watcher:
@@ -86,7 +86,7 @@ class OutcomeReader(threading.Thread):
     def run(self) -> None:
         try:
             with Reader(self._cluster) as reader:
-                Patience(self._closing).retry(lambda: self._follow(reader))
+                Backoff(self._closing).retry(lambda: self._follow(reader))
         except FivegateError as error:
             self._watcher.fail(error)
         except Exception as error:

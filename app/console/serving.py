@@ -24,8 +24,8 @@ from fivegate.store import files
 from fivegate.streams.admin.registry import Registry
 from fivegate.streams.kafka.cluster import JOURNAL, Cluster
 from fivegate.streams.kafka.reader import Reader
-from fivegate.streams.kafka.stop import Patience, Stop
-from fivegate.streams.kafka.threads import run_together
+from fivegate.streams.kafka.stop import Backoff, Stop
+from fivegate.streams.kafka.threads import run_in_threads
 from fivegate.streams.stages.worker import take_slot, transactional_id
 
 log = logging.getLogger(__name__)
@@ -48,8 +48,8 @@ def run_console(
     with ExitStack() as resources:
         name = transactional_id(cluster, resources.enter_context(take_slot(root, "console")))
         listener = resources.enter_context(_listen(settings.console))
-        ledger = Patience(stop).retry(lambda: resources.enter_context(open_ledger(root, settings)))
-        journal = Patience(stop).retry(
+        ledger = Backoff(stop).retry(lambda: resources.enter_context(open_ledger(root, settings)))
+        journal = Backoff(stop).retry(
             lambda: resources.enter_context(open_journal(root, settings, create=True))
         )
         if ledger is None or journal is None:
@@ -91,7 +91,7 @@ def run_console(
             server.should_exit = True
 
         loop = Feeder(journal, cluster).loop(f"{name}.{JOURNAL}", stop)
-        run_together(
+        run_in_threads(
             [lambda: server.run([listener]), close_on_stop, loop.run, lambda: keep_pruning(journal, stop)],
             stop,
         )

@@ -16,7 +16,7 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
-from fivegate.doctor.findings import Finding, or_else, some
+from fivegate.doctor.findings import Diagnosis, or_else, some
 from fivegate.streams.admin.acls import DOCTOR, role_grants
 from fivegate.streams.kafka.cluster import RAW, REQUEST_SECONDS, Cluster, fault, kafka_faults
 from fivegate.streams.kafka.transactions import TRANSACTION_SECONDS
@@ -31,7 +31,7 @@ _AS_OPERATOR = "run this as the operator role of `fivegate topics acls`"
 _WEEK_MINUTES = 7 * 24 * 60
 
 
-def reach(cluster: Cluster) -> Iterator[Finding]:
+def reach(cluster: Cluster) -> Iterator[Diagnosis]:
     """A request only times out. The cause goes to the client's error callback."""
     errors: list[KafkaError] = []
     with kafka_faults():
@@ -40,29 +40,29 @@ def reach(cluster: Cluster) -> Iterator[Finding]:
     while time.monotonic() < deadline and not any(error.code() in _REMEDIES for error in errors):
         with suppress(KafkaException):
             brokers = len(client.list_topics(timeout=1).brokers)
-            yield Finding("ok", f"{brokers} broker{'s' * (brokers != 1)}, by way of {cluster.servers}")
+            yield Diagnosis("ok", f"{brokers} broker{'s' * (brokers != 1)}, by way of {cluster.servers}")
             return
         client.poll(0)
     cause = min(errors, key=lambda error: error.code() not in _REMEDIES, default=None)
     if cause is None:
-        yield Finding("failed", f"no answer from {cluster.servers}", _UNREACHABLE)
+        yield Diagnosis("failed", f"no answer from {cluster.servers}", _UNREACHABLE)
     else:
-        yield Finding("failed", cause.str(), _REMEDIES.get(cause.code(), _UNREACHABLE))
+        yield Diagnosis("failed", cause.str(), _REMEDIES.get(cause.code(), _UNREACHABLE))
 
 
-def encryption(cluster: Cluster) -> Iterator[Finding]:
+def encryption(cluster: Cluster) -> Iterator[Diagnosis]:
     client = {name: str(value).lower() for name, value in cluster.settings.kafka.client.items()}
     if not client.get("security.protocol", "").endswith("ssl"):
-        yield Finding("warning", "records cross the network as plain text", "use a listener with TLS")
+        yield Diagnosis("warning", "records cross the network as plain text", "use a listener with TLS")
     elif client.get("enable.ssl.certificate.verification") in ("false", "f", "0") or (
         client.get("ssl.endpoint.identification.algorithm") == "none"
     ):
-        yield Finding("warning", "the brokers' identity is not checked", "set ssl.ca.location instead")
+        yield Diagnosis("warning", "the brokers' identity is not checked", "set ssl.ca.location instead")
     else:
-        yield Finding("ok", "TLS, with the brokers' certificates checked")
+        yield Diagnosis("ok", "TLS, with the brokers' certificates checked")
 
 
-def access(cluster: Cluster) -> list[Finding]:
+def access(cluster: Cluster) -> list[Diagnosis]:
     """Principals may have any name, so a topic's writers are counted against the roles that write it."""
     roles = Counter(
         grant.name
@@ -75,13 +75,13 @@ def access(cluster: Cluster) -> list[Finding]:
     except KafkaException as exception:
         error = exception.args[0]
         if error.code() == KafkaError.CLUSTER_AUTHORIZATION_FAILED:
-            return [Finding("skipped", "this client may not list ACLs", _AS_OPERATOR)]
+            return [Diagnosis("skipped", "this client may not list ACLs", _AS_OPERATOR)]
         if error.code() == KafkaError.SECURITY_DISABLED:
             remedy = "turn on the cluster's authorizer, and apply `fivegate topics acls`"
-            return [Finding("warning", "the cluster has no ACLs, so any client can skip a gate", remedy)]
+            return [Diagnosis("warning", "the cluster has no ACLs, so any client can skip a gate", remedy)]
         raise fault(error) from None
     problems = [
-        Finding(
+        Diagnosis(
             "warning",
             f"{', '.join(sorted(names))} may write {topic}",
             "leave only the writers that `fivegate topics acls` lists",
@@ -91,15 +91,17 @@ def access(cluster: Cluster) -> list[Finding]:
     ]
     if bare := [topic for topic, names in writers.items() if not names]:
         problems.append(
-            Finding("warning", f"no ACL names a writer of {some(bare)}", "apply `fivegate topics acls`")
+            Diagnosis("warning", f"no ACL names a writer of {some(bare)}", "apply `fivegate topics acls`")
         )
     if in_all := set.intersection(*writers.values()):
         detail = f"{some(in_all)} may write every topic, and so skip a gate"
-        problems = [Finding("warning", detail, "give each role its own principal, by `fivegate topics acls`")]
+        problems = [
+            Diagnosis("warning", detail, "give each role its own principal, by `fivegate topics acls`")
+        ]
     return or_else(problems, "no topic after raw has more writers than it needs")
 
 
-def transactions(cluster: Cluster) -> Iterator[Finding]:
+def transactions(cluster: Cluster) -> Iterator[Diagnosis]:
     try:
         cluster.producer(
             transactional_id=cluster.name(DOCTOR), transaction_timeout_ms=TRANSACTION_SECONDS * 1000
@@ -107,19 +109,19 @@ def transactions(cluster: Cluster) -> Iterator[Finding]:
     except KafkaException as exception:
         error = exception.args[0]
         if error.code() == KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED:
-            yield Finding("skipped", f"this client may not use the id {cluster.name(DOCTOR)}", _AS_OPERATOR)
+            yield Diagnosis("skipped", f"this client may not use the id {cluster.name(DOCTOR)}", _AS_OPERATOR)
             return
-        yield Finding(
+        yield Diagnosis(
             "failed",
             error.str(),
             "the cluster needs as many live brokers as transaction.state.log.replication.factor, "
             f"and a transaction.max.timeout.ms of at least {TRANSACTION_SECONDS * 1000}",
         )
     else:
-        yield Finding("ok", "a coordinator answers")
+        yield Diagnosis("ok", "a coordinator answers")
 
 
-def broker_settings(cluster: Cluster) -> list[Finding]:
+def broker_settings(cluster: Cluster) -> list[Diagnosis]:
     try:
         broker = ConfigResource(
             "broker", str(min(cluster.admin.list_topics(timeout=REQUEST_SECONDS).brokers))
@@ -127,7 +129,7 @@ def broker_settings(cluster: Cluster) -> list[Finding]:
         config = cluster.admin.describe_configs([broker], request_timeout=REQUEST_SECONDS)[broker].result()
     except KafkaException as exception:
         if exception.args[0].code() == KafkaError.CLUSTER_AUTHORIZATION_FAILED:
-            return [Finding("skipped", "this client may not read the brokers' settings", _AS_OPERATOR)]
+            return [Diagnosis("skipped", "this client may not read the brokers' settings", _AS_OPERATOR)]
         raise fault(exception.args[0]) from None
     least = {
         "transaction.state.log.replication.factor": (3, "a lost broker can take open transactions with it"),
@@ -136,7 +138,7 @@ def broker_settings(cluster: Cluster) -> list[Finding]:
         "offsets.retention.minutes": (_WEEK_MINUTES, "a gate that stops for longer loses its place"),
     }
     problems = (
-        Finding("warning", f"{name} is {config[name].value}, so {risk}", f"raise it to {needed}")
+        Diagnosis("warning", f"{name} is {config[name].value}, so {risk}", f"raise it to {needed}")
         for name, (needed, risk) in least.items()
         if name in config and int(config[name].value) < needed
     )

@@ -5,17 +5,17 @@ from functools import partial
 from pathlib import Path
 
 from fivegate.doctor import brokers, stores
-from fivegate.doctor.findings import Check, Finding, attempt
-from fivegate.doctor.topics import Topics
+from fivegate.doctor.findings import Check, Diagnosis, attempt
+from fivegate.doctor.topics import TopicChecks
 from fivegate.store.files import Definitions
 from fivegate.streams.kafka.cluster import Cluster
 
 
 def examine(
     root: Path, cluster: Cluster, definitions: Definitions, *, reconciles: bool
-) -> Iterator[tuple[str, Finding]]:
+) -> Iterator[tuple[str, Diagnosis]]:
     """Each finding, with the name of its check. `reconciles` says whether the project needs a ledger."""
-    topics, has_topics = Topics(cluster), False
+    topics, has_topics = TopicChecks(cluster), False
     if (yield from _run("kafka", partial(brokers.reach, cluster))):
         yield from _run("encryption", partial(brokers.encryption, cluster))
         yield from _run("access", partial(brokers.access, cluster))
@@ -38,7 +38,7 @@ def examine(
         yield from _run(f"system {name}", partial(stores.system, root, cluster, name))
 
 
-def _run(name: str, check: Check) -> Generator[tuple[str, Finding], None, bool]:
+def _run(name: str, check: Check) -> Generator[tuple[str, Diagnosis], None, bool]:
     """Returns whether nothing failed."""
     findings = list(attempt(check))
     yield from ((name, finding) for finding in findings)

@@ -11,25 +11,25 @@ Status: TypeAlias = Literal["ok", "skipped", "warning", "failed"]
 _MOST_NAMES = 3
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     status: Status
     detail: str
     remedy: str = ""
 
 
-Check: TypeAlias = Callable[[], Iterable[Finding]]
+Check: TypeAlias = Callable[[], Iterable[Diagnosis]]
 
 
-def attempt(check: Check) -> Iterator[Finding]:
+def attempt(check: Check) -> Iterator[Diagnosis]:
     """fivegate's errors name their own remedies, and one check's error stops no other check."""
     try:
         yield from check()
     except FivegateError as error:
-        yield Finding("failed", str(error))
+        yield Diagnosis("failed", str(error))
 
 
-def or_else(problems: Iterable[Finding], well: str) -> list[Finding]:
-    return list(problems) or [Finding("ok", well)]
+def or_else(problems: Iterable[Diagnosis], well: str) -> list[Diagnosis]:
+    return list(problems) or [Diagnosis("ok", well)]
 
 
 def some(names: Iterable[str]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from fivegate.doctor.findings import Finding
+from fivegate.doctor.findings import Diagnosis
 from fivegate.reconcile.adapters import Call, Unknown
 from fivegate.reconcile.intake import require_up_to_date
 from fivegate.reconcile.ledger.ledger import Ledger
@@ -27,54 +27,54 @@ _SYSTEM_REMEDIES = {
 }
 
 
-def database(root: Path, cluster: Cluster, *, has_topics: bool) -> Iterator[Finding]:
+def database(root: Path, cluster: Cluster, *, has_topics: bool) -> Iterator[Diagnosis]:
     url = files.database_url(cluster.settings)
     with closing(Database(url, root)) as opened:
         try:
             opened.require_usable()
         except Unavailable as error:
-            yield Finding("failed", str(error), "check the database's URL, password and network")
+            yield Diagnosis("failed", str(error), "check the database's URL, password and network")
             return
         ledger = Ledger(opened, cluster.settings)
         if has_topics:
             require_up_to_date(ledger, cluster)
-        yield Finding("ok", f"at migration {opened.revision()}" + ", and not behind Kafka" * has_topics)
+        yield Diagnosis("ok", f"at migration {opened.revision()}" + ", and not behind Kafka" * has_topics)
     if cluster.settings.kafka.servers and url.startswith("sqlite"):
-        yield Finding("warning", "SQLite serves the workers of one machine only", "use PostgreSQL")
+        yield Diagnosis("warning", "SQLite serves the workers of one machine only", "use PostgreSQL")
 
 
-def table(root: Path, cluster: Cluster, name: str) -> Iterator[Finding]:
+def table(root: Path, cluster: Cluster, name: str) -> Iterator[Diagnosis]:
     declared = cluster.settings.tables[name]
     key = tuple(0 if declared.columns[column] == "integer" else _NOBODY for column in declared.key)
     with closing(files.open_tables(root, cluster.settings)) as tables:
         try:
             rows = tables.fetch([RowKey(name, None if declared.shared else _NOBODY, key)])
         except Unavailable as error:
-            yield Finding("failed", str(error), f"check the query and the database of tables.{name}")
+            yield Diagnosis("failed", str(error), f"check the query and the database of tables.{name}")
             return
     if any(isinstance(row, BrokenRow) for row in rows.values()):
-        yield Finding("skipped", "its query runs, but takes no made-up key", "try it with `fivegate check`")
+        yield Diagnosis("skipped", "its query runs, but takes no made-up key", "try it with `fivegate check`")
     else:
-        yield Finding("ok", "answers")
+        yield Diagnosis("ok", "answers")
 
 
-def system(root: Path, cluster: Cluster, name: str) -> Iterator[Finding]:
+def system(root: Path, cluster: Cluster, name: str) -> Iterator[Diagnosis]:
     """Asks about a key that no effect has. Nothing is ever sent."""
     with closing(Connected(name, root, cluster.settings, cluster.servers)) as connected:
         if not connected.system.can_be_asked:
-            yield Finding(
+            yield Diagnosis(
                 "skipped", "its options load, but it cannot be asked, and only an effect would try it"
             )
             return
         key = digest(uuid.uuid4().bytes)
         held = connected.ask(Call(key, key, _NOBODY, _NOBODY, _NOBODY, {}))
     if held == Unknown("invalid_command"):
-        yield Finding("skipped", "its options load, but it can be asked only about a real command")
+        yield Diagnosis("skipped", "its options load, but it can be asked only about a real command")
     elif isinstance(held, Unknown):
         remedy = _SYSTEM_REMEDIES.get(held.cause, f"correct systems.{name}.ask")
-        yield Finding("failed", f"asked about a key: {held.cause}", remedy)
+        yield Diagnosis("failed", f"asked about a key: {held.cause}", remedy)
     elif held:
         remedy = f"make systems.{name}.ask filter by the action key"
-        yield Finding("failed", "it holds something under a key that was just made up", remedy)
+        yield Diagnosis("failed", "it holds something under a key that was just made up", remedy)
     else:
-        yield Finding("ok", "answers, and holds nothing under a made-up key")
+        yield Diagnosis("ok", "answers, and holds nothing under a made-up key")

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from confluent_kafka.admin import ConfigResource, OffsetSpec, TopicMetadata
 
-from fivegate.doctor.findings import Finding, or_else, some
+from fivegate.doctor.findings import Diagnosis, or_else, some
 from fivegate.schemas.records.record import GATES
 from fivegate.schemas.values import Json, digest_json
 from fivegate.store.files import Definitions
@@ -38,42 +38,42 @@ _OUTAGE_DAYS = 3
 _DAY_MS = 86_400_000
 
 
-class Topics:
+class TopicChecks:
     """Each public method is a check. The others make sense only once `exist` has passed."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._needs = {cluster.name(topic): needs for topic, needs in topic_needs(cluster).items()}
 
-    def exist(self) -> Iterator[Finding]:
+    def exist(self) -> Iterator[Diagnosis]:
         if missing := self._needs.keys() - self._metadata.keys():
             if self._cluster.name(CONTRACTS) not in missing and LAYOUT in self._entries:
                 check_layout(self._cluster, self._entries[LAYOUT])
-            yield Finding("failed", f"missing, or hidden from this client: {some(missing)}", _PUBLISH)
+            yield Diagnosis("failed", f"missing, or hidden from this client: {some(missing)}", _PUBLISH)
         elif LAYOUT not in self._entries:
-            yield Finding("failed", "they exist, but their set-up was cut short", _PUBLISH)
+            yield Diagnosis("failed", "they exist, but their set-up was cut short", _PUBLISH)
         else:
-            yield Finding("ok", f"all {len(self._needs)} exist")
+            yield Diagnosis("ok", f"all {len(self._needs)} exist")
 
-    def settings(self) -> list[Finding]:
+    def settings(self) -> list[Diagnosis]:
         unmet = defaultdict(list)
         for topic, config in self._configs.items():
             for name, needed in self._needs[topic].items():
                 if name in config and not meets(config[name], needed):
                     unmet[name, config[name], needed].append(topic)
         problems = [
-            Finding("failed", f"{name} is {actual} on {some(topics)}, and must be {needed}", _PUBLISH)
+            Diagnosis("failed", f"{name} is {actual} on {some(topics)}, and must be {needed}", _PUBLISH)
             for (name, actual, needed), topics in unmet.items()
         ]
         return or_else(problems, "compaction, record sizes and timestamps are as fivegate needs them")
 
-    def retention(self) -> list[Finding]:
+    def retention(self) -> list[Diagnosis]:
         queues = {
             name: self._configs[name]
             for name in map(self._cluster.name, (*INPUT.values(), RESUBMISSIONS, COMMANDS))
         }
         problems = [
-            Finding("warning", f"{name} lets an outage cost the unread records of {some(short)}", remedy)
+            Diagnosis("warning", f"{name} lets an outage cost the unread records of {some(short)}", remedy)
             for name, least, remedy in (
                 ("retention.ms", _OUTAGE_DAYS * _DAY_MS, f"keep them for at least {_OUTAGE_DAYS} days"),
                 ("retention.bytes", -1, "set it to -1, or be sure that it holds your longest backlog"),
@@ -82,7 +82,7 @@ class Topics:
         ]
         return or_else(problems, f"waiting records are kept for at least {_OUTAGE_DAYS} days")
 
-    def replication(self) -> list[Finding]:
+    def replication(self) -> list[Diagnosis]:
         found = defaultdict(set)
         for topic, config in self._configs.items():
             least = int(config.get("min.insync.replicas", 1))
@@ -93,11 +93,11 @@ class Topics:
         problems = (each._replace(detail=f"{each.detail}: {some(names)}") for each, names in found.items())
         return or_else(problems, "every partition can lose a broker")
 
-    def partitions(self) -> Iterator[Finding]:
+    def partitions(self) -> Iterator[Diagnosis]:
         check_layout(self._cluster, self._entries[LAYOUT])
-        yield Finding("ok", f"the keys have their original {self._entries[LAYOUT]['effect']}")
+        yield Diagnosis("ok", f"the keys have their original {self._entries[LAYOUT]['effect']}")
 
-    def offsets(self) -> list[Finding]:
+    def offsets(self) -> list[Diagnosis]:
         problems = []
         begun = [(it.group, it.topic, original_partitions(self._entries, it)) for it in feeds(self._cluster)]
         begun += [(gate, self._cluster.name(INPUT[gate]), self._entries[LAYOUT][gate]) for gate in GATES[1:]]
@@ -105,7 +105,7 @@ class Topics:
             firsts = self._cluster.offsets(self._cluster.partitions_named([topic]), OffsetSpec.earliest())
             committed = committed_offsets(self._cluster, group)
             if original is None:
-                problems.append(Finding("failed", f"the input {topic} has not been set up", _PUBLISH))
+                problems.append(Diagnosis("failed", f"the input {topic} has not been set up", _PUBLISH))
             # A partition that was added later starts at its beginning.
             elif lost := [
                 each.number
@@ -118,11 +118,11 @@ class Topics:
                     "--reset-offsets --execute, with --to-earliest or --to-datetime"
                 )
                 problems.append(
-                    Finding("failed", f"{name} has lost its place in partitions {sorted(lost)}", remedy)
+                    Diagnosis("failed", f"{name} has lost its place in partitions {sorted(lost)}", remedy)
                 )
         return or_else(problems, "every gate has its place")
 
-    def workers(self, reconciles: bool) -> list[Finding]:
+    def workers(self, reconciles: bool) -> list[Diagnosis]:
         inputs = {str(gate): INPUT[gate] for gate in GATES}
         if reconciles:
             inputs["reconcile"] = LEDGER_INPUT["reconcile"]
@@ -130,22 +130,22 @@ class Topics:
         problems = []
         if idle := [role for role, count in counts.items() if not count]:
             problems.append(
-                Finding("warning", f"none for {', '.join(idle)}", "start them with `fivegate run`")
+                Diagnosis("warning", f"none for {', '.join(idle)}", "start them with `fivegate run`")
             )
         for role, count in counts.items():
             if count > (partitions := len(self._metadata[self._cluster.name(inputs[role])].partitions)):
                 detail = f"{role} has {count}, and only {partitions} partitions to give them"
-                problems.append(Finding("warning", detail, f"run {partitions} at most"))
+                problems.append(Diagnosis("warning", detail, f"run {partitions} at most"))
         return or_else(problems, ", ".join(f"{role} {count}" for role, count in counts.items()))
 
-    def published(self, definitions: Definitions) -> list[Finding]:
+    def published(self, definitions: Definitions) -> list[Diagnosis]:
         documents, problems = documents_of(definitions), []
         for name, document in documents.items():
             if name not in self._entries:
-                problems.append(Finding("failed", f"{describe(name)} is not published", _PUBLISH))
+                problems.append(Diagnosis("failed", f"{describe(name)} is not published", _PUBLISH))
             elif digest_json(self._entries[name]) != digest_json(document):
                 detail = f"{describe(name)} is published with other content"
-                problems.append(Finding("failed", detail, "give this one a new number"))
+                problems.append(Diagnosis("failed", detail, "give this one a new number"))
         return or_else(problems, f"all {len(documents)} contracts and policies are published")
 
     @cached_property
@@ -171,19 +171,19 @@ class Topics:
         return registry.entries
 
 
-def replication_problems(replicas: int, in_sync: int, least: int, unclean: bool) -> Iterator[Finding]:
+def replication_problems(replicas: int, in_sync: int, least: int, unclean: bool) -> Iterator[Diagnosis]:
     """For one partition. `least` is its min.insync.replicas."""
     if in_sync < min(least, replicas):
-        yield Finding("failed", "too few replicas are in sync to take writes", "bring the brokers back")
+        yield Diagnosis("failed", "too few replicas are in sync to take writes", "bring the brokers back")
     elif in_sync < replicas:
-        yield Finding("warning", "replicas are out of sync", "bring the brokers back")
+        yield Diagnosis("warning", "replicas are out of sync", "bring the brokers back")
     if replicas < 3:
         remedy = "reassign them to three brokers, and set kafka.replication: 3 for new topics"
-        yield Finding("warning", "fewer than 3 replicas", remedy)
+        yield Diagnosis("warning", "fewer than 3 replicas", remedy)
     elif least < 2:
-        yield Finding("warning", "a committed record can rest on one broker", "set min.insync.replicas=2")
+        yield Diagnosis("warning", "a committed record can rest on one broker", "set min.insync.replicas=2")
     elif least >= replicas:
-        yield Finding("warning", "one lost broker stops all writes", "lower min.insync.replicas")
+        yield Diagnosis("warning", "one lost broker stops all writes", "lower min.insync.replicas")
     if unclean:
         remedy = "set unclean.leader.election.enable=false"
-        yield Finding("failed", "a stale leader could drop committed records", remedy)
+        yield Diagnosis("failed", "a stale leader could drop committed records", remedy)

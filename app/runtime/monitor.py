@@ -12,7 +12,7 @@ from socketserver import ThreadingTCPServer
 from prometheus_client import CollectorRegistry, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from fivegate.runtime.status_socket import Inquirer, Question
+from fivegate.runtime.status_socket import Question, StatusClient
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.values import Json
 from fivegate.streams.telemetry.health import STALLED_SECONDS, LoopState
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 class Monitor:
     def __init__(self, stalled_seconds: float = STALLED_SECONDS) -> None:
         self._stalled_seconds = stalled_seconds
-        self._workers: dict[str, Inquirer] = {}
+        self._workers: dict[str, StatusClient] = {}
         self._restarts: dict[str, int] = {}
 
     def connect(self, worker: str) -> socket.socket:
@@ -35,12 +35,12 @@ class Monitor:
         self._restarts[worker] = self._restarts.get(worker, -1) + 1
         if worker in self._workers:
             self._workers[worker].close()
-        self._workers[worker] = Inquirer(ours)
+        self._workers[worker] = StatusClient(ours)
         return theirs
 
     def close(self) -> None:
-        for inquirer in self._workers.values():
-            inquirer.close()
+        for status in self._workers.values():
+            status.close()
 
     def stalls(self) -> list[str]:
         """What a restart might mend."""
@@ -87,7 +87,7 @@ class Monitor:
     def _ask_all(self, question: Question, seconds: float) -> dict[str, Json]:
         workers = self._workers.copy()
         with ThreadPoolExecutor(len(workers) or 1) as pool:
-            answers = pool.map(lambda inquirer: inquirer.ask(question, seconds), workers.values())
+            answers = pool.map(lambda status: status.ask(question, seconds), workers.values())
             return dict(zip(workers, answers, strict=True))
 
 

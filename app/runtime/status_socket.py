@@ -14,10 +14,10 @@ from fivegate.schemas.values import Json
 Question = Literal["loops", "metrics"]
 
 # Holds the number of the worker's end of the socket.
-VARIABLE = "_FIVEGATE_INQUIRIES"
+VARIABLE = "_FIVEGATE_STATUS_SOCKET"
 
 
-class Inquirer:
+class StatusClient:
     """The supervisor's end, for many threads. A worker that is frozen holds up nobody for long."""
 
     def __init__(self, connection: socket.socket) -> None:
@@ -59,7 +59,7 @@ class Inquirer:
         return orjson.loads(line)
 
 
-def answer_inquiries(connection: socket.socket, answers: Mapping[Question, Callable[[], Json]]) -> None:
+def serve_status(connection: socket.socket, answers: Mapping[Question, Callable[[], Json]]) -> None:
     """The worker's end, in a thread of its own."""
     by_line = {f"{question}\n".encode(): answer for question, answer in answers.items()}
 

@@ -60,7 +60,7 @@ def main(role: str, folder: str, level: str, log_format: str) -> int:
 
 def _answer_supervisor(telemetry: Telemetry) -> None:
     if telemetry.meter:
-        status_socket.answer_inquiries(
+        status_socket.serve_status(
             socket.socket(fileno=int(os.environ[status_socket.VARIABLE])),
             {
                 "loops": lambda: [pulse.state() for pulse in telemetry.pulses],

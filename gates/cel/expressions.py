@@ -10,7 +10,7 @@ import orjson
 from cel_expr_python import cel
 
 from fivegate.gates.cel.effort import REREADS_TOO_MUCH, Repetition
-from fivegate.gates.cel.fields import Reading
+from fivegate.gates.cel.fields import Usage
 from fivegate.gates.cel.functions import EXTENSIONS, FUNCTIONS
 from fivegate.gates.cel.shortcut import Evaluator, shortcut, translate
 from fivegate.gates.cel.syntax import parse
@@ -63,22 +63,22 @@ class Scope:
         except RuntimeError as error:
             raise Mistake(self._complaint(str(error))) from None
         tree = parse(program.serialize())
-        reading = Reading(tree, self.variables)
+        usage = Usage(tree, self.variables)
         for whole in self._lists:
-            if any(path[: len(whole)] == whole[: len(path)] for path in reading.paths):
+            if any(path[: len(whole)] == whole[: len(path)] for path in usage.paths):
                 raise Mistake(
                     f"reads all of {'.'.join(whole)} for each of its items;"
                     " use the item here, or check the whole list in the contract's own rules"
                 )
-        self.reads += reading.paths
+        self.reads += usage.paths
         return Expression(
             source,
             program,
             translate(tree, self.variables),
-            reading.paths,
-            _parts(reading.paths),
-            reading.builds_lists,
-            reading.repetitions,
+            usage.paths,
+            _parts(usage.paths),
+            usage.builds_lists,
+            usage.repetitions,
         )
 
     def condition(self, source: str) -> "Expression":

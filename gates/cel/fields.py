@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from fivegate.gates.cel.effort import Repetition
-from fivegate.gates.cel.syntax import Call, Constant, List, Loop, Name, Node, Other, Select
+from fivegate.gates.cel.syntax import Comprehension, Constant, FunctionCall, List, Name, Node, Other, Select
 from fivegate.schemas.json_schema.shape import ANYTHING, EACH, FieldPath, Shape
 from fivegate.schemas.mistakes import Mistake, suggestion
 
@@ -27,7 +27,7 @@ class _Value(NamedTuple):
         return _Value(self.shape.items or ANYTHING, self.path and (*self.path, EACH))
 
 
-class Reading:
+class Usage:
     """What one expression reads."""
 
     def __init__(self, tree: Node, variables: Mapping[str, Shape]) -> None:
@@ -44,12 +44,12 @@ class Reading:
                 return self._note(scope.get(name, _Value()))
             case Select(operand, field):
                 return self._select(self._walk(operand, scope), field)
-            case Call(function, arguments):
+            case FunctionCall(function, arguments):
                 walked = [self._reads(each, scope) for each in arguments]
                 if (index := _INSERTED.get(function, len(walked))) < len(walked):
                     self._repeat(walked[0][1], walked[index][1])
                 return self._call(function, [value for value, _ in walked])
-            case Loop():
+            case Comprehension():
                 return self._loop(node, scope)
             case List(children) | Other(children):
                 for child in children:
@@ -74,7 +74,7 @@ class Reading:
                     raise Mistake(f"{field.name} is never '{other.text}'{suggestion(other.text, choices)}")
         return _Value()
 
-    def _loop(self, loop: Loop, scope: Mapping[str, _Value]) -> _Value:
+    def _loop(self, loop: Comprehension, scope: Mapping[str, _Value]) -> _Value:
         (over, source), start = self._reads(loop.over, scope), self._walk(loop.start, scope)
         inner = {**scope, loop.accumulator: start._replace(text=None), loop.variable: over.item}
         self._walk(loop.condition, inner)

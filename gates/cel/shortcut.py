@@ -10,7 +10,7 @@ from types import NoneType
 from typing import Any, TypeAlias, cast
 
 from fivegate.gates.cel.functions import add_up
-from fivegate.gates.cel.syntax import Call, Constant, List, Loop, Name, Node, Select
+from fivegate.gates.cel.syntax import Comprehension, Constant, FunctionCall, List, Name, Node, Select
 
 Evaluator: TypeAlias = Callable[[dict[str, Any]], list[Any]]
 
@@ -56,14 +56,16 @@ def _python(node: Node, names: dict[str, str]) -> str:
             return f"({value!r})"
         case Name(name) if name in names:
             return names[name]
-        case Select(operand, field, False) | Call("_[_]", [operand, Constant(str(field))]):
+        case Select(operand, field, False) | FunctionCall("_[_]", [operand, Constant(str(field))]):
             return f"{_python(operand, names)}[{field!r}]"
         case Select(operand, field, True):
             return f"({field!r} in only(dict, {_python(operand, names)}))"
-        case Call(function, arguments):
+        case FunctionCall(function, arguments):
             return _call(function, arguments, names)
         # The expansion of `over.map(variable, item)`.
-        case Loop(variable, over, total, List([]), Constant(True), Call("_+_", [Name(same), List([item])])):
+        case Comprehension(
+            variable, over, total, List([]), Constant(True), FunctionCall("_+_", [Name(same), List([item])])
+        ):
             if total == same and node.result == Name(total):
                 local = f"item{len(names)}"
                 inner = {**names, variable: local, f"#{local}": ""}
@@ -111,7 +113,7 @@ def _is_constant(node: Node, *kinds: type) -> bool:
 
 def _is_boolean(node: Node) -> bool:
     tests = {"!_", "@in", *_CONNECTIVES, *_EQUALITIES, *_ORDERINGS}
-    return node.function in tests if isinstance(node, Call) else _is_constant(node, bool)
+    return node.function in tests if isinstance(node, FunctionCall) else _is_constant(node, bool)
 
 
 def _unsure() -> Any:

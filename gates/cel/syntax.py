@@ -31,7 +31,7 @@ class Select:
 
 
 @dataclass(frozen=True)
-class Call:
+class FunctionCall:
     function: str
     arguments: list["Node"]
 
@@ -42,7 +42,7 @@ class List:
 
 
 @dataclass(frozen=True)
-class Loop:
+class Comprehension:
     """What macros such as all() and map() expand to."""
 
     variable: str
@@ -59,7 +59,7 @@ class Other:
     children: list["Node"]
 
 
-Node: TypeAlias = Constant | Name | Select | Call | List | Loop | Other
+Node: TypeAlias = Constant | Name | Select | FunctionCall | List | Comprehension | Other
 
 
 def parse(serialised: bytes) -> Node:
@@ -85,7 +85,7 @@ def _node(data: bytes) -> Node:
         case 5:
             return Select(nodes(1)[0], text(2), any(fields[3]))
         case 6:
-            return Call(text(2), nodes(1, 3))
+            return FunctionCall(text(2), nodes(1, 3))
         case 7:
             return Other(nodes(1)) if fields[2] else List(nodes(1))
         case 8:
@@ -93,7 +93,7 @@ def _node(data: bytes) -> Node:
                 [_node(part) for entry in map(_decode, fields[2]) for part in (*entry[3], *entry[4])]
             )
     over, start, condition, step, result = nodes(2, 4, 5, 6, 7)
-    return Loop(text(1), over, text(3), start, condition, step, result)
+    return Comprehension(text(1), over, text(3), start, condition, step, result)
 
 
 def _constant(fields: _Message) -> Node:

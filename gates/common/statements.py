@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from fivegate.gates.cel.expressions import show
 from fivegate.gates.common.claims import Claims
 from fivegate.gates.structure.gate import Structure
-from fivegate.gates.verdict import Findings, Inquiry, Verdict
+from fivegate.gates.verdict import Findings, Judging, Verdict
 from fivegate.schemas.records.own_tables import STATEMENTS, Statement
 from fivegate.schemas.records.record import Record
 from fivegate.schemas.settings.tables import RowKey
@@ -39,8 +39,8 @@ def consult(
     abstention: Verdict,
     claims: Claims,
     structure: Structure,
-    judge: Callable[[Record], Inquiry],
-) -> Inquiry:
+    judge: Callable[[Record], Judging],
+) -> Judging:
     """`judge` is the semantics gate, which the completed payload must pass like any other."""
     key = key_of(record)
     rows = yield [key]

@@ -12,7 +12,7 @@ from fivegate.gates.common.lookups import declared_table
 from fivegate.gates.common.trail import listing
 from fivegate.gates.evidence.amounts import amounts_in
 from fivegate.gates.evidence.matching import Search, TooMuchToSearch, fold
-from fivegate.gates.verdict import PAUSE, Inquiry, Verdict
+from fivegate.gates.verdict import PAUSE, Judging, Verdict
 from fivegate.schemas.contracts.contract import AmountTerms, ClaimTerms
 from fivegate.schemas.json_schema.shape import ANYTHING
 from fivegate.schemas.mistakes import Mistake, Place, validated
@@ -41,7 +41,7 @@ class Evidence:
         self._claims, self._fragments = claims, fragments
         self._shared = fragments is not None and _fragment_table(fragments, tables).shared
 
-    def judge(self, record: Record, now: datetime) -> Inquiry:
+    def judge(self, record: Record, now: datetime) -> Judging:
         payload = record.payload
         yield PAUSE
         claims = [

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from fivegate.gates.cel.expressions import Message, Scope, Variables, evaluator
 from fivegate.gates.common import statements
 from fivegate.gates.common.lookups import Lookups, describe_non_boolean
-from fivegate.gates.verdict import Inquiry, Verdict, rejected
+from fivegate.gates.verdict import Judging, Verdict, rejected
 from fivegate.schemas.contracts.policy import ApprovalTerms
 from fivegate.schemas.json_schema.shape import Shape
 from fivegate.schemas.mistakes import at
@@ -36,7 +36,7 @@ class Approval:
         with at("message"):
             self._message = Message(scope, terms.message or "the policy does not let {reviewer} decide this")
 
-    def authority(self, reviewer: str, variables: Variables, author: str | None = None) -> Inquiry:
+    def authority(self, reviewer: str, variables: Variables, author: str | None = None) -> Judging:
         """Whether `reviewer` may decide on the command in `variables`. `author` supplied a value in it."""
         if reviewer == author:
             return rejected("not_permitted", f"{reviewer} supplied a value, so somebody else must approve")
@@ -55,7 +55,7 @@ class Approval:
             return rejected("not_permitted", self._message.render(variables))
         return rejected("rule_error", f"approval: {describe_non_boolean(allowed)}")
 
-    def consult(self, record: Record, variables: Variables, verdict: Verdict) -> Inquiry:
+    def consult(self, record: Record, variables: Variables, verdict: Verdict) -> Judging:
         """What becomes of the rules' verdict, given the decisions on file."""
         key = RowKey(DECISIONS, record.envelope.tenant, (record.review_key,))
         rows = yield [key]

@@ -8,7 +8,7 @@ from fivegate.gates.common import statements
 from fivegate.gates.common.lookups import Answers, Lookups, describe_non_boolean
 from fivegate.gates.common.variables import TRUSTED
 from fivegate.gates.policy.approval import Approval
-from fivegate.gates.verdict import Findings, Inquiry, Verdict
+from fivegate.gates.verdict import Findings, Judging, Verdict
 from fivegate.schemas.contracts.policy import PolicyRuleTerms, PolicyTerms
 from fivegate.schemas.json_schema.shape import ANYTHING, Shape
 from fivegate.schemas.mistakes import at, validated
@@ -38,7 +38,7 @@ class Policy:
             self.approval = Approval(terms.approval, shapes, tables)
         self._used = {"policy": self.name, "revision": self.revision, "policy_digest": digest_json(document)}
 
-    def judge(self, record: Record, variables: Variables, findings: Findings, judged: JudgedRows) -> Inquiry:
+    def judge(self, record: Record, variables: Variables, findings: Findings, judged: JudgedRows) -> Judging:
         """`variables` and `findings` both hold the command. `judged` are the semantics gate's rows."""
         # Only somebody who could decide on a command may supply a value in it.
         if record.arrival.replay_of and (author := statements.author(record)):

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from fivegate.gates.verdict import Inquiry, rejected
+from fivegate.gates.verdict import Judging, rejected
 from fivegate.schemas.records.own_tables import FOLLOW_UPS
 from fivegate.schemas.records.record import Record
 from fivegate.schemas.records.submission import action_key
@@ -10,7 +10,7 @@ from fivegate.schemas.settings.tables import RowKey
 from fivegate.schemas.values import digest
 
 
-def judge(record: Record, earlier_contract: str, rest: Inquiry) -> Inquiry:
+def judge(record: Record, earlier_contract: str, rest: Judging) -> Judging:
     """`rest` is the remainder of the semantics gate, whose entry in the trail gains the link."""
     tenant, intent = record.envelope.tenant, record.envelope.intent or ""
     earlier = action_key(tenant, earlier_contract, intent)

@@ -12,7 +12,7 @@ from fivegate.gates.common.variables import View
 from fivegate.gates.semantics.allow_lists import AllowLists
 from fivegate.gates.semantics.checks import Checks, Subject
 from fivegate.gates.semantics.lists import Each
-from fivegate.gates.verdict import PAUSE, Inquiry, Verdict
+from fivegate.gates.verdict import PAUSE, Judging, Verdict
 from fivegate.schemas.contracts.contract import ClaimTerms, ContractTerms
 from fivegate.schemas.json_schema.shape import Shape
 from fivegate.schemas.mistakes import Place, at
@@ -43,7 +43,7 @@ class Semantics:
         self._checks = Checks(subject, self._lookups, terms.rules, self.scope)
         self._allow_lists = AllowLists(terms, claims) if terms.urls or terms.paths else None
 
-    def judge(self, record: Record, now: datetime, draft: Callable[[Variables], Draft]) -> Inquiry:
+    def judge(self, record: Record, now: datetime, draft: Callable[[Variables], Draft]) -> Judging:
         payload = record.payload
         yield PAUSE
         doubts = [

@@ -9,7 +9,7 @@ from fivegate.gates.structure.providers import read_response, uses_media_type
 from fivegate.gates.structure.providers.response import Embedded, Response, State
 from fivegate.gates.structure.strict_json import Bounds, Document, Flaw
 from fivegate.gates.structure.validator import STANDARD_FORMATS, Validator
-from fivegate.gates.verdict import PAUSE, Findings, Inquiry, Verdict
+from fivegate.gates.verdict import PAUSE, Findings, Judging, Verdict
 from fivegate.schemas.contracts.contract import StructureTerms
 from fivegate.schemas.json_schema.reader import SchemaReader
 from fivegate.schemas.mistakes import Mistake, Place, at, suggestion
@@ -54,7 +54,7 @@ class Structure:
             "validator": self._validator.settings,
         }
 
-    def judge(self, record: Record, output: Document) -> Inquiry:
+    def judge(self, record: Record, output: Document) -> Judging:
         made: list[JsonObject] = []
         try:
             if self._max_bytes and len(record.arrival.value) > self._max_bytes:

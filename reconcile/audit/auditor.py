@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 
 from fivegate.reconcile.audit.checks import CHECKS, COUNTS
-from fivegate.reconcile.audit.findings import Findings, Violation
+from fivegate.reconcile.audit.findings import AuditReport, Violation
 from fivegate.reconcile.audit.holdings import note_holdings
 from fivegate.reconcile.audit.ledger import may_have_been_sent, note_ledger
 from fivegate.reconcile.audit.notes import Notes
-from fivegate.reconcile.audit.topics import Topics
+from fivegate.reconcile.audit.topics import TopicNotes
 from fivegate.store import files
 from fivegate.store.database.connection import Database
 from fivegate.streams.encodings import wire
@@ -20,12 +20,12 @@ from fivegate.streams.kafka.reader import Reader
 _PLACES = 10
 
 
-def audit(root: Path, cluster: Cluster, since: datetime | None = None) -> Findings:
+def audit(root: Path, cluster: Cluster, since: datetime | None = None) -> AuditReport:
     """Writes to no topic, table or system."""
     settings, start = cluster.settings, wire.to_milliseconds(since) if since else 0
     with ExitStack() as resources:
         notes = resources.enter_context(closing(Notes()))
-        topics = Topics(cluster, resources.enter_context(Reader(cluster)), notes, start)
+        topics = TopicNotes(cluster, resources.enter_context(Reader(cluster)), notes, start)
         database = resources.enter_context(closing(Database(files.database_url(settings), root)))
 
         taken = topics.taken()
@@ -48,4 +48,4 @@ def audit(root: Path, cluster: Cluster, since: datetime | None = None) -> Findin
             rows = notes.query(query, **given)
             if places := [place for (place,) in rows.fetchmany(_PLACES)]:
                 violations.append(Violation(kind, meaning, len(places) + sum(1 for _ in rows), places))
-    return Findings(counts, violations, wire.from_milliseconds(horizon) if horizon else None, mute)
+    return AuditReport(counts, violations, wire.from_milliseconds(horizon) if horizon else None, mute)

@@ -14,7 +14,7 @@ class Violation:
 
 
 @dataclass(frozen=True)
-class Findings:
+class AuditReport:
     counts: dict[str, int]
     violations: list[Violation]
     # Whether a record from before this time had an outcome can no longer be told.

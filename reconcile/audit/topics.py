@@ -27,7 +27,7 @@ _PATIENCE_SECONDS = 45
 _CHUNK = 200
 
 
-class Topics:
+class TopicNotes:
     """Reads nothing that was written before `since`, but for the records that are on their way."""
 
     def __init__(self, cluster: Cluster, reader: Reader, notes: Notes, since: int) -> None:

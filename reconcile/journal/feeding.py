@@ -21,7 +21,7 @@ from fivegate.streams.encodings import wire
 from fivegate.streams.kafka.cluster import CONTRACTS, JOURNAL, Cluster, Partition
 from fivegate.streams.kafka.loop import Loop
 from fivegate.streams.kafka.reader import Reader, partition_of
-from fivegate.streams.kafka.stop import Patience, Stop
+from fivegate.streams.kafka.stop import Backoff, Stop
 from fivegate.streams.kafka.transactions import Write
 from fivegate.streams.stages.arrivals import arrival_of, unpack
 
@@ -159,7 +159,7 @@ def lags(cluster: Cluster, reader: Reader) -> dict[str, GateProgress]:
 
 def keep_pruning(journal: Journal, stop: Stop) -> None:
     while not stop.requested:
-        if not Patience(stop).retry(lambda: journal.prune(datetime.now(UTC))):
+        if not Backoff(stop).retry(lambda: journal.prune(datetime.now(UTC))):
             stop.sleep(_PRUNE_SECONDS)
 
 

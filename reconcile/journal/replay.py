@@ -8,7 +8,7 @@ from msgspec import structs
 from sqlalchemy import ColumnElement, Connection, case, exists, select, tuple_
 
 from fivegate.gates.catalog import Catalog
-from fivegate.gates.pipeline import ROW_GATES, Sitting
+from fivegate.gates.pipeline import ROW_GATES, Pipeline
 from fivegate.reconcile.journal.entries import Entry, read_entries
 from fivegate.reconcile.journal.journal import Journal, of_tenants
 from fivegate.reconcile.ledger.ledger import Ledger
@@ -99,14 +99,14 @@ def preview(
     """What the first four gates would say now. The fifth knows of repeats and budgets only when it runs."""
     limit = cluster.settings.max_submission_bytes
     for chunk in _rejections(journal, records, None):
-        sitting = Sitting(catalog, datetime.now(UTC))
+        pipeline = Pipeline(catalog, datetime.now(UTC))
         arrivals = [entry.arrival for entry, bar in chunk if not bar and entry.arrival]
-        opened = sitting.structure(
+        opened = pipeline.structure(
             [structs.replace(arrival, replay_of=str(arrival.origin)) for arrival in arrivals],
             limit,
             unpacked=[reopen(cluster, arrival) for arrival in arrivals],
         )
-        results = iter(sitting.judge_in_turn(ROW_GATES, opened, fetch))
+        results = iter(pipeline.judge_in_turn(ROW_GATES, opened, fetch))
         for entry, bar in chunk:
             at, before = entry.outcomes[-1]
             now = None if bar else next(results)
@@ -134,11 +134,11 @@ def send(
         arrivals = {
             entry.labels["record"]: entry.arrival for entry, bar in chunk if entry.arrival and not bar
         }
-        with ledger.turn() as book:
-            done = _replayed(book.connection, arrivals)
+        with ledger.turn() as turn:
+            done = _replayed(turn.connection, arrivals)
             for record in (record for record in arrivals if record not in done):
-                book.append(replays, record=record, operator=operator, reason=reason, at=book.now)
-                resubmit(book, arrivals[record])
+                turn.append(replays, record=record, operator=operator, reason=reason, at=turn.now)
+                resubmit(turn, arrivals[record])
                 sent += 1
     return sent
 

@@ -13,7 +13,7 @@ from fivegate.reconcile.ledger.entries import Effect
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.operations import operating
 from fivegate.reconcile.review.reviews import Request
-from fivegate.reconcile.review.visibility import Sight, Viewpoint
+from fivegate.reconcile.review.visibility import Viewpoint, VisibleSources
 from fivegate.schemas.records.outcome import Original
 from fivegate.schemas.records.record import Arrival, Origin, Record
 from fivegate.schemas.values import Json, JsonObject, digest, parse_time
@@ -23,7 +23,7 @@ from fivegate.streams.encodings import wire
 
 MOST_RECORDS = 50
 
-_EVERYTHING = Sight([], set(), whole=True)
+_EVERYTHING = VisibleSources([], set(), whole=True)
 _ASKING = ("review", "abstained")
 _NAMES = {
     submissions: ("record", "attempt", "intent"),
@@ -62,9 +62,9 @@ def trace(
     records, events = [], []
     for entry in entries:
         effect, record = held.get((entry.labels["origin"], entry.labels["digest"]), (None, None))
-        described, sight = _described(entry, record, entries, viewpoint)
+        described, visible = _described(entry, record, entries, viewpoint)
         records.append(described)
-        its_own = [*_judged(entry, record, sight), *_decided(ledger, entry), *_carried_out(ledger, effect)]
+        its_own = [*_judged(entry, record, visible), *_decided(ledger, entry), *_carried_out(ledger, effect)]
         events += [{"record": entry.labels["record"], **event} for event in _in_order(its_own)]
     events.sort(key=lambda event: event.pop("place"))
     return {"id": name, "complete": len(ids) <= most, "records": records, "timeline": events}
@@ -131,14 +131,14 @@ def _entry_of(record: Record) -> Entry:
 
 def _described(
     entry: Entry, record: Record | None, entries: list[Entry], viewpoint: Viewpoint | None
-) -> tuple[JsonObject, Sight]:
+) -> tuple[JsonObject, VisibleSources]:
     last = entry.outcomes[-1][1] if entry.outcomes else {}
     known = {name: last.get(name, getattr(record, name, None)) for name in ("payload", "command")}
     arrival = entry.arrival or (record.arrival if record else None)
     data = arrival.value if arrival else entry.data
-    sight = viewpoint.of(arrival, known["payload"]) if viewpoint else _EVERYTHING
+    visible = viewpoint.of(arrival, known["payload"]) if viewpoint else _EVERYTHING
     bytes_shown = None
-    if data is not None and sight.whole:
+    if data is not None and visible.whole:
         spelt = asdict(Original.of(arrival or Arrival(Origin("", 0, 0), entry.at, data)))
         bytes_shown = spelt | {"digest": entry.labels["digest"], "whole": arrival is not None}
     # Any producer can set the label, so it is believed only between records with the same bytes.
@@ -151,12 +151,12 @@ def _described(
         "receipt": last.get("receipt"),
         "repeats": original and original.labels["record"],
         "submission": bytes_shown,
-        "withheld": data is not None and not sight.whole,
-        **{name: sight.redacted(value) for name, value in known.items()},
-    }, sight
+        "withheld": data is not None and not visible.whole,
+        **{name: visible.redacted(value) for name, value in known.items()},
+    }, visible
 
 
-def _judged(entry: Entry, record: Record | None, sight: Sight) -> Iterator[JsonObject]:
+def _judged(entry: Entry, record: Record | None, visible: VisibleSources) -> Iterator[JsonObject]:
     yield _event(entry.at, "received", {"origin": entry.labels["origin"], "digest": entry.labels["digest"]})
     first = entry.outcomes[0][1] if entry.outcomes else {}
     trail = first.get("trail", record.trail if record else [])
@@ -170,7 +170,7 @@ def _judged(entry: Entry, record: Record | None, sight: Sight) -> Iterator[JsonO
         )
     for at, outcome in entry.outcomes:
         detail = {name: outcome[name] for name in ("outcome", "receipt", "duplicate_of")}
-        yield _event(at, "outcome", detail | {"reasons": sight.reasons(outcome["reasons"])})
+        yield _event(at, "outcome", detail | {"reasons": visible.reasons(outcome["reasons"])})
 
 
 def _decided(ledger: Ledger, entry: Entry) -> Iterator[JsonObject]:

@@ -9,7 +9,7 @@ from sqlalchemy import func, select
 from fivegate.reconcile.ledger.accounts import cost, place_of
 from fivegate.reconcile.ledger.entries import Effect, personal_hold, plan_of
 from fivegate.reconcile.ledger.states import Event
-from fivegate.reconcile.ledger.transaction import Book
+from fivegate.reconcile.ledger.turn import LedgerTurn
 from fivegate.schemas.records.outcome import BEGINNING_BYTES, Original, Outcome, OutcomeName, Reason
 from fivegate.schemas.records.record import Record
 from fivegate.schemas.values import Json, JsonObject, digest, format_time
@@ -34,37 +34,39 @@ _CARRIED_ON = {
 }
 
 
-def outcome_of(book: Book, effect: Effect, name: OutcomeName, code: str = "", message: str = "") -> Outcome:
+def outcome_of(
+    turn: LedgerTurn, effect: Effect, name: OutcomeName, code: str = "", message: str = ""
+) -> Outcome:
     reasons = [Reason(code, "", message)] if code else []
-    return Outcome.of(book.record(effect), "policy" if name == "rejected_policy" else "effect", name, reasons)
+    return Outcome.of(turn.record(effect), "policy" if name == "rejected_policy" else "effect", name, reasons)
 
 
-def void(book: Book, effect: Effect, event: Event, outcome: Outcome | None, **detail: Json) -> None:
+def void(turn: LedgerTurn, effect: Effect, event: Event, outcome: Outcome | None, **detail: Json) -> None:
     """Only on proof that nothing happened. With no `outcome`, it has been published already."""
-    record, was_reserved = book.record(effect), effect.state != "new"
+    record, was_reserved = turn.record(effect), effect.state != "new"
     codes = [reason.code for reason in outcome.reasons] if outcome else []
-    book.move(effect, event, **detail, outcome=outcome and outcome.outcome, reasons=codes)
+    turn.move(effect, event, **detail, outcome=outcome and outcome.outcome, reasons=codes)
     if was_reserved:
-        _settle_budgets(book, effect, [{"units": 0, "basis": "released"}] * len(plan_of(record)["charges"]))
-        _hand_down(book, effect, book.let_go(effect))
-    effect.due_at, effect.attention, effect.settled_at = None, None, book.now
+        _settle_budgets(turn, effect, [{"units": 0, "basis": "released"}] * len(plan_of(record)["charges"]))
+        _hand_down(turn, effect, turn.let_go(effect))
+    effect.due_at, effect.attention, effect.settled_at = None, None, turn.now
     if outcome is not None:
         # Before the outcome, so that whoever retries on seeing it finds the key free.
-        book.publish(INPUT["effect"], wire.key_of(record), wire.encode_release(record), {})
-        _publish(book, effect, outcome)
+        turn.publish(INPUT["effect"], wire.key_of(record), wire.encode_release(record), {})
+        _publish(turn, effect, outcome)
 
 
 def confirm(
-    book: Book, effect: Effect, event: Event, by: str, *, publish: bool = True, **detail: Json
+    turn: LedgerTurn, effect: Effect, event: Event, by: str, *, publish: bool = True, **detail: Json
 ) -> None:
     """`effect.receipt` is the receipt that stands. `by` says what it rests on."""
-    record, heard = book.record(effect), effect.receipt or {"details": {}, "usage": None}
+    record, heard = turn.record(effect), effect.receipt or {"details": {}, "usage": None}
     plan, answered = plan_of(record), effect.state == "sent"
-    book.move(effect, event, **detail, by=by, receipt=effect.receipt_id)
+    turn.move(effect, event, **detail, by=by, receipt=effect.receipt_id)
     costs = [cost(charge, heard["usage"]) for charge in plan["charges"]]
-    _settle_budgets(book, effect, costs)
-    effect.due_at, effect.attention, effect.settled_at = None, None, book.now
-    outcome = outcome_of(book, effect, "accepted")
+    _settle_budgets(turn, effect, costs)
+    effect.due_at, effect.attention, effect.settled_at = None, None, turn.now
+    outcome = outcome_of(turn, effect, "accepted")
     outcome.receipt = {
         "id": effect.receipt_id,
         "system": effect.system,
@@ -76,17 +78,17 @@ def confirm(
             {"budget": charge["budget"], **its_cost, "price": charge["price"]}
             for charge, its_cost in zip(plan["charges"], costs, strict=True)
         ],
-        "times": _spelt(accepted=effect.intent.reserved_at, dispatched=effect.sent_at, confirmed=book.now),
-        "chain": _chain(book, effect),
+        "times": _spelt(accepted=effect.intent.reserved_at, dispatched=effect.sent_at, confirmed=turn.now),
+        "chain": _chain(turn, effect),
     }
     follow_up = plan["then"] and _follow_up(
         record, plan["then"], {**heard["details"], "id": effect.receipt_id}
     )
     effect.follow_up = digest(follow_up) if follow_up else None
     if publish:
-        _publish(book, effect, outcome)
+        _publish(turn, effect, outcome)
     if publish and follow_up:
-        book.publish(
+        turn.publish(
             RESUBMISSIONS,
             effect.intent.intent.encode(),
             follow_up,
@@ -94,50 +96,50 @@ def confirm(
         )
 
 
-def report(book: Book, effect: Effect, code: str, message: str) -> None:
+def report(turn: LedgerTurn, effect: Effect, code: str, message: str) -> None:
     """Ask for an operator. An effect that is still open is `indeterminate_effect`, once."""
     attention = f"{code}: {message}"
     if effect.attention != attention:
         effect.attention = attention
-        book.note(effect, "reported", code=code, message=message)
+        turn.note(effect, "reported", code=code, message=message)
     if not effect.reported and effect.settled_at is None:
-        _publish(book, effect, outcome_of(book, effect, "indeterminate_effect", code, message))
+        _publish(turn, effect, outcome_of(turn, effect, "indeterminate_effect", code, message))
         effect.reported = True
 
 
-def _hand_down(book: Book, effect: Effect, names: list[str]) -> None:
+def _hand_down(turn: LedgerTurn, effect: Effect, names: list[str]) -> None:
     """A further edit shares the entity and the line of edits that `effect` held, and may outlive it."""
     seen = {effect.id}
-    while names := [name for name in names if not (name.startswith("key ") or book.holders([name]))]:
+    while names := [name for name in names if not (name.startswith("key ") or turn.holders([name]))]:
         edit = personal_hold("edit", effect.intent.action_key, effect.intent.person)
-        heir = book.holders([edit]).get(edit)
+        heir = turn.holders([edit]).get(edit)
         if heir is None or heir.id in seen:
             return
         for name in names:
-            if name.startswith("edit ") or name == f"entity {plan_of(book.record(heir))['entity']}":
-                book.hold(name, heir)
+            if name.startswith("edit ") or name == f"entity {plan_of(turn.record(heir))['entity']}":
+                turn.hold(name, heir)
         seen.add(heir.id)
         effect = heir
 
 
-def _settle_budgets(book: Book, effect: Effect, costs: Sequence[JsonObject]) -> None:
-    for charge, its_cost in zip(plan_of(book.record(effect))["charges"], costs, strict=True):
+def _settle_budgets(turn: LedgerTurn, effect: Effect, costs: Sequence[JsonObject]) -> None:
+    for charge, its_cost in zip(plan_of(turn.record(effect))["charges"], costs, strict=True):
         place = place_of(charge, effect.intent.tenant, effect.intent.reserved_at)
-        book.accounts.settle(place, charge, its_cost["units"])
-        book.append(schema.settlements, id=effect.id, budget=charge["budget"], **its_cost)
+        turn.accounts.settle(place, charge, its_cost["units"])
+        turn.append(schema.settlements, id=effect.id, budget=charge["budget"], **its_cost)
 
 
-def _publish(book: Book, effect: Effect, outcome: Outcome) -> None:
-    arrival = book.record(effect).arrival
+def _publish(turn: LedgerTurn, effect: Effect, outcome: Outcome) -> None:
+    arrival = turn.record(effect).arrival
     outcome.ledger = {"id": effect.id, "system": effect.system, "settles_indeterminate": effect.reported}
     value = outcome.to_json()
     # The gates left room for `accepted`. Any other also holds the bytes, and may have been judged twice.
-    if len(value) + len(arrival.key or b"") > book.settings.max_message_bytes - SLACK_BYTES:
+    if len(value) + len(arrival.key or b"") > turn.settings.max_message_bytes - SLACK_BYTES:
         trail = [{"gate": entry["gate"], "at": entry["at"]} for entry in outcome.trail]
         beginning = Original.of(arrival, 0 if outcome.outcome == "accepted" else BEGINNING_BYTES)
         value = replace(outcome, submission=beginning, trail=trail).to_json()
     headers = {"traceparent": arrival.traceparent, RECEIVED_AT: str(arrival.received_at.timestamp())}
-    book.publish(outcome.outcome, arrival.key, value, headers)
+    turn.publish(outcome.outcome, arrival.key, value, headers)
 
 
 def _follow_up(record: Record, contract: str, receipt: JsonObject) -> bytes:
@@ -147,21 +149,21 @@ def _follow_up(record: Record, contract: str, receipt: JsonObject) -> bytes:
     return orjson.dumps({"contract": contract, **carried, "output": output}, option=orjson.OPT_SORT_KEYS)
 
 
-def _chain(book: Book, effect: Effect) -> JsonObject | None:
+def _chain(turn: LedgerTurn, effect: Effect) -> JsonObject | None:
     """The four times of a chain, on the outcome of its second effect."""
     key = effect.intent.follows
-    first = next((each for each in book.attempts([key])[key] if each.follow_up), None) if key else None
+    first = next((each for each in turn.attempts([key])[key] if each.follow_up), None) if key else None
     if first is None:
         return None
     requests = schema.requests.c
-    reviewed_from = book.connection.scalar(
+    reviewed_from = turn.connection.scalar(
         select(func.min(requests.requested_at)).where(requests.review_key == effect.intent.action_key)
     )
     times = _spelt(
         accepted=first.intent.reserved_at,
         dispatched=first.sent_at,
         validated=reviewed_from or effect.intent.reserved_at,
-        attached=book.now,
+        attached=turn.now,
     )
     return {"follows": key, "times": times}
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select, update
 
-from fivegate.reconcile.ledger.transaction import Book
+from fivegate.reconcile.ledger.turn import LedgerTurn
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.settings.project import Settings
 from fivegate.store import files
@@ -46,20 +46,20 @@ class Ledger:
         self._writes_seen = 0
 
     @contextmanager
-    def turn(self, *, recovering: bool = False) -> Iterator[Book]:
+    def turn(self, *, recovering: bool = False) -> Iterator[LedgerTurn]:
         """If this raises `Unavailable`, the turn may still have been committed."""
         with self._turn, self._watching() as seen, self.database.writing() as connection:
             now = self.clock()
             row = connection.execute(update(head).values(writes=head.c.writes + 1).returning(head)).one()
             self._check(row, seen + 1, recovering)
-            book = Book(connection, self.settings, now, row.outbox_end)
-            yield book
-            book.flush()
-            book.accounts.flush()
+            turn = LedgerTurn(connection, self.settings, now, row.outbox_end)
+            yield turn
+            turn.flush()
+            turn.accounts.flush()
             # Recovery reads Kafka from `written_at` on, and may have to start over. Only a turn that
             # publishes has first made sure that the database is not a restored one.
-            is_current = book.outbox_end > row.outbox_end and not recovering
-            changes = {"outbox_end": book.outbox_end, "written_at": now if is_current else row.written_at}
+            is_current = turn.outbox_end > row.outbox_end and not recovering
+            changes = {"outbox_end": turn.outbox_end, "written_at": now if is_current else row.written_at}
             connection.execute(update(head).values(**changes, prefix=self.settings.kafka.prefix))
         self._writes_seen = max(self._writes_seen, row.writes)
         for listener in self.listeners:

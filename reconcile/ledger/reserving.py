@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from fivegate.reconcile.ledger.accounts import Place, place_of
 from fivegate.reconcile.ledger.closing import outcome_of, void
 from fivegate.reconcile.ledger.entries import Effect, Intent, identity, personal_hold, plan_of
-from fivegate.reconcile.ledger.transaction import Book
+from fivegate.reconcile.ledger.turn import LedgerTurn
 from fivegate.schemas.contracts.effect import Charge
 from fivegate.schemas.records.outcome import Outcome, OutcomeName
 from fivegate.schemas.records.record import Record
@@ -17,46 +17,46 @@ from fivegate.store.database import schema
 _MAX_EDITS = 100
 
 
-def reserve(book: Book, records: Sequence[Record]) -> None:
+def reserve(turn: LedgerTurn, records: Sequence[Record]) -> None:
     """A record that has been here before changes nothing."""
-    for effect in enter(book, records):
-        claim = Claim(book, effect)
-        if refusal := claim.repeat() or claim.objection():
-            void(book, effect, "turned_away", refusal)
+    for effect in enter(turn, records):
+        reservation = Reservation(turn, effect)
+        if refusal := reservation.repeat() or reservation.objection():
+            void(turn, effect, "turned_away", refusal)
         else:
-            claim.take()
+            reservation.take()
 
 
-def enter(book: Book, records: Sequence[Record]) -> list[Effect]:
+def enter(turn: LedgerTurn, records: Sequence[Record]) -> list[Effect]:
     """Write down the intents that are new, and read at one go what judging them will need."""
-    attempts = book.attempts({record.action_key or "" for record in records})
+    attempts = turn.attempts({record.action_key or "" for record in records})
     new = []
     for record in records:
         earlier = attempts[record.action_key or ""]
         if identity(record) not in (each.id for each in earlier):
-            system = _route(record, earlier, book.settings.systems)
-            adapter = book.settings.systems[system].adapter if system in book.settings.systems else ""
-            new.append(Effect(Intent.of(record, adapter, book.now), system))
-            book.add(new[-1], record)
-    claims = [Claim(book, effect) for effect in new]
-    book.holders(name for claim in claims for name in claim.names)
-    book.accounts.load(place for effect in new for place, _ in _charges(book, effect))
+            system = _route(record, earlier, turn.settings.systems)
+            adapter = turn.settings.systems[system].adapter if system in turn.settings.systems else ""
+            new.append(Effect(Intent.of(record, adapter, turn.now), system))
+            turn.add(new[-1], record)
+    reservations = [Reservation(turn, effect) for effect in new]
+    turn.holders(name for reservation in reservations for name in reservation.names)
+    turn.accounts.load(place for effect in new for place, _ in _charges(turn, effect))
     return new
 
 
-class Claim:
+class Reservation:
     """What one intent asks of the ledger."""
 
-    def __init__(self, book: Book, effect: Effect) -> None:
-        self._book, self._effect, self._intent = book, effect, effect.intent
-        self._plan = plan_of(book.record(effect))
+    def __init__(self, turn: LedgerTurn, effect: Effect) -> None:
+        self._turn, self._effect, self._intent = turn, effect, effect.intent
+        self._plan = plan_of(turn.record(effect))
         self._key = f"key {self._intent.action_key}"
         self._entity = self._plan["entity"] and f"entity {self._plan['entity']}"
         self._closure = self._personal("closed", self._intent.action_key)
         self.names = [self._key, self._closure, *filter(None, [self._entity])]
         # The keys of the intents that this one edits, nearest first, and those of them that are live.
         self._line = self._earlier_keys()
-        self._edited = list(book.holders(f"key {key}" for key in self._line).values())
+        self._edited = list(turn.holders(f"key {key}" for key in self._line).values())
         self._replaced = [each for each in self._edited if each.state == "ready"]
 
     def repeat(self) -> Outcome | None:
@@ -72,12 +72,12 @@ class Claim:
         )
         outcome.duplicate_of = {
             "id": first.intent.attempt,
-            "origin": self._book.record(first).arrival.origin.to_json(),
+            "origin": self._turn.record(first).arrival.origin.to_json(),
         }
         return outcome
 
     def objection(self) -> Outcome | None:
-        if self._effect.system not in self._book.settings.systems:
+        if self._effect.system not in self._turn.settings.systems:
             return self._no("internal_error", f"the settings declare no system '{self._effect.system}'")
         if refusal := self._objection_to_edit():
             return refusal
@@ -89,31 +89,31 @@ class Claim:
             return self._no("not_unique", f"the intent {other.intent.intent} already covers the same entity")
         credit: Counter[Place] = Counter()
         for each in self._replaced:
-            credit.update({place: charge["amount"] for place, charge in _charges(self._book, each)})
-        for place, charge in _charges(self._book, self._effect):
-            if shortfall := self._book.accounts.shortfall(place, charge, credit[place]):
+            credit.update({place: charge["amount"] for place, charge in _charges(self._turn, each)})
+        for place, charge in _charges(self._turn, self._effect):
+            if shortfall := self._turn.accounts.shortfall(place, charge, credit[place]):
                 return self._no("budget_exhausted", shortfall, "rejected_policy")
         return None
 
     def take(self) -> None:
-        book, effect = self._book, self._effect
+        turn, effect = self._turn, self._effect
         self._close_line()
-        book.hold(self._key, effect)
+        turn.hold(self._key, effect)
         # A further effect shares these with the effect that it edits.
         for name in (self._entity, *(self._personal("edit", key) for key in self._line)):
             if name and self._holder(name) is None:
-                book.hold(name, effect)
-        for place, charge in _charges(book, effect):
-            book.accounts.reserve(place, charge, book.now)
-            book.append(
+                turn.hold(name, effect)
+        for place, charge in _charges(turn, effect):
+            turn.accounts.reserve(place, charge, turn.now)
+            turn.append(
                 schema.reservations,
                 id=effect.id,
                 **place._asdict(),
                 estimate=charge["amount"],
                 price=charge["price"],
             )
-        book.move(effect, "reserved")
-        effect.due_at = book.now
+        turn.move(effect, "reserved")
+        effect.due_at = turn.now
 
     def _objection_to_edit(self) -> Outcome | None:
         if len(self._line) > _MAX_EDITS:
@@ -124,7 +124,7 @@ class Claim:
                 return self._no("not_permitted", message, "rejected_policy")
         if self._holder(self._closure):
             return None
-        for rival in self._book.holders(self._personal("edit", key) for key in self._line).values():
+        for rival in self._turn.holders(self._personal("edit", key) for key in self._line).values():
             if rival not in self._edited:
                 return self._no("key_conflict", f"{rival.intent.intent} already edits the same intent")
         for earlier in self._edited:
@@ -136,14 +136,14 @@ class Claim:
         for earlier in self._replaced:
             message = f"{self._intent.intent} has replaced this intent"
             void(
-                self._book,
+                self._turn,
                 earlier,
                 "withdrawn",
-                outcome_of(self._book, earlier, "rejected_effect", "superseded", message),
+                outcome_of(self._turn, earlier, "rejected_effect", "superseded", message),
             )
         for key in self._line:
             if self._holder(closure := self._personal("closed", key)) is None:
-                self._book.hold(closure, self._effect, permanent=True)
+                self._turn.hold(closure, self._effect, permanent=True)
 
     def _earlier_keys(self) -> list[str]:
         line: list[str] = []
@@ -152,7 +152,7 @@ class Claim:
             line.append(key)
             own = (
                 each.intent
-                for each in self._book.attempts([key])[key]
+                for each in self._turn.attempts([key])[key]
                 if each.intent.person == self._intent.person
             )
             key = next((intent.supersedes for intent in own if intent.supersedes), None)
@@ -162,17 +162,17 @@ class Claim:
         return personal_hold(kind, action_key, self._intent.person)
 
     def _holder(self, name: str) -> Effect | None:
-        return self._book.holders([name]).get(name)
+        return self._turn.holders([name]).get(name)
 
     def _no(self, code: str, message: str, name: OutcomeName = "rejected_effect") -> Outcome:
-        return outcome_of(self._book, self._effect, name, code, message)
+        return outcome_of(self._turn, self._effect, name, code, message)
 
 
-def _charges(book: Book, effect: Effect) -> list[tuple[Place, Charge]]:
+def _charges(turn: LedgerTurn, effect: Effect) -> list[tuple[Place, Charge]]:
     intent = effect.intent
     return [
         (place_of(each, intent.tenant, intent.reserved_at), each)
-        for each in plan_of(book.record(effect))["charges"]
+        for each in plan_of(turn.record(effect))["charges"]
     ]
 
 

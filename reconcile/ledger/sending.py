@@ -12,7 +12,7 @@ from fivegate.reconcile.ledger.closing import confirm, outcome_of, report, void
 from fivegate.reconcile.ledger.comparing import differences, held_at
 from fivegate.reconcile.ledger.entries import Effect
 from fivegate.reconcile.ledger.states import IN_FLIGHT, SETTLED, UNCONFIRMED, State
-from fivegate.reconcile.ledger.transaction import Book
+from fivegate.reconcile.ledger.turn import LedgerTurn
 from fivegate.schemas.records.outcome import Outcome
 from fivegate.schemas.settings.systems import SystemSettings
 from fivegate.schemas.values import Json
@@ -62,122 +62,122 @@ def due(connection: Connection, system: str, now: datetime, most: int, most_new:
     return [id for id in chain.from_iterable(both) if id][:most]
 
 
-def take(book: Book, system: System, ids: Sequence[str]) -> list[Effect]:
+def take(turn: LedgerTurn, system: System, ids: Sequence[str]) -> list[Effect]:
     """Put off what is due for a while, so that other processes pass it by. This grants nothing."""
     taken = []
-    for effect in book.find(ids).values():
-        if effect.due_at is None or effect.due_at > book.now:
+    for effect in turn.find(ids).values():
+        if effect.due_at is None or effect.due_at > turn.now:
             continue
         if effect.state in IN_FLIGHT:
-            book.move(effect, "lost", cause="no_answer")
-        if system.wants_call(effect, book.now):
-            effect.due_at = book.now + GRANT_LIFE
+            turn.move(effect, "lost", cause="no_answer")
+        if system.wants_call(effect, turn.now):
+            effect.due_at = turn.now + GRANT_LIFE
         elif system.can_be_asked:
-            effect.due_at = book.now + system.longest_call
+            effect.due_at = turn.now + system.longest_call
         else:
-            _wait(book, system, effect)
+            _wait(turn, system, effect)
             continue
         taken.append(effect)
     return taken
 
 
-def grant(book: Book, system: System, effect: Effect, grant_id: str, judged_again: Json) -> bool:
+def grant(turn: LedgerTurn, system: System, effect: Effect, grant_id: str, judged_again: Json) -> bool:
     """If this is true and the turn commits, exactly one call may be made."""
-    if not system.wants_call(effect, book.now):
+    if not system.wants_call(effect, turn.now):
         return False
-    book.move(effect, "granted", judged_again=judged_again)
+    turn.move(effect, "granted", judged_again=judged_again)
     effect.grant_id, effect.sends, effect.asked = grant_id, effect.sends + 1, False
-    effect.sent_at, effect.due_at = effect.sent_at or book.now, book.now + system.longest_call
+    effect.sent_at, effect.due_at = effect.sent_at or turn.now, turn.now + system.longest_call
     return True
 
 
-def withdraw(book: Book, system: System, effect: Effect, outcome: Outcome) -> None:
+def withdraw(turn: LedgerTurn, system: System, effect: Effect, outcome: Outcome) -> None:
     """It no longer passes the gates. That stops further calls, but cannot undo one."""
     if effect.state == "ready":
-        void(book, effect, "withdrawn", outcome)
+        void(turn, effect, "withdrawn", outcome)
     elif effect.state == "unknown":
         effect.asked = False
-        _wait(book, system, effect)
+        _wait(turn, system, effect)
 
 
-def hear(book: Book, system: System, effect: Effect, grant_id: str, answer: Answer) -> None:
+def hear(turn: LedgerTurn, system: System, effect: Effect, grant_id: str, answer: Answer) -> None:
     if isinstance(answer, Done):
-        _hear_receipt(book, system, effect, answer.receipt)
+        _hear_receipt(turn, system, effect, answer.receipt)
         return
     if effect.state not in IN_FLIGHT or effect.grant_id != grant_id:
         return
     if isinstance(answer, Refused) and effect.state == "sending":
         code = "superseded" if answer.cause == "superseded" else "refused_by_system"
         outcome = outcome_of(
-            book, effect, "rejected_effect", code, f"{system.name} refused it: {answer.cause}"
+            turn, effect, "rejected_effect", code, f"{system.name} refused it: {answer.cause}"
         )
-        void(book, effect, "refused", outcome, cause=answer.cause)
+        void(turn, effect, "refused", outcome, cause=answer.cause)
         return
-    book.move(
+    turn.move(
         effect,
         "lost" if isinstance(answer, Unknown) else "not_sent" if isinstance(answer, NotSent) else "refused",
         cause=answer.cause,
     )
     if effect.state == "ready":
-        effect.sent_at, effect.due_at = None, book.now + min(_SOONEST * 2 ** min(effect.sends, 8), _LATEST)
+        effect.sent_at, effect.due_at = None, turn.now + min(_SOONEST * 2 ** min(effect.sends, 8), _LATEST)
     else:
-        _wait(book, system, effect)
+        _wait(turn, system, effect)
     if isinstance(answer, NotSent) and answer.retry_after and effect.due_at:
-        effect.due_at = max(effect.due_at, book.now + min(answer.retry_after, _LATEST))
+        effect.due_at = max(effect.due_at, turn.now + min(answer.retry_after, _LATEST))
 
 
-def learn(book: Book, system: System, effect: Effect, held: Sequence[Held] | Unknown) -> None:
+def learn(turn: LedgerTurn, system: System, effect: Effect, held: Sequence[Held] | Unknown) -> None:
     """What the system showed when it was asked. That it shows nothing is no proof of anything."""
     if isinstance(held, Unknown) or not held:
         if effect.state in UNCONFIRMED:
             effect.asked = True
-            _wait(book, system, effect)
+            _wait(turn, system, effect)
     elif len(held) > 1:
         ids = [each.receipt.id for each in held[:10]]
-        _contradict(book, effect, "held_twice", f"{system.name} holds it {len(held)} times", receipts=ids)
-    elif places := differences(book.record(effect).command, held[0].fields, system.settings):
+        _contradict(turn, effect, "held_twice", f"{system.name} holds it {len(held)} times", receipts=ids)
+    elif places := differences(turn.record(effect).command, held[0].fields, system.settings):
         where = ", ".join(place or "/" for place in places[:5])
         message = f"what {system.name} holds differs from the command at {where}"
         theirs = held_at(places[:20], held[0].fields, system.settings)
-        _contradict(book, effect, "held_differently", message, receipts=[held[0].receipt.id], held=theirs)
-    elif _agrees(book, system, effect, held[0].receipt) and effect.state in UNCONFIRMED:
+        _contradict(turn, effect, "held_differently", message, receipts=[held[0].receipt.id], held=theirs)
+    elif _agrees(turn, system, effect, held[0].receipt) and effect.state in UNCONFIRMED:
         _keep(effect, held[0].receipt)
-        confirm(book, effect, "found", by="lookup")
+        confirm(turn, effect, "found", by="lookup")
 
 
-def _hear_receipt(book: Book, system: System, effect: Effect, receipt: Receipt) -> None:
+def _hear_receipt(turn: LedgerTurn, system: System, effect: Effect, receipt: Receipt) -> None:
     """A receipt counts however late it comes, and a repeated one changes nothing."""
-    if not _agrees(book, system, effect, receipt) or effect.state not in (*IN_FLIGHT, "unknown"):
+    if not _agrees(turn, system, effect, receipt) or effect.state not in (*IN_FLIGHT, "unknown"):
         return
-    book.move(effect, "done", receipt=receipt.id)
+    turn.move(effect, "done", receipt=receipt.id)
     _keep(effect, receipt)
     if system.can_be_asked:
-        effect.due_at = book.now
+        effect.due_at = turn.now
     else:
-        confirm(book, effect, "found", by="receipt")
+        confirm(turn, effect, "found", by="receipt")
 
 
-def _agrees(book: Book, system: System, effect: Effect, receipt: Receipt) -> bool:
+def _agrees(turn: LedgerTurn, system: System, effect: Effect, receipt: Receipt) -> bool:
     if effect.state == "void":
         message = f"{system.name} has a receipt for a command that was settled as not done"
     elif receipt.id is not None and effect.receipt_id not in (None, receipt.id):
         message = f"{system.name} has given two different receipts"
     else:
         return True
-    _contradict(book, effect, "different_receipt", message, receipts=[effect.receipt_id, receipt.id])
+    _contradict(turn, effect, "different_receipt", message, receipts=[effect.receipt_id, receipt.id])
     return False
 
 
-def _contradict(book: Book, effect: Effect, code: str, message: str, **evidence: Json) -> None:
+def _contradict(turn: LedgerTurn, effect: Effect, code: str, message: str, **evidence: Json) -> None:
     if effect.state in UNCONFIRMED:
-        book.move(effect, "contradicted", **evidence)
+        turn.move(effect, "contradicted", **evidence)
         effect.due_at = None
     elif effect.state in (*SETTLED, "conflict"):
-        book.note(effect, "contradicted", **evidence)
+        turn.note(effect, "contradicted", **evidence)
     else:
         # A call is out. The system is asked again once it has answered.
         return
-    report(book, effect, code, message)
+    report(turn, effect, code, message)
 
 
 def _keep(effect: Effect, receipt: Receipt) -> None:
@@ -188,15 +188,15 @@ def _keep(effect: Effect, receipt: Receipt) -> None:
     effect.receipt_id = effect.receipt["id"]
 
 
-def _wait(book: Book, system: System, effect: Effect) -> None:
+def _wait(turn: LedgerTurn, system: System, effect: Effect) -> None:
     """Check ever less often, for as long as there is any way to find out."""
-    age = book.now - (effect.sent_at or effect.intent.reserved_at)
-    hopeless = not (system.can_be_asked or system.may_repeat(effect, book.now))
-    effect.due_at = None if hopeless else book.now + min(max(age / 4, _SOONEST), _LATEST)
+    age = turn.now - (effect.sent_at or effect.intent.reserved_at)
+    hopeless = not (system.can_be_asked or system.may_repeat(effect, turn.now))
+    effect.due_at = None if hopeless else turn.now + min(max(age / 4, _SOONEST), _LATEST)
     if hopeless or age >= system.settings.patience:
         if effect.state == "sent":
-            report(book, effect, "unconfirmed", f"{system.name} took the command, but does not show it")
+            report(turn, effect, "unconfirmed", f"{system.name} took the command, but does not show it")
         else:
-            report(book, effect, "no_answer", f"nobody knows whether {system.name} carried out the command")
+            report(turn, effect, "no_answer", f"nobody knows whether {system.name} carried out the command")
     elif effect.due_at is not None:
-        effect.due_at = min(effect.due_at, book.now + system.settings.patience - age)
+        effect.due_at = min(effect.due_at, turn.now + system.settings.patience - age)

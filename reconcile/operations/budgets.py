@@ -15,15 +15,15 @@ def set_limit(
     ledger: Ledger, budget: str, units: int, *, tenant: str | None, scope: str | None, by: str
 ) -> None:
     """With no tenant or no scope, it is the limit of each that has none of its own."""
-    with ledger.turn() as book:
-        book.append(
+    with ledger.turn() as turn:
+        turn.append(
             limits,
             budget=budget,
             tenant=tenant or "",
             scope=scope or "",
             units=units,
             set_by=by,
-            set_at=book.now,
+            set_at=turn.now,
         )
 
 

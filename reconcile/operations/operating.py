@@ -86,8 +86,8 @@ def settle(ledger: Ledger, id: str, *, receipt_id: str | None, operator: str, re
     if receipt_id is not None and not (0 < len(receipt_id) <= MAX_IDENTIFIER and receipt_id.isprintable()):
         raise NotAllowed(f"the system's id must be 1 to {MAX_IDENTIFIER} printable characters")
     signed: JsonObject = {"operator": operator, "reason": reason}
-    with ledger.turn() as book:
-        effect = book.find([id]).get(id)
+    with ledger.turn() as turn:
+        effect = turn.find([id]).get(id)
         if effect is None:
             raise NotAllowed(f"the ledger has no effect {id}; `fivegate effects` lists them")
         if effect.attention is None:
@@ -96,17 +96,17 @@ def settle(ledger: Ledger, id: str, *, receipt_id: str | None, operator: str, re
             raise NotAllowed("a call for that effect is out; try again once it has been answered")
         if effect.state in SETTLED:
             # Its outcome stands. The operator says what has been done about the contradiction.
-            book.note(effect, "acknowledged", **signed, receipt=receipt_id)
+            turn.note(effect, "acknowledged", **signed, receipt=receipt_id)
             effect.attention = None
         elif receipt_id is None:
             message = f"{operator} found that it did not happen: {reason}"
-            outcome = outcome_of(book, effect, "rejected_effect", "settled_by_operator", message)
-            void(book, effect, "operator_voided", outcome, **signed)
+            outcome = outcome_of(turn, effect, "rejected_effect", "settled_by_operator", message)
+            void(turn, effect, "operator_voided", outcome, **signed)
         else:
             if effect.receipt is None or effect.receipt_id not in (None, receipt_id):
                 effect.receipt = {"details": {}, "usage": None}
             effect.receipt, effect.receipt_id = effect.receipt | {"id": receipt_id}, receipt_id
-            confirm(book, effect, "operator_confirmed", by="operator", **signed)
+            confirm(turn, effect, "operator_confirmed", by="operator", **signed)
     return effect
 
 

@@ -15,9 +15,9 @@ from fivegate.reconcile.intake import is_command, note_progress, unknown_to_ledg
 from fivegate.reconcile.ledger.closing import confirm, void
 from fivegate.reconcile.ledger.entries import Effect
 from fivegate.reconcile.ledger.ledger import Ledger
-from fivegate.reconcile.ledger.reserving import Claim, enter
+from fivegate.reconcile.ledger.reserving import Reservation, enter
 from fivegate.reconcile.ledger.states import TRANSITIONS
-from fivegate.reconcile.ledger.transaction import Book
+from fivegate.reconcile.ledger.turn import LedgerTurn
 from fivegate.reconcile.relay import read_cursor
 from fivegate.reconcile.review import reviews
 from fivegate.schemas.batches import batched
@@ -49,24 +49,24 @@ def recover(ledger: Ledger, cluster: Cluster, operator: str) -> Counter[str]:
         ).all()
     since = written_at - _CLOCK_SKEW if written_at else datetime.fromtimestamp(0, UTC)
     cursor, topic_id = read_cursor(cluster), cluster.topic_id(COMMANDS)
-    with ledger.turn(recovering=True) as book:
-        book.connection.execute(delete(schema.outbox).where(schema.outbox.c.position <= cursor))
-        book.outbox_end = max(book.outbox_end, cursor)
+    with ledger.turn(recovering=True) as turn:
+        turn.connection.execute(delete(schema.outbox).where(schema.outbox.c.position <= cursor))
+        turn.outbox_end = max(turn.outbox_end, cursor)
 
     states: Counter[str] = Counter()
     with Reader(cluster) as reader:
         published = _read_outcomes(ledger, cluster, reader, since)
         for ids in batched(open_ids, _CHUNK):
-            with ledger.turn(recovering=True) as book:
-                for effect in book.find(ids).values():
-                    states[_doubt(book, effect, published.get(effect.id), operator)] += 1
+            with ledger.turn(recovering=True) as turn:
+                for effect in turn.find(ids).values():
+                    states[_doubt(turn, effect, published.get(effect.id), operator)] += 1
         for chunk in batched(_possibly_read(cluster, reader, starts), _CHUNK):
             records = commands_among(each.value() for each in chunk)
-            with ledger.turn(recovering=True) as book:
-                for effect in enter(book, records):
-                    states[_reenter(book, effect, published.get(effect.id), operator)] += 1
+            with ledger.turn(recovering=True) as turn:
+                for effect in enter(turn, records):
+                    states[_reenter(turn, effect, published.get(effect.id), operator)] += 1
                 note_progress(
-                    book.connection, topic_id, {partition_of(each): offset_of(each) + 1 for each in chunk}
+                    turn.connection, topic_id, {partition_of(each): offset_of(each) + 1 for each in chunk}
                 )
     with ledger.database.transaction() as connection:
         connection.execute(schema.head.update().values(restored=False))
@@ -104,8 +104,8 @@ def _read_outcomes(
             for each in chunk
             if each.topic() in (cluster.name("review"), cluster.name("abstained"))
         ]:
-            with ledger.turn(recovering=True) as book:
-                reviews.enqueue(book, asked)
+            with ledger.turn(recovering=True) as turn:
+                reviews.enqueue(turn, asked)
     return published
 
 
@@ -119,23 +119,23 @@ def _possibly_read(cluster: Cluster, reader: Reader, starts: dict[Partition, int
             yield from islice(beyond, BATCH_RECORDS)
 
 
-def _reenter(book: Book, effect: Effect, published: JsonObject | None, operator: str) -> str:
+def _reenter(turn: LedgerTurn, effect: Effect, published: JsonObject | None, operator: str) -> str:
     """It may have been sent, so neither a budget nor an edit may turn it away now."""
-    claim = Claim(book, effect)
+    reservation = Reservation(turn, effect)
     if published and published["outcome"] not in ("accepted", "indeterminate_effect"):
-        void(book, effect, "turned_away", None, operator=operator)
-    elif repeat := claim.repeat():
-        void(book, effect, "turned_away", None if published else repeat, operator=operator)
+        void(turn, effect, "turned_away", None, operator=operator)
+    elif repeat := reservation.repeat():
+        void(turn, effect, "turned_away", None if published else repeat, operator=operator)
     else:
-        claim.take()
-        _doubt(book, effect, published, operator)
+        reservation.take()
+        _doubt(turn, effect, published, operator)
     return effect.state
 
 
-def _doubt(book: Book, effect: Effect, published: JsonObject | None, operator: str) -> str:
+def _doubt(turn: LedgerTurn, effect: Effect, published: JsonObject | None, operator: str) -> str:
     if "restored" in TRANSITIONS[effect.state]:
-        book.move(effect, "restored", operator=operator)
-        effect.due_at, effect.asked = book.now, False
+        turn.move(effect, "restored", operator=operator)
+        effect.due_at, effect.asked = turn.now, False
     if published is None:
         return effect.state
     if published["outcome"] == "indeterminate_effect":
@@ -143,7 +143,7 @@ def _doubt(book: Book, effect: Effect, published: JsonObject | None, operator: s
     elif published["outcome"] == "accepted":
         effect.receipt = {name: published["receipt"][name] for name in ("id", "details", "usage")}
         effect.receipt_id = effect.receipt["id"]
-        confirm(book, effect, "operator_confirmed", by="recovery", publish=False, operator=operator)
+        confirm(turn, effect, "operator_confirmed", by="recovery", publish=False, operator=operator)
     else:
-        void(book, effect, "operator_voided", None, operator=operator)
+        void(turn, effect, "operator_voided", None, operator=operator)
     return effect.state

@@ -35,10 +35,10 @@ _MAX_MARKED = 200
 _MAX_PARTS = 10
 
 
-def brief(ledger: Ledger, request: Request, viewpoint: Viewpoint) -> JsonObject:
+def describe(ledger: Ledger, request: Request, viewpoint: Viewpoint) -> JsonObject:
     record, catalog = request.record, viewpoint.catalog()
     contract, _ = reviews.terms_of(catalog, request)
-    sight = viewpoint.of(record.arrival, record.payload)
+    visible = viewpoint.of(record.arrival, record.payload)
     claims = [] if record.payload is None else contract.claims.of(record.payload)
     judged = {each["id"]: each["digest"] for entry in record.trail for each in entry.get("fragments", ())}
     is_superseded = request.id in superseded(ledger, [request])
@@ -66,12 +66,12 @@ def brief(ledger: Ledger, request: Request, viewpoint: Viewpoint) -> JsonObject:
         "description": contract.terms.description,
         "risk": contract.terms.risk,
         "system": contract.terms.effect.system,
-        "command": sight.redacted(record.command),
+        "command": visible.redacted(record.command),
         "fields": []
         if record.payload is None
-        else _fields(sight.redacted(record.payload), contract, request),
-        "sources": [_marked(source, claims, judged.get(source.id)) for source in sight.readable],
-        "hidden_sources": len(sight.hidden),
+        else _fields(visible.redacted(record.payload), contract, request),
+        "sources": [_marked(source, claims, judged.get(source.id)) for source in visible.readable],
+        "hidden_sources": len(visible.hidden),
         "trail": record.trail,
         "repairs": record.repairs,
         "statement": statements.cited(record),

@@ -18,7 +18,7 @@ MAX_VALUE = 10_000
 
 
 @dataclass(frozen=True)
-class Trial:
+class Preview:
     """What would follow from a statement, as far as its author may see."""
 
     values: JsonObject
@@ -38,7 +38,7 @@ def missing_paths(request: Request) -> list[str]:
 
 def try_values(
     ledger: Ledger, catalog: Catalog, fetch: Fetch, request: Request, texts: Mapping[str, str], reviewer: str
-) -> Trial:
+) -> Preview:
     """Records nothing. A value that the gates would reject is refused here, so that it can be corrected."""
     paths = missing_paths(request) if request.kind == "abstained" else []
     if not paths:
@@ -54,13 +54,15 @@ def try_values(
         return fetch(set(keys) - {key}) | {key: statement}
 
     result = reviews.judge_again(ledger, catalog, fetch_with_statement, record)
-    sight = Viewpoint(reviewer, lambda: catalog, fetch).of(record.arrival, record.payload)
+    visible = Viewpoint(reviewer, lambda: catalog, fetch).of(record.arrival, record.payload)
     if isinstance(result, Outcome) and result.outcome != "review":
-        reasons = sight.reasons([{"code": each.code, "message": each.message} for each in result.reasons[:3]])
+        reasons = visible.reasons(
+            [{"code": each.code, "message": each.message} for each in result.reasons[:3]]
+        )
         told = "; ".join(f"{each['code']}: {each['message']}" for each in reasons)
         raise NotAllowed(f"with that it would be {result.outcome} ({told}), so nothing was recorded")
-    return Trial(
-        values, sight.redacted(result.command), result.reasons if isinstance(result, Outcome) else []
+    return Preview(
+        values, visible.redacted(result.command), result.reasons if isinstance(result, Outcome) else []
     )
 
 
@@ -74,17 +76,17 @@ def supply(
     reviewer: str,
     reason: str,
     shown: str | None = None,
-) -> Trial:
-    """`shown` is the digest of the trial that the reviewer saw."""
+) -> Preview:
+    """`shown` is the digest of the preview that the reviewer saw."""
     reviews.require_signature(reviewer, reason)
-    trial = try_values(ledger, catalog, fetch, request, texts, reviewer)
-    if shown not in (None, trial.digest):
+    preview = try_values(ledger, catalog, fetch, request, texts, reviewer)
+    if shown not in (None, preview.digest):
         raise NotAllowed(reviews.CHANGED)
     _, policy = reviews.terms_of(catalog, request)
     reviews.conclude(
-        ledger, policy, request, approved=True, reviewer=reviewer, reason=reason, supplied=trial.values
+        ledger, policy, request, approved=True, reviewer=reviewer, reason=reason, supplied=preview.values
     )
-    return trial
+    return preview
 
 
 def _read(text: str, path: str, payload: Json, contract: Contract) -> Json:

@@ -12,11 +12,11 @@ from sqlalchemy import ColumnElement, func, select, true, update
 
 from fivegate.gates.catalog import Catalog, Contract, Unusable
 from fivegate.gates.common import statements
-from fivegate.gates.pipeline import ROW_GATES, Sitting
+from fivegate.gates.pipeline import ROW_GATES, Pipeline
 from fivegate.gates.policy.gate import Policy
 from fivegate.gates.rounds import resolve
 from fivegate.reconcile.ledger.ledger import Ledger
-from fivegate.reconcile.ledger.transaction import Book
+from fivegate.reconcile.ledger.turn import LedgerTurn
 from fivegate.schemas.errors import FivegateError, describe_bug
 from fivegate.schemas.records.outcome import Original, Outcome
 from fivegate.schemas.records.record import Arrival, Origin, Record
@@ -98,7 +98,7 @@ class Request:
 REQUESTS = select(*requests.c[*(field.name for field in fields(Request))])
 
 
-def enqueue(book: Book, outcomes: Iterable[bytes]) -> None:
+def enqueue(turn: LedgerTurn, outcomes: Iterable[bytes]) -> None:
     """Attempts at one command share a request, so a reviewer is asked once."""
     new: dict[str, Request] = {}
     for outcome in outcomes:
@@ -107,9 +107,9 @@ def enqueue(book: Book, outcomes: Iterable[bytes]) -> None:
             new.setdefault(request.id, request)
         except Exception as error:
             log.error("A record among the reviews is no request, and is left out: %s", describe_bug(error))
-    known = set(book.connection.scalars(select(requests.c.id).where(requests.c.id.in_(new))))
+    known = set(turn.connection.scalars(select(requests.c.id).where(requests.c.id.in_(new))))
     for id in new.keys() - known:
-        book.append(requests, **vars(new[id]))
+        turn.append(requests, **vars(new[id]))
 
 
 def waiting(
@@ -189,7 +189,7 @@ def judge_again(ledger: Ledger, catalog: Catalog, fetch: Fetch, record: Record) 
     """What semantics, evidence and policy would make of the record's replay, now."""
     arrival = structs.replace(record.arrival, replay_of=str(record.arrival.origin))
     again = structs.replace(record, arrival=arrival, command=None)
-    return Sitting(catalog, ledger.clock()).judge_in_turn(ROW_GATES, [again], fetch)[0]
+    return Pipeline(catalog, ledger.clock()).judge_in_turn(ROW_GATES, [again], fetch)[0]
 
 
 def conclude(
@@ -203,31 +203,31 @@ def conclude(
     supplied: JsonObject | None = None,
 ) -> None:
     """For callers that have checked the reviewer's authority."""
-    with ledger.turn() as book:
-        if earlier := book.connection.execute(
+    with ledger.turn() as turn:
+        if earlier := turn.connection.execute(
             select(decisions).where(decisions.c.request == request.id)
         ).first():
             raise NotAllowed(
                 f"{earlier.reviewer} has already {'approved' if earlier.approved else 'denied'} it"
             )
-        book.append(
+        turn.append(
             decisions,
             request=request.id,
             approved=approved,
             reviewer=reviewer,
             reason=reason,
             policy=f"{policy.name}/{policy.revision}",
-            decided_at=book.now,
-            expires_at=book.now + policy.approval.expires,
+            decided_at=turn.now,
+            expires_at=turn.now + policy.approval.expires,
             supplied=supplied,
         )
-        book.connection.execute(update(requests).where(requests.c.id == request.id).values(open=False))
+        turn.connection.execute(update(requests).where(requests.c.id == request.id).values(open=False))
         if approved or request.kind != "abstained":
-            resubmit(book, request.record.arrival)
+            resubmit(turn, request.record.arrival)
 
 
-def resubmit(book: Book, arrival: Arrival) -> None:
-    book.publish(RESUBMISSIONS, arrival.key, arrival.value, replay_headers(arrival))
+def resubmit(turn: LedgerTurn, arrival: Arrival) -> None:
+    turn.publish(RESUBMISSIONS, arrival.key, arrival.value, replay_headers(arrival))
 
 
 def terms_of(catalog: Catalog, request: Request) -> tuple[Contract, Policy]:

@@ -14,7 +14,7 @@ WITHHELD = "(withheld)"
 
 
 @dataclass(frozen=True)
-class Sight:
+class VisibleSources:
     readable: list[Source]
     hidden: set[str]
     # Whether the submission's bytes hold nothing that is hidden.
@@ -44,16 +44,16 @@ class Viewpoint:
     catalog: Callable[[], Catalog]
     fetch: Fetch
 
-    def of(self, arrival: Arrival | None, payload: Json) -> Sight:
+    def of(self, arrival: Arrival | None, payload: Json) -> VisibleSources:
         references = set(_references(payload))
         if arrival is None:
-            return Sight([], references, whole=False)
+            return VisibleSources([], references, whole=False)
         data = arrival.envelope or arrival.value
         envelope, _, faults = open_envelope(data)
         if any(fault.path != "/output" for fault in faults):
             # Its sources cannot be told apart, so any sign of a restriction covers them all.
             restricted = b"\0" in data or b"reader" in data or data.count(b'"tenant"') > 1
-            return Sight([], references, whole=not restricted)
+            return VisibleSources([], references, whole=not restricted)
         sources = list(envelope.sources or ())
         if elsewhere := references - {source.id for source in sources}:
             contract = self.catalog().contracts.get(envelope.contract or "")
@@ -65,7 +65,7 @@ class Viewpoint:
             if source.tenant not in (None, envelope.tenant)
             or (source.readers is not None and self.name not in source.readers)
         }
-        return Sight([each for each in sources if each.id not in hidden], hidden, whole=not hidden)
+        return VisibleSources([each for each in sources if each.id not in hidden], hidden, whole=not hidden)
 
 
 def _cited(claim: JsonObject) -> set[str]:

@@ -62,7 +62,7 @@ _OPERATIONS = {
 }
 
 
-class Grant(NamedTuple):
+class Acl(NamedTuple):
     operation: Operation
     kind: Kind
     name: str
@@ -70,52 +70,52 @@ class Grant(NamedTuple):
 
 
 # A reader is assigned its partitions and commits nothing, but its client still looks for a coordinator.
-_READING = Grant("Describe", "group", READER)
+_READING = Acl("Describe", "group", READER)
 
 
-def role_grants(cluster: Cluster, system_topics: Iterable[str] = ()) -> dict[str, list[Grant]]:
+def role_grants(cluster: Cluster, system_topics: Iterable[str] = ()) -> dict[str, list[Acl]]:
     """For each of fivegate's own roles. `system_topics` are the full names that `topic` adapters write."""
     topics = own_topics(cluster)
     roles = {str(gate): _gate(gate) for gate in GATES}
     roles |= {"reconcile": _reconciler(), "console": _console()}
     roles |= {"setup": _setup(topics), "operator": _operator(topics)}
     # Every role reads the contracts.
-    common = [Grant("Read", "topic", CONTRACTS), _READING]
+    common = [Acl("Read", "topic", CONTRACTS), _READING]
     named = {role: _named(cluster, [*grants, *common]) for role, grants in roles.items()}
     for feed in feeds(cluster):
-        read, group = Grant("Read", "topic", feed.topic), cluster.name(feed.group)
-        named["structure"] += [read, Grant("Read", "group", group)]
-        named["setup"] += [read, Grant("Read", "group", group)]
+        read, group = Acl("Read", "topic", feed.topic), cluster.name(feed.group)
+        named["structure"] += [read, Acl("Read", "group", group)]
+        named["setup"] += [read, Acl("Read", "group", group)]
         for role in ("console", "operator"):
-            named[role] += [read, Grant("Describe", "group", group)]
+            named[role] += [read, Acl("Describe", "group", group)]
         # The audit allows for an input's retention.
-        named["operator"].append(Grant("DescribeConfigs", "topic", feed.topic))
+        named["operator"].append(Acl("DescribeConfigs", "topic", feed.topic))
     named["reconcile"] += _each("Write", "topic", system_topics)
-    named["operator"] += [Grant(each, "cluster", "kafka-cluster") for each in ("Describe", "DescribeConfigs")]
+    named["operator"] += [Acl(each, "cluster", "kafka-cluster") for each in ("Describe", "DescribeConfigs")]
     return {role: list(dict.fromkeys(grants)) for role, grants in named.items()}
 
 
-def producer_grants(cluster: Cluster) -> list[Grant]:
-    return _named(cluster, [Grant("Write", "topic", RAW)])
+def producer_grants(cluster: Cluster) -> list[Acl]:
+    return _named(cluster, [Acl("Write", "topic", RAW)])
 
 
-def waiting_producer_grants(cluster: Cluster) -> list[Grant]:
+def waiting_producer_grants(cluster: Cluster) -> list[Acl]:
     """The client finds its outcomes among everyone's."""
     return producer_grants(cluster) + _named(cluster, [*_each("Read", "topic", OUTCOMES), _READING])
 
 
-def subscriber_grants(cluster: Cluster, contract: str, group: str) -> list[Grant]:
+def subscriber_grants(cluster: Cluster, contract: str, group: str) -> list[Acl]:
     """The client adapts old versions by what is published."""
-    own = Grant("Read", "group", subscriber_group(contract, group))
-    return consumer_grants(cluster) + _named(cluster, [own, Grant("Read", "topic", CONTRACTS), _READING])
+    own = Acl("Read", "group", subscriber_group(contract, group))
+    return consumer_grants(cluster) + _named(cluster, [own, Acl("Read", "topic", CONTRACTS), _READING])
 
 
-def consumer_grants(cluster: Cluster) -> list[Grant]:
+def consumer_grants(cluster: Cluster) -> list[Acl]:
     """Every other outcome holds the submission, with its sources."""
-    return _named(cluster, [Grant("Read", "topic", "accepted")])
+    return _named(cluster, [Acl("Read", "topic", "accepted")])
 
 
-def create(cluster: Cluster, grants: Iterable[tuple[str, Grant]]) -> None:
+def create(cluster: Cluster, grants: Iterable[tuple[str, Acl]]) -> None:
     """Takes each grant with its principal. Those that exist already stay as they are."""
     bindings = [
         AclBinding(
@@ -134,18 +134,18 @@ def create(cluster: Cluster, grants: Iterable[tuple[str, Grant]]) -> None:
             future.result()
 
 
-def _gate(gate: GateName) -> list[Grant]:
+def _gate(gate: GateName) -> list[Acl]:
     state = [KEYS] if gate == "effect" else []
     written = [PASSED.get(gate, COMMANDS), *state, REJECTION[gate], "expired", *_OTHER_OUTCOMES[gate]]
     return [
         *_each("Read", "topic", [INPUT[gate], *state]),
         *_each("Write", "topic", written),
-        Grant("Read", "group", gate),
+        Acl("Read", "group", gate),
         _workers_ids(gate),
     ]
 
 
-def _reconciler() -> list[Grant]:
+def _reconciler() -> list[Acl]:
     # It judges semantics and policy again before it sends.
     outcomes = [each for each in OUTCOMES if each not in (REJECTION["structure"], REJECTION["evidence"])]
     return [
@@ -154,51 +154,51 @@ def _reconciler() -> list[Grant]:
         *_each("Write", "topic", [RESUBMISSIONS, INPUT["effect"], CURSOR, *outcomes]),
         *_each("Read", "group", LEDGER_INPUT),
         _workers_ids("reconcile"),
-        Grant("Write", "transactional-id", RELAY),
+        Acl("Write", "transactional-id", RELAY),
     ]
 
 
-def _console() -> list[Grant]:
+def _console() -> list[Acl]:
     """What people decide goes through the database. It reads the gates' inputs only to show their lag."""
     return [
         *_each("Read", "topic", [*OUTCOMES, *INPUT.values(), COMMANDS, CURSOR]),
-        Grant("Read", "group", JOURNAL),
+        Acl("Read", "group", JOURNAL),
         *_each("Describe", "group", [*GATES, "reconcile"]),
         _workers_ids("console"),
     ]
 
 
-def _setup(topics: list[str]) -> list[Grant]:
+def _setup(topics: list[str]) -> list[Acl]:
     return [
         *_each("Create", "topic", topics),
         *_each("Describe", "topic", topics),
         *_each("DescribeConfigs", "topic", topics),
         *_each("AlterConfigs", "topic", topics),
-        Grant("Write", "topic", CONTRACTS),
+        Acl("Write", "topic", CONTRACTS),
         # Kafka asks for both of these before it gives a group its first offsets.
         *_each("Read", "topic", INPUT.values()),
         *_each("Read", "group", GATES),
     ]
 
 
-def _operator(topics: list[str]) -> list[Grant]:
+def _operator(topics: list[str]) -> list[Acl]:
     """Whatever an operator decides goes through the database, so this role writes no topic."""
     return [
         *_each("Read", "topic", topics),
         *_each("DescribeConfigs", "topic", topics),
         *_each("Describe", "group", [*GATES, *LEDGER_INPUT, JOURNAL]),
-        Grant("Write", "transactional-id", DOCTOR),
+        Acl("Write", "transactional-id", DOCTOR),
     ]
 
 
-def _workers_ids(role: str) -> Grant:
+def _workers_ids(role: str) -> Acl:
     """A worker's id begins with the name of its slot."""
-    return Grant("Write", "transactional-id", f"{role}-", prefixed=True)
+    return Acl("Write", "transactional-id", f"{role}-", prefixed=True)
 
 
-def _each(operation: Operation, kind: Kind, names: Iterable[str]) -> list[Grant]:
-    return [Grant(operation, kind, name) for name in names]
+def _each(operation: Operation, kind: Kind, names: Iterable[str]) -> list[Acl]:
+    return [Acl(operation, kind, name) for name in names]
 
 
-def _named(cluster: Cluster, grants: Iterable[Grant]) -> list[Grant]:
+def _named(cluster: Cluster, grants: Iterable[Acl]) -> list[Acl]:
     return [grant._replace(name=cluster.name(grant.name)) for grant in grants]

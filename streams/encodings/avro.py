@@ -8,7 +8,7 @@ import fastavro
 import orjson
 
 from fivegate.schemas.values import Json, JsonObject
-from fivegate.streams.encodings.frames import Unreadable
+from fivegate.streams.encodings.frames import BadFrame
 
 
 def write(schema: str, fields: JsonObject) -> bytes:
@@ -23,9 +23,9 @@ def read(schema: str, body: bytes) -> JsonObject:
     try:
         fields: Any = fastavro.schemaless_reader(buffer, _parsed(schema))
     except Exception:
-        raise Unreadable("the bytes are not Avro of the schema that they name") from None
+        raise BadFrame("the bytes are not Avro of the schema that they name") from None
     if buffer.read(1):
-        raise Unreadable("there are bytes after the end of the Avro record")
+        raise BadFrame("there are bytes after the end of the Avro record")
     return dict(fields)
 
 

@@ -19,7 +19,7 @@ _NO_SUCH_SCHEMA = 40403
 _UNKNOWN_SECONDS = 10
 
 
-class Unreadable(Exception):
+class BadFrame(Exception):
     """The fault of one record. The message quotes none of its content."""
 
 
@@ -63,15 +63,15 @@ class Frames:
 
     def open(self, value: bytes) -> Framed:
         if len(value) < _FRAME_BYTES:
-            raise Unreadable("the record ends inside its schema's id")
+            raise BadFrame("the record ends inside its schema's id")
         id = int.from_bytes(value[1:_FRAME_BYTES], signed=True)
         if id >= 0 and id not in self._known:
             self._ask_once(id, time.monotonic() // _UNKNOWN_SECONDS)
         if id not in self._known:
-            raise Unreadable(f"the Schema Registry has no schema with the id {id}")
+            raise BadFrame(f"the Schema Registry has no schema with the id {id}")
         type, text = self._known[id]
         if type not in ("AVRO", "JSON"):
-            raise Unreadable(f"the schema with the id {id} is {type}, not Avro or JSON")
+            raise BadFrame(f"the schema with the id {id} is {type}, not Avro or JSON")
         return Framed(text if type == "AVRO" else None, value[_FRAME_BYTES:])
 
     def _ask(self, id: int) -> None:

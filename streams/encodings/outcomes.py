@@ -6,7 +6,7 @@ from confluent_kafka import Message
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.values import JsonObject
 from fivegate.streams.encodings import avro
-from fivegate.streams.encodings.frames import MAGIC, Frames, Unreadable, shipped
+from fivegate.streams.encodings.frames import MAGIC, BadFrame, Frames, shipped
 
 # Their shape is a contract's or an adapter's, so in Avro they are JSON text.
 _FREE_FORM = ("payload", "repairs", "trail", "command", "duplicate_of", "receipt", "ledger")
@@ -38,12 +38,12 @@ class OutcomeCodec:
             return value
         try:
             if self._frames is None:
-                raise Unreadable("it is in Confluent's frame")
+                raise BadFrame("it is in Confluent's frame")
             schema, body = self._frames.open(value)
             if schema is None:
                 return body
             fields = avro.read(schema, body)
-        except Unreadable as error:
+        except BadFrame as error:
             raise SetupError(
                 f"cannot read {message.topic()}:{message.partition()}:{message.offset()}: {error}; "
                 "schema_registry.url must name the registry that it was written with"

@@ -8,7 +8,7 @@ from fivegate.gates.structure import strict_json
 from fivegate.gates.structure.strict_json import Flaw
 from fivegate.schemas.values import Json
 from fivegate.streams.encodings import avro
-from fivegate.streams.encodings.frames import Frames, Unreadable, shipped
+from fivegate.streams.encodings.frames import BadFrame, Frames, shipped
 
 
 def decode(frames: Frames, value: bytes) -> tuple[bytes, bytes | None]:
@@ -22,14 +22,14 @@ def decode(frames: Frames, value: bytes) -> tuple[bytes, bytes | None]:
             # The structure gate will say what is wrong with it.
             return body, None
     if (place := avro.misfit(schema, shipped("submission", "avro"))) is not None:
-        raise Unreadable(f"its Avro schema is not that of a submission, at {place or '/'}")
+        raise BadFrame(f"its Avro schema is not that of a submission, at {place or '/'}")
     fields = avro.read(schema, body)
     if (context := fields.get("context")) is not None:
         try:
             # Once it is known to be one value, it can add nothing to the envelope around it.
             strict_json.read(context)
         except Flaw as flaw:
-            raise Unreadable(f"context: {flaw.message}") from None
+            raise BadFrame(f"context: {flaw.message}") from None
         fields["context"] = orjson.Fragment(context)
     submission = orjson.dumps(fields)
     fields.pop("output", None)
@@ -37,7 +37,7 @@ def decode(frames: Frames, value: bytes) -> tuple[bytes, bytes | None]:
 
 
 def encode(frames: Frames | None, topic: str, submission: bytes) -> bytes:
-    """As the settings ask. Raises `Unreadable` for what Avro cannot hold unchanged."""
+    """As the settings ask. Raises `BadFrame` for what Avro cannot hold unchanged."""
     if frames is None or (encoding := frames.settings.submissions) is None:
         return submission
     frame = frames.frame(topic, "submission", encoding)
@@ -51,7 +51,7 @@ def encode(frames: Frames | None, topic: str, submission: bytes) -> bytes:
             fields["context"] = _dumps(fields["context"]).decode()
         return frame + avro.write(shipped("submission", "avro"), fields)
     except (Flaw, AttributeError, ValueError, TypeError, OverflowError):
-        raise Unreadable("it does not fit the Avro schema; `fivegate check` says why") from None
+        raise BadFrame("it does not fit the Avro schema; `fivegate check` says why") from None
 
 
 def _dumps(value: Json) -> bytes:

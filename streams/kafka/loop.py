@@ -20,10 +20,10 @@ from fivegate.schemas.errors import SetupError, Unavailable
 from fivegate.schemas.records.record import BATCH_BYTES, BATCH_RECORDS
 from fivegate.streams.kafka.cluster import Cluster, Partition, fault, kafka_faults
 from fivegate.streams.kafka.reader import offset_of, partition_of
-from fivegate.streams.kafka.stop import Patience, Stop
+from fivegate.streams.kafka.stop import Backoff, Stop
 from fivegate.streams.kafka.transactions import TRANSACTION_SECONDS, Transactions, Write
 from fivegate.streams.kafka.watchdog import Watchdog
-from fivegate.streams.telemetry.hooks import LoopWatch, Source
+from fivegate.streams.telemetry.hooks import LoopInput, LoopWatch
 
 _STUCK_SECONDS = TRANSACTION_SECONDS + 5
 # An offset past nothing but a marker waits this long for a batch to commit with.
@@ -66,13 +66,13 @@ class Loop:
 
     def run(self) -> None:
         """Returns on a stop, once the batch in hand is committed. Raises only `SetupError`."""
-        source = Source(self.gate or self.group, self.group, self.topic, self.others)
+        source = LoopInput(self.gate or self.group, self.group, self.topic, self.others)
         watch = self.cluster.telemetry.watch(source)
-        patience = Patience(self.stop, watch.pulse)
+        backoff = Backoff(self.stop, watch.pulse)
         with Watchdog(_STUCK_SECONDS) as watchdog:
-            patience.retry(lambda: self._run_session(patience, watchdog, watch))
+            backoff.retry(lambda: self._run_session(backoff, watchdog, watch))
 
-    def _run_session(self, patience: Patience, watchdog: Watchdog, watch: LoopWatch) -> None:
+    def _run_session(self, backoff: Backoff, watchdog: Watchdog, watch: LoopWatch) -> None:
         def close(client: Transactions | _Member) -> None:
             with watchdog.over("closing"):
                 client.close()
@@ -94,7 +94,7 @@ class Loop:
                     writes = self.stage.process(batch) if batch else []
                 except Unavailable as cause:
                     member.rewind(batch)
-                    patience.wait(cause)
+                    backoff.wait(cause)
                     continue
                 with watch.committing(batch, writes), watchdog.over("committing"):
                     transactions.commit(writes, member.next_offsets, member.membership)
@@ -102,7 +102,7 @@ class Loop:
                 committed_at = time.monotonic()
                 if batch:
                     self.stage.committed()
-                    patience.succeeded()
+                    backoff.succeeded()
                 # Or two batches would be in memory at once.
                 del batch, writes
 

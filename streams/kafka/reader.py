@@ -35,7 +35,7 @@ class Reader(AbstractContextManager["Reader"]):
         self,
         starts: Mapping[Partition, int],
         ends: Mapping[Partition, int],
-        patience: float = REQUEST_SECONDS,
+        timeout: float = REQUEST_SECONDS,
     ) -> Generator[Message, None, None]:
         """Every committed record before `ends`. An open transaction among them is waited for."""
         unfinished = {partition for partition, start in starts.items() if start < ends[partition]}
@@ -43,7 +43,7 @@ class Reader(AbstractContextManager["Reader"]):
             return
         try:
             polled = self._poll({partition: starts[partition] for partition in unfinished})
-            yield from self._until(polled, {partition: ends[partition] for partition in unfinished}, patience)
+            yield from self._until(polled, {partition: ends[partition] for partition in unfinished}, timeout)
         finally:
             if not self._closed:
                 self._consumer.unassign()
@@ -53,12 +53,12 @@ class Reader(AbstractContextManager["Reader"]):
         return (None if message is None or message.error() else message for message in self._poll(starts))
 
     def _until(
-        self, polled: Iterator[Message | None], ends: Mapping[Partition, int], patience: float
+        self, polled: Iterator[Message | None], ends: Mapping[Partition, int], timeout: float
     ) -> Iterator[Message]:
         unfinished, heard_at = set(ends), time.monotonic()
         for message in polled:
             if message is None:
-                if time.monotonic() - heard_at > patience:
+                if time.monotonic() - heard_at > timeout:
                     raise Unavailable(
                         f"{min(unfinished).topic} has an open transaction, or its broker is down"
                     )

@@ -7,7 +7,7 @@ import orjson
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from fivegate.schemas.records.submission import MAX_IDENTIFIER
-from fivegate.streams.encodings.frames import Unreadable
+from fivegate.streams.encodings.frames import BadFrame
 from fivegate.streams.encodings.submissions import encode
 from fivegate.streams.kafka.cluster import RAW, Cluster, kafka_faults
 from fivegate.streams.kafka.transactions import Write
@@ -24,7 +24,7 @@ def send(cluster: Cluster, submissions: Iterable[tuple[int, bytes]]) -> tuple[in
         for number, value in submissions:
             try:
                 yield number, Write(topic, _intent(value), encode(cluster.frames, topic, value))
-            except Unreadable as error:
+            except BadFrame as error:
                 unfit[number] = str(error)
 
     sent, failures = publish(cluster, writes())

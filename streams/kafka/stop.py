@@ -34,7 +34,7 @@ class Stop:
             time.sleep(min(left, 0.05))
 
 
-class Patience:
+class Backoff:
     """Waits out an outage with growing pauses, and says so without flooding the log."""
 
     def __init__(self, stop: Stop, pulse: Pulse | None = None) -> None:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from fivegate.streams.kafka.stop import Stop
 
 
-def run_together(tasks: Sequence[Callable[[], None]], stop: Stop) -> None:
+def run_in_threads(tasks: Sequence[Callable[[], None]], stop: Stop) -> None:
     """If one fails, the others are stopped, and its error is raised."""
     with ThreadPoolExecutor(len(tasks)) as pool:
         running = [pool.submit(task) for task in tasks]

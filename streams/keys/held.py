@@ -96,7 +96,7 @@ class Keys:
                     return
 
         # In one write, since keys are random, and each write costs every page of the index that it touches.
-        with closing(self._reader.read(starts, ends, patience=2)) as messages:
+        with closing(self._reader.read(starts, ends, timeout=2)) as messages:
             self._file.restore(entries(messages), reached)
             if next(messages, None) is not None:
                 raise Unavailable(f"restoring {self._topic}, with about {left()} keys to go")

@@ -88,7 +88,7 @@ class LocalBroker:
     def _start_or_join(self, java: list[str]) -> Started:
         """Another user's keeper may be about to end, so only the end of our own is a failure."""
         launched = False
-        patience = _FIRST_PROBE_SECONDS
+        timeout = _FIRST_PROBE_SECONDS
         deadline = time.monotonic() + _START_SECONDS
         while time.monotonic() < deadline:
             with self._turn.held():
@@ -99,9 +99,9 @@ class LocalBroker:
                     launched = True
                 started = self._folder.announced()
             if started:
-                if coordinators_answer(started.address, patience) and self._folder.announced() == started:
+                if coordinators_answer(started.address, timeout) and self._folder.announced() == started:
                     return started
-                patience = min(2 * patience, _LONGEST_PROBE_SECONDS)
+                timeout = min(2 * timeout, _LONGEST_PROBE_SECONDS)
             time.sleep(POLL_SECONDS)
         raise self._failure(f"it was not ready after {_START_SECONDS} s")
 

@@ -13,7 +13,7 @@ from confluent_kafka.admin import OffsetSpec
 from fivegate.streams.admin.topics import committed_offsets
 from fivegate.streams.kafka.cluster import Cluster, Partition
 from fivegate.streams.kafka.reader import Reader
-from fivegate.streams.telemetry.hooks import Source
+from fivegate.streams.telemetry.hooks import LoopInput
 from fivegate.streams.telemetry.instruments import Labels
 from fivegate.streams.telemetry.metrics import Metrics
 
@@ -23,7 +23,7 @@ _COUNT_EXACTLY_BELOW = 100
 class Backlog:
     def __init__(self, metrics: Metrics, cluster: Cluster, reader: Reader) -> None:
         self._metrics, self._cluster, self._reader = metrics, cluster, reader
-        self.sources: list[Source] = []
+        self.sources: list[LoopInput] = []
         # When each open transaction was first seen, by where it begins.
         self._open_since: dict[tuple[Partition, int], float] = {}
 

@@ -16,7 +16,7 @@ from fivegate.streams.metering.contracts import Contracts
 from fivegate.streams.metering.counting import count_outcomes, count_structure
 from fivegate.streams.metering.second_opinion import SecondOpinion
 from fivegate.streams.telemetry.health import Pulse
-from fivegate.streams.telemetry.hooks import Commit, Source, harmless
+from fivegate.streams.telemetry.hooks import Commit, LoopInput, harmless
 from fivegate.streams.telemetry.instruments import Readings
 from fivegate.streams.telemetry.metrics import Metrics
 
@@ -46,7 +46,7 @@ class Meter(AbstractContextManager["Meter"]):
         if not self._asking.is_alive():
             self._readers[1].__exit__()
 
-    def follow(self, source: Source) -> None:
+    def follow(self, source: LoopInput) -> None:
         self._backlog.sources.append(source)
         # A series that began with its first event would show no increase.
         gate = (source.gate,)

@@ -13,7 +13,7 @@ from fivegate.schemas.records.outcome import Reason
 from fivegate.schemas.records.record import Arrival, Origin
 from fivegate.streams.admin.feeds import Feed
 from fivegate.streams.encodings import submissions, wire
-from fivegate.streams.encodings.frames import MAGIC, Unreadable
+from fivegate.streams.encodings.frames import MAGIC, BadFrame
 from fivegate.streams.kafka.cluster import RESUBMISSIONS, Cluster
 from fivegate.streams.kafka.reader import offset_of, partition_of
 
@@ -80,7 +80,7 @@ def unpack(cluster: Cluster, feed: Feed, message: Message, now: datetime) -> tup
         try:
             submission, envelope = submissions.decode(cluster.frames, arrival.value)
             arrival, unpacked = replace(arrival, envelope=envelope), Unpacked(submission)
-        except Unreadable as error:
+        except BadFrame as error:
             unpacked = Unpacked(b"", [Reason("bad_envelope", "", str(error))])
     else:
         hint = "the record begins with a zero byte; if that is Confluent's frame, set schema_registry"
@@ -93,6 +93,6 @@ def reopen(cluster: Cluster, arrival: Arrival) -> Unpacked:
     if arrival.bare and arrival.envelope:
         return wrap(arrival.envelope, arrival.value)
     if cluster.frames and arrival.value.startswith(MAGIC):
-        with suppress(Unreadable):
+        with suppress(BadFrame):
             return Unpacked(submissions.decode(cluster.frames, arrival.value)[0])
     return Unpacked(arrival.value)

@@ -11,7 +11,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from fivegate.gates.catalog import Catalog
-from fivegate.gates.pipeline import RowGate, Sitting
+from fivegate.gates.pipeline import Pipeline, RowGate
 from fivegate.gates.verdict import rejected
 from fivegate.schemas.batches import in_parts
 from fivegate.schemas.records.outcome import OUTCOMES, REJECTION, Outcome, OutcomeName, Reason, accepted_json
@@ -56,7 +56,7 @@ class GateStage:
     def belongs(self, record: Record) -> bool:
         return True
 
-    def decode(self, batch: Sequence[Message], sitting: Sitting) -> tuple[list[Record], list[Write]]:
+    def decode(self, batch: Sequence[Message], pipeline: Pipeline) -> tuple[list[Record], list[Write]]:
         """Whatever is no record of ours still gets an outcome, so that it cannot block its partition."""
         records, writes = [], []
         for message in batch:
@@ -65,8 +65,8 @@ class GateStage:
                 records.append(record)
             else:
                 verdict = rejected("internal_error", f"fivegate did not write this to {message.topic()}")
-                stranger = Record(arrival_of(message, headers_of(message), sitting.now), Envelope())
-                writes.append(self._write(stranger.arrival, sitting.conclude(self.gate, stranger, verdict)))
+                stranger = Record(arrival_of(message, headers_of(message), pipeline.now), Envelope())
+                writes.append(self._write(stranger.arrival, pipeline.conclude(self.gate, stranger, verdict)))
         return records, writes
 
     def _write(self, arrival: Arrival, result: Record | Outcome) -> Write:
@@ -114,10 +114,10 @@ class StructureStage(GateStage):
         opened = [unpack(self.cluster, self.feed, message, now) for message in batch]
         writes: list[Write] = []
         with self.turn:
-            sitting = Sitting(self.registry.catalog(), datetime.now(UTC))
+            pipeline = Pipeline(self.registry.catalog(), datetime.now(UTC))
             for part in in_parts(opened, (len(unpacked.submission) for _, unpacked in opened)):
                 arrivals, unpacked = zip(*part, strict=True)
-                writes += map(self._write, arrivals, sitting.structure(arrivals, limit, None, unpacked))
+                writes += map(self._write, arrivals, pipeline.structure(arrivals, limit, None, unpacked))
         return writes
 
 
@@ -130,15 +130,15 @@ class RowStage(GateStage):
 
     def process(self, batch: Sequence[Message]) -> list[Write]:
         # A contract never changes, so only a new one is worth asking the broker for.
-        sitting = Sitting(self.registry.catalog_so_far(), datetime.now(UTC))
+        pipeline = Pipeline(self.registry.catalog_so_far(), datetime.now(UTC))
         parts = in_parts(batch, map(len, batch), queries=self.fetch_queries)
-        return [write for part in parts for write in self._judge(sitting, part)]
+        return [write for part in parts for write in self._judge(pipeline, part)]
 
-    def _judge(self, sitting: Sitting, part: Sequence[Message]) -> list[Write]:
-        records, writes = self.decode(part, sitting)
-        if not {record.envelope.contract for record in records} <= sitting.catalog.contracts.keys():
-            sitting.catalog = self.registry.catalog()
-        for record, result in zip(records, sitting.judge(self.gate, records, self.fetch), strict=True):
+    def _judge(self, pipeline: Pipeline, part: Sequence[Message]) -> list[Write]:
+        records, writes = self.decode(part, pipeline)
+        if not {record.envelope.contract for record in records} <= pipeline.catalog.contracts.keys():
+            pipeline.catalog = self.registry.catalog()
+        for record, result in zip(records, pipeline.judge(self.gate, records, self.fetch), strict=True):
             self._lighten(record)
             writes.append(self._write(record.arrival, result))
         return writes
@@ -183,13 +183,13 @@ class EffectStage(GateStage):
         for message in batch:
             by_partition[message.partition() or 0].append(message)
         self.keys.begin(by_partition)
-        sitting = Sitting(Catalog(), datetime.now(UTC))
-        return [write for each in by_partition.items() for write in self._process(sitting, *each)]
+        pipeline = Pipeline(Catalog(), datetime.now(UTC))
+        return [write for each in by_partition.items() for write in self._process(pipeline, *each)]
 
     def committed(self) -> None:
         self.keys.committed()
 
-    def _process(self, sitting: Sitting, partition: int, batch: Sequence[Message]) -> list[Write]:
+    def _process(self, pipeline: Pipeline, partition: int, batch: Sequence[Message]) -> list[Write]:
         releases = [wire.decode_release(message.value() or b"") for message in batch]
         released = [release for release in releases if release]
         held = self.keys.held({key for key, _ in released})
@@ -199,18 +199,18 @@ class EffectStage(GateStage):
         }
         others = [message for message, release in zip(batch, releases, strict=True) if not release]
         parts = in_parts(others, map(len, others))
-        writes = [write for part in parts for write in self._judge(sitting, part, changes)]
-        return writes + self.keys.stage(partition, changes, sitting.now)
+        writes = [write for part in parts for write in self._judge(pipeline, part, changes)]
+        return writes + self.keys.stage(partition, changes, pipeline.now)
 
     def _judge(
-        self, sitting: Sitting, part: Sequence[Message], changes: dict[str, KeyEntry | None]
+        self, pipeline: Pipeline, part: Sequence[Message], changes: dict[str, KeyEntry | None]
     ) -> list[Write]:
         """Adds the keys that it takes to `changes`."""
-        records, writes = self.decode(part, sitting)
+        records, writes = self.decode(part, pipeline)
         keys = {each.action_key for each in records if each.action_key}
         held = self.keys.held({key for key in keys if key not in changes})
         held |= {key: entry for key in keys if (entry := changes.get(key))}
-        results, taken = sitting.effect(records, held, self.cluster.settings.key_window)
+        results, taken = pipeline.effect(records, held, self.cluster.settings.key_window)
         changes |= taken
         for record, result in zip(records, results, strict=True):
             if result is record and (record.plan is None or self.cluster.observing):

@@ -23,8 +23,8 @@ from fivegate.streams.admin.topics import LAYOUT, original_partitions
 from fivegate.streams.kafka.cluster import INPUT, Cluster
 from fivegate.streams.kafka.loop import Loop, Stage
 from fivegate.streams.kafka.reader import Reader
-from fivegate.streams.kafka.stop import Patience, Stop
-from fivegate.streams.kafka.threads import run_together
+from fivegate.streams.kafka.stop import Backoff, Stop
+from fivegate.streams.kafka.threads import run_in_threads
 from fivegate.streams.keys.file import KeyFile, destroy, is_corrupt
 from fivegate.streams.keys.held import Keys
 from fivegate.streams.stages.gates import ROW_STAGES, EffectStage, StructureStage
@@ -36,7 +36,7 @@ def run_worker(gate: GateName, root: Path, cluster: Cluster, stop: Stop) -> None
         slot = resources.enter_context(take_slot(root, gate, observing=cluster.observing))
         reader = resources.enter_context(Reader(cluster))
         registry = Registry(cluster, reader)
-        Patience(stop).retry(registry.catch_up)
+        Backoff(stop).retry(registry.catch_up)
         if stop.requested:
             return
         if LAYOUT not in registry.entries:
@@ -46,7 +46,7 @@ def run_worker(gate: GateName, root: Path, cluster: Cluster, stop: Stop) -> None
 
         if gate == "structure":
             turn = threading.Lock()
-            run_together(
+            run_in_threads(
                 [_feed_loop(cluster, registry, feed, turn, name, stop).run for feed in feeds(cluster)], stop
             )
             return

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class Source(NamedTuple):
+class LoopInput(NamedTuple):
     """What a loop reads, and for which gate."""
 
     gate: str
@@ -33,7 +33,7 @@ class Source(NamedTuple):
 class Commit(NamedTuple):
     """Times are seconds since the epoch."""
 
-    source: Source
+    source: LoopInput
     batch: Sequence[Message]
     writes: Sequence["Write"]
     began: float
@@ -58,7 +58,7 @@ class Telemetry:
         self.pulses.append(pulse)
         return pulse
 
-    def watch(self, source: Source) -> "LoopWatch":
+    def watch(self, source: LoopInput) -> "LoopWatch":
         if self.meter:
             self.meter.follow(source)
         return LoopWatch(self, source, self.pulse(source.group, started=False))
@@ -71,7 +71,7 @@ class Telemetry:
 @dataclass
 class LoopWatch:
     telemetry: Telemetry
-    source: Source
+    source: LoopInput
     pulse: Pulse
     _began: float = 0.0
 

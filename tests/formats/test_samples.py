@@ -142,10 +142,10 @@ def test_the_database_migrates_and_goes_on(release, engine, tmp_path, request):
             intent: operating.account_of(books.ledger, each)["state"] for intent, each in effects.items()
         } == states
         assert books.use() == (3, 1)
-        with books.ledger.turn() as book:
-            (ready,), cmms = book.find([effects["ready"].id]).values(), system(asked=False, name="cmms")
-            assert sending.grant(book, cmms, ready, "g", None)
-            sending.hear(book, cmms, ready, "g", Done(Receipt("WO-1")))
+        with books.ledger.turn() as turn:
+            (ready,), cmms = turn.find([effects["ready"].id]).values(), system(asked=False, name="cmms")
+            assert sending.grant(turn, cmms, ready, "g", None)
+            sending.hear(turn, cmms, ready, "g", Done(Receipt("WO-1")))
         assert [row.topic for row in relay.next_rows(books.ledger, 5)] == ["resubmissions", "accepted"]
         assert books.use() == (2, 2)
         books.assert_balanced()

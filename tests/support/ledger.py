@@ -69,13 +69,13 @@ class Books:
         budgets.set_limit(self.ledger, "spend", units, tenant=tenant, scope=scope, by="sre-1")
 
     def reserve(self, *records):
-        with self.ledger.turn() as book:
-            reserve(book, records)
+        with self.ledger.turn() as turn:
+            reserve(turn, records)
         return [self.state(record) for record in records]
 
     def step(self, action, record, *arguments, to=None):
-        with self.ledger.turn() as book:
-            return action(book, to or system(), book.find([identity(record)])[identity(record)], *arguments)
+        with self.ledger.turn() as turn:
+            return action(turn, to or system(), turn.find([identity(record)])[identity(record)], *arguments)
 
     def send(self, record, answer, grant="g", to=None):
         assert self.step(sending.grant, record, grant, None, to=to)
@@ -83,8 +83,8 @@ class Books:
         return self.state(record)
 
     def sweep(self, to=None):
-        with self.ledger.turn() as book:
-            return sending.take(book, to or system(), sending.due(book.connection, "erp", self.now, 100, 100))
+        with self.ledger.turn() as turn:
+            return sending.take(turn, to or system(), sending.due(turn.connection, "erp", self.now, 100, 100))
 
     def state(self, record):
         return self.rows("SELECT state FROM fivegate_effects WHERE id = :id", id=identity(record))[0][0]

@@ -38,7 +38,7 @@ _HEADER = f"# yaml-language-server: $schema=../../../{EDITOR_FOLDER}/contract.js
 
 
 @dataclass(frozen=True)
-class Draft:
+class NewContract:
     files: dict[str, str]
     closed: list[str]
     left_open: list[str]
@@ -62,7 +62,7 @@ def editor_files() -> dict[str, str]:
     return {f"{EDITOR_FOLDER}/{name}.json": _indented(schema) for name, schema in schemas.items()}
 
 
-def draft_contract(id: str, version: str, owner: str, given: Json) -> Draft:
+def draft_contract(id: str, version: str, owner: str, given: Json) -> NewContract:
     schema, closings = closed(given)
     reader, loose = SchemaReader(schema), loose_places(schema)
     structure: JsonObject = {"schema": "schema.json"}
@@ -88,7 +88,7 @@ def draft_contract(id: str, version: str, owner: str, given: Json) -> Draft:
         submission["sources"] = [_FIRST_SOURCE]
     case = {"name": "a good one", "outcome": "accepted", "submission": submission}
     folder = f"contracts/{id}/{version}"
-    return Draft(
+    return NewContract(
         {
             f"{folder}/contract.yaml": _HEADER + yaml.safe_dump(terms, sort_keys=False, allow_unicode=True),
             f"{folder}/schema.json": _indented(schema),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fivegate.authoring.folders import Folder, find_folders
 from fivegate.authoring.testing.cases import read_cases
-from fivegate.gates.versions import Adapter, Unconvertible, Versions
+from fivegate.gates.versions import Unconvertible, VersionAdapter, Versions
 from fivegate.project import Project
 from fivegate.schemas.contracts.diff import version_numbers
 from fivegate.schemas.json_schema.keywords import spelt
@@ -31,14 +31,14 @@ def try_adapters(project: Project, folder: Folder) -> Iterator[tuple[str, str | 
                 yield f"{adapter.name}, {name}", _failure(payload, adapter, back)
 
 
-def _accepted(project: Project, folder: Folder, adapter: Adapter) -> Iterator[tuple[str, Json]]:
+def _accepted(project: Project, folder: Folder, adapter: VersionAdapter) -> Iterator[tuple[str, Json]]:
     for case in read_cases(folder).values():
         outcome = project.check(case.submission, now=case.time(adapter.source))
         if outcome.outcome in ("accepted", "review"):
             yield case.name, outcome.payload
 
 
-def _failure(payload: Json, adapter: Adapter, back: Adapter | None) -> str | None:
+def _failure(payload: Json, adapter: VersionAdapter, back: VersionAdapter | None) -> str | None:
     try:
         converted = adapter.convert(payload)
         if back and (returned := back.convert(converted)) != payload:

@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from fivegate.authoring.testing.suite import Result
+from fivegate.authoring.testing.suite import CaseResult
 
 # XML has no way to hold these, even escaped.
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def junit_xml(results: Mapping[str, list[Result]]) -> bytes:
+def junit_xml(results: Mapping[str, list[CaseResult]]) -> bytes:
     """A suite for each contract. One with no cases shows as skipped."""
     root = Element("testsuites")
     for contract, own in results.items():

@@ -15,13 +15,13 @@ OWN = "own cases"
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class CaseResult:
     kind: str
     name: str
     failure: str | None
 
 
-def run_cases(project: Project, folder: Folder) -> Iterator[Result]:
+def run_cases(project: Project, folder: Folder) -> Iterator[CaseResult]:
     """Hostile cases derive from the first case that is accepted, or sent to review, as it expects."""
     contract = folder.load()
     deriver = None
@@ -29,15 +29,15 @@ def run_cases(project: Project, folder: Folder) -> Iterator[Result]:
         now = case.time(contract.terms)
         outcome = project.check(case.submission, now=now)
         failure = _unmet(case, outcome)
-        yield Result(OWN, case.name, failure)
+        yield CaseResult(OWN, case.name, failure)
         if deriver is None and failure is None and outcome.outcome in ("accepted", "review"):
             deriver = Deriver(contract, case.submission, outcome.payload, now)
-    yield from (Result("adapters", *each) for each in try_adapters(project, folder))
+    yield from (CaseResult("adapters", *each) for each in try_adapters(project, folder))
     if deriver is None:
         return
     for hostile in deriver.derive(project.settings.max_submission_bytes):
         outcome = project.check(hostile.submission, now=deriver.now)
-        yield Result(hostile.kind, hostile.name, _survived(hostile, outcome))
+        yield CaseResult(hostile.kind, hostile.name, _survived(hostile, outcome))
 
 
 def _unmet(case: Case, outcome: Outcome) -> str | None:

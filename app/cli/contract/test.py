@@ -11,7 +11,7 @@ from fivegate.project import Project
 from fivegate.schemas.errors import SetupError
 
 if TYPE_CHECKING:
-    from fivegate.authoring.testing.suite import Result
+    from fivegate.authoring.testing.suite import CaseResult
 
 NamesArgument = Annotated[
     list[str] | None, typer.Argument(metavar="[CONTRACT]...", help="ID or ID@VERSION. Default: all.")
@@ -54,7 +54,7 @@ def run_tests(
     raise typer.Exit(1 if failed else 0)
 
 
-def _show(name: str, results: "list[Result]") -> None:
+def _show(name: str, results: "list[CaseResult]") -> None:
     kinds: dict[str, list[bool]] = {}
     for result in results:
         kinds.setdefault(result.kind, []).append(result.failure is None)

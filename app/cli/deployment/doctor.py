@@ -9,7 +9,7 @@ from rich.text import Text
 from fivegate.cli import terminal
 from fivegate.cli.connect import connect
 from fivegate.cli.options import JsonOption, ProjectOption, project_root
-from fivegate.doctor.findings import Finding
+from fivegate.doctor.findings import Diagnosis
 from fivegate.runtime.roles import RECONCILE, default_roles
 from fivegate.store import files
 
@@ -43,7 +43,7 @@ def doctor(
     raise typer.Exit(1 if counts["failed"] or (strict and counts["warning"]) else 0)
 
 
-def _show(check: str, finding: Finding) -> None:
+def _show(check: str, finding: Diagnosis) -> None:
     text = Text.assemble(
         (f"{finding.status:<8}", _COLOURS[finding.status]),
         (f"{terminal.plain(check):<17} ", "bold"),

@@ -20,7 +20,7 @@ from fivegate.schemas.records.record import GATES
 from fivegate.schemas.settings.project import Settings
 from fivegate.store import files
 from fivegate.streams.admin import observation
-from fivegate.streams.kafka.stop import Patience, Stop
+from fivegate.streams.kafka.stop import Backoff, Stop
 from fivegate.streams.local import LocalBroker
 
 log = logging.getLogger(__name__)
@@ -84,13 +84,9 @@ def run(
             log.info("Observing %s, under %s", ", ".join(cluster.settings.inputs), cluster.name(""))
         stop = Stop().on_signals()
         if setup:
-            for name in Patience(stop).retry(lambda: deploy(cluster, definitions)) or ():
+            for name in Backoff(stop).retry(lambda: deploy(cluster, definitions)) or ():
                 log.info("Published %s", name)
-        if (
-            setup
-            and {RECONCILE, CONSOLE} & {*roles}
-            and Patience(stop).retry(lambda: migrate(root, settings))
-        ):
+        if setup and {RECONCILE, CONSOLE} & {*roles} and Backoff(stop).retry(lambda: migrate(root, settings)):
             log.info("Migrated the database")
         if stop.requested:
             return

@@ -15,7 +15,7 @@ from fivegate.schemas.errors import SetupError
 from fivegate.schemas.settings.project import Settings
 from fivegate.store import files
 from fivegate.streams.admin import acls
-from fivegate.streams.admin.acls import Grant
+from fivegate.streams.admin.acls import Acl
 from fivegate.streams.kafka.cluster import Cluster
 
 app = typer.Typer(name="topics", help="Who may use the deployment's topics.", no_args_is_help=True)
@@ -93,7 +93,7 @@ def _system_topics(root: Path, settings: Settings) -> list[str]:
     ]
 
 
-def _commands(principal: str, grants: list[Grant]) -> Iterator[str]:
+def _commands(principal: str, grants: list[Acl]) -> Iterator[str]:
     """The tool grants each operation on each resource, so resources with the same needs share a call."""
     operations = defaultdict(list)
     for grant in grants:

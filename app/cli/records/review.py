@@ -84,7 +84,9 @@ def show(
                 connect(root, ledger.settings) as (cluster, _),
                 judging_in(root, cluster) as (catalog, fetch),
             ):
-                shown = details.brief(ledger, request, visibility.Viewpoint(reviewer, lambda: catalog, fetch))
+                shown = details.describe(
+                    ledger, request, visibility.Viewpoint(reviewer, lambda: catalog, fetch)
+                )
     terminal.show_json([shown], indent=True)
 
 
@@ -154,12 +156,12 @@ def supply(
     with publishing_ledger_of(root) as (ledger, cluster), judging_in(root, cluster) as judging:
         about = (ledger, *judging, request := reviews.find(ledger, id), texts)
         if dry_run:
-            trial = missing_values.try_values(*about, reviewer)
+            preview = missing_values.try_values(*about, reviewer)
         else:
-            trial = missing_values.supply(*about, reviewer=reviewer, reason=reason)
+            preview = missing_values.supply(*about, reviewer=reviewer, reason=reason)
             terminal.out.print(terminal.plain(f"Supplied the values of {request.intent or id}"))
-    terminal.out.print(f"  would run: {terminal.spell(trial.command)}", soft_wrap=True)
-    for doubt in trial.doubts:
+    terminal.out.print(f"  would run: {terminal.spell(preview.command)}", soft_wrap=True)
+    for doubt in preview.doubts:
         terminal.out.print(terminal.plain(f"  somebody else must approve: {doubt.message}"), soft_wrap=True)
 
 

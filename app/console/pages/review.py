@@ -89,14 +89,12 @@ def decide(
     name = asked.intent or asked.id
     try:
         if action == "try":
-            trial = missing_values.try_values(*about, texts, visitor.name)
-            return _draw(request, backend, visitor, asked, texts=texts, reason=reason, trial=trial)
+            preview = missing_values.try_values(*about, texts, visitor.name)
+            return _draw(request, backend, visitor, asked, texts=texts, reason=reason, preview=preview)
         backend.require_up_to_date()
         if action == "supply":
-            trial = missing_values.supply(*about, texts, reviewer=visitor.name, reason=reason, shown=shown)
-            notice = (
-                f"Supplied the values of {name}.{' Somebody else must now approve it.' * bool(trial.doubts)}"
-            )
+            preview = missing_values.supply(*about, texts, reviewer=visitor.name, reason=reason, shown=shown)
+            notice = f"Supplied the values of {name}.{' Somebody else must now approve it.' * bool(preview.doubts)}"
         else:
             if action == "approve" and details.superseded(backend.ledger, [asked]):
                 raise NotAllowed("an edit has superseded this intent, so nothing was approved")
@@ -118,7 +116,11 @@ def _draw(
     status: int = 200,
     **form: Any,
 ) -> Response:
-    brief = details.brief(backend.ledger, asked, backend.viewpoint(visitor.name))
+    described = details.describe(backend.ledger, asked, backend.viewpoint(visitor.name))
     return page(
-        request, "review/request", status, brief=brief, **{"texts": {}, "reason": "", "trial": None, **form}
+        request,
+        "review/request",
+        status,
+        described=described,
+        **{"texts": {}, "reason": "", "preview": None, **form},
     )

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import TypeAlias, TypeVar
 
-from fivegate.gates.structure.providers.response import Call, Embedded, Response, State
+from fivegate.gates.structure.providers.response import Embedded, Response, State, ToolCall
 from fivegate.gates.structure.strict_json import Flaw
 from fivegate.schemas.values import Json, JsonObject
 
@@ -42,7 +42,7 @@ class Reading:
         self.state: State | None = None
         self.signal = ""
         self.pieces: list[Piece] = []
-        self.calls: list[Call] = []
+        self.calls: list[ToolCall] = []
         self.flaw: Flaw | None = None
 
     def note(self, state: State, signal: str) -> None:
@@ -102,7 +102,7 @@ class Reading:
     def add_call(self, name: str, arguments: str | Embedded) -> None:
         if not name:
             self.doubt("a call has no name")
-        self.calls.append(Call(name, arguments))
+        self.calls.append(ToolCall(name, arguments))
 
     def response(self) -> Response:
         if self.state is None:

@@ -16,7 +16,7 @@ class Embedded(Struct, frozen=True):
     value: Json
 
 
-class Call(Struct, frozen=True):
+class ToolCall(Struct, frozen=True):
     name: str
     arguments: str | Embedded
 
@@ -27,6 +27,6 @@ class Response(Struct, frozen=True):
     signal: str = ""
     # One entry for each run of adjacent answer text. Reasoning is left out.
     texts: tuple[str, ...] = ()
-    calls: tuple[Call, ...] = ()
+    calls: tuple[ToolCall, ...] = ()
     # The first flaw in the JSON of the body or of an event. It counts once the state is complete.
     flaw: Flaw | None = None

@@ -6,7 +6,7 @@ from typing import Self
 import orjson
 
 from fivegate.reconcile.adapters.http import templates as templates
-from fivegate.reconcile.adapters.http.options import AskingOptions, HttpOptions, Question
+from fivegate.reconcile.adapters.http.options import HttpAskingOptions, HttpOptions, Question
 from fivegate.reconcile.adapters.http_client import HttpClient, turned_away
 from fivegate.reconcile.adapters.http_transport import Reply
 from fivegate.reconcile.adapters.interface import (
@@ -92,7 +92,7 @@ class HttpAsker:
 
     @classmethod
     def alone(cls, options: JsonObject, surroundings: Surroundings) -> Self:
-        given = validated(AskingOptions, options)
+        given = validated(HttpAskingOptions, options)
         return cls(given, HttpClient(given, surroundings))
 
     def ask(self, call: Call) -> Sequence[Held] | Unknown:

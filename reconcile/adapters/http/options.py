@@ -54,7 +54,7 @@ class Question(Model):
         return self
 
 
-class AskingOptions(ClientOptions, Question):
+class HttpAskingOptions(ClientOptions, Question):
     """For a system that is only asked."""
 
 

@@ -17,8 +17,8 @@ from fivegate.reconcile.adapters.interface import (
 )
 from fivegate.reconcile.adapters.receipts import Idempotency, ReceiptOptions
 from fivegate.reconcile.adapters.sql import target
-from fivegate.reconcile.adapters.sql.statement import CHANGING, READING, Statement
-from fivegate.reconcile.adapters.sql.target import FAILURES, Database
+from fivegate.reconcile.adapters.sql.statement import CHANGING, READING, SqlStatement
+from fivegate.reconcile.adapters.sql.target import FAILURES, TargetDatabase
 from fivegate.schemas.mistakes import Mistake, at, validated
 from fivegate.schemas.values import JsonObject, Model
 
@@ -38,7 +38,7 @@ class DatabaseOptions(Model):
     receipt: ReceiptOptions = ReceiptOptions()
 
 
-class AskingOptions(DatabaseOptions):
+class SqlAskingOptions(DatabaseOptions):
     query: str
 
 
@@ -59,11 +59,11 @@ class SqlAdapter:
         given = validated(SqlOptions, options)
         self.honours_key_for = given.idempotency.honoured_for if given.idempotency else None
         self.can_be_asked = given.ask is not None
-        self._database, self._receipt = Database(given.database, surroundings), given.receipt
+        self._database, self._receipt = TargetDatabase(given.database, surroundings), given.receipt
         self._steps = []
         for index, step in enumerate(given.statements):
             with at("statements", index):
-                self._steps.append((Statement(step.sql, CHANGING, self._database.marker), step.no_row))
+                self._steps.append((SqlStatement(step.sql, CHANGING, self._database.marker), step.no_row))
         with at("ask"):
             self._asker = None if given.ask is None else SqlAsker(given.ask, self._database, given.receipt)
 
@@ -109,16 +109,16 @@ class SqlAdapter:
 
 
 class SqlAsker:
-    def __init__(self, query: str, database: Database, receipt: ReceiptOptions) -> None:
+    def __init__(self, query: str, database: TargetDatabase, receipt: ReceiptOptions) -> None:
         self._database, self._receipt = database, receipt
-        self._query = Statement(query, READING, database.marker)
+        self._query = SqlStatement(query, READING, database.marker)
         if not self._query.names & {"action_key", "idempotency_key", "intent"}:
             raise Mistake("must find this command's own rows, by :action_key, :idempotency_key or :intent")
 
     @classmethod
     def alone(cls, options: JsonObject, surroundings: Surroundings) -> Self:
-        given = validated(AskingOptions, options)
-        database = Database(given.database, surroundings)
+        given = validated(SqlAskingOptions, options)
+        database = TargetDatabase(given.database, surroundings)
         with at("query"):
             return cls(given.query, database, given.receipt)
 

@@ -19,7 +19,7 @@ _PIECE = re.compile(
 )
 
 
-class Statement:
+class SqlStatement:
     def __init__(self, text: str, verbs: tuple[str, ...], marker: str) -> None:
         """`marker` is the driver's sign for a parameter."""
         self._placeholders: list[Placeholder] = []

@@ -15,7 +15,7 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from fivegate.reconcile.adapters.interface import Call, NotSent, Refused, Surroundings
 from fivegate.reconcile.adapters.placeholders import Unfit
-from fivegate.reconcile.adapters.sql.statement import Statement
+from fivegate.reconcile.adapters.sql.statement import SqlStatement
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import Mistake
 from fivegate.schemas.values import Json, JsonObject, format_time
@@ -43,7 +43,7 @@ _SQLITE: dict[int, Refused | NotSent] = {
 }
 
 
-class Result(NamedTuple):
+class SqlResult(NamedTuple):
     rows: list[JsonObject]
     has_matched: bool
 
@@ -63,17 +63,17 @@ class Transaction:
         elif read_only:
             self._connection.execute("SET TRANSACTION READ ONLY")
 
-    def run(self, statement: Statement, call: Call) -> Result:
+    def run(self, statement: SqlStatement, call: Call) -> SqlResult:
         self._limit()
         before = self._connection.total_changes if self._is_sqlite else 0
         cursor = self._connection.execute(statement.sql, statement.parameters(call))
         if cursor.description is None:
             # SQLite gives no count after a WITH, and PostgreSQL none for a CALL.
             changed = self._connection.total_changes - before if self._is_sqlite else cursor.rowcount
-            return Result([], changed != 0)
+            return SqlResult([], changed != 0)
         names, rows = [column[0] for column in cursor.description], cursor.fetchmany(_MAX_ROWS)
         cursor.close()
-        return Result([dict(zip(names, map(_as_json, row), strict=True)) for row in rows], bool(rows))
+        return SqlResult([dict(zip(names, map(_as_json, row), strict=True)) for row in rows], bool(rows))
 
     def commit(self) -> None:
         self._connection.commit()
@@ -91,7 +91,7 @@ class Transaction:
         )
 
 
-class Database:
+class TargetDatabase:
     def __init__(self, url: str, surroundings: Surroundings) -> None:
         try:
             location = locate(url, surroundings.root, "database")

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fivegate import Project, SetupError
-from fivegate.gates.pipeline import ROW_GATES, Sitting
+from fivegate.gates.pipeline import ROW_GATES, Pipeline
 from fivegate.schemas.records.record import Arrival, Origin, Record
 
 from support.projects import (
@@ -89,8 +89,8 @@ def check(project, lines, **more):
     return project.check(order(lines, **more), now=NOW)
 
 
-def arrive(sitting, submitted):
-    return sitting.structure([Arrival(Origin("raw", 0, 0), NOW, json.dumps(submitted).encode())], 10**6)[0]
+def arrive(pipeline, submitted):
+    return pipeline.structure([Arrival(Origin("raw", 0, 0), NOW, json.dumps(submitted).encode())], 10**6)[0]
 
 
 @given(
@@ -132,15 +132,15 @@ def test_what_an_item_cannot_yield_is_that_items_error(tmp_path):
 
 
 def test_a_batch_asks_once_and_its_commands_use_the_rows_that_were_judged(project):
-    sitting, asked = Sitting(project._catalog, NOW), []
+    pipeline, asked = Pipeline(project._catalog, NOW), []
 
     def fetch(keys):
         asked.append(sorted(key.key[0] for key in keys))
         return {key: {"id": key.key[0], "grams": len(asked)} for key in keys}
 
-    records = [arrive(sitting, order([(sku, 1), ("nut", 3)])) for sku in ("bolt", "nut")]
+    records = [arrive(pipeline, order([(sku, 1), ("nut", 3)])) for sku in ("bolt", "nut")]
     for gate in ("semantics", "evidence", "policy"):
-        records = sitting.judge(gate, records, fetch)
+        records = pipeline.judge(gate, records, fetch)
     assert asked == [["bolt", "crate", "nut"]]
     assert records[0].command == {"lines": [{"part": "BOLT", "grams": 1}, {"part": "NUT", "grams": 3}]}
 
@@ -148,7 +148,7 @@ def test_a_batch_asks_once_and_its_commands_use_the_rows_that_were_judged(projec
 def test_an_items_row_is_kept_even_if_its_key_was_the_date(tmp_path):
     key = """key: 'localDate(now, "UTC") == "2027-03-01" ? "nut" : "bolt"'"""
     project = load(tmp_path, CONTRACT.replace("key: line.sku", key))
-    before, after = (Sitting(project._catalog, NOW + timedelta(days)) for days in (0, 1))
+    before, after = (Pipeline(project._catalog, NOW + timedelta(days)) for days in (0, 1))
     records = before.judge("semantics", [arrive(before, order([("a", 1)]))], project._tables.fetch)
     (record,) = after.judge("policy", records, project._tables.fetch)
     assert record.command == {"lines": [{"part": "NUT", "grams": 2}]}
@@ -249,11 +249,11 @@ def test_a_policy_sees_the_rows_that_the_semantics_gate_judged_and_asks_for_the_
         "allow": {"as_first_seen": {"when": "part.grams == 1"}},
     }
     write_files(tmp_path, {"policies/p.yaml": policy})
-    sitting, fetches = Sitting(load(tmp_path, CONTRACT.replace("allow-everyone", "p"))._catalog, NOW), []
+    pipeline, fetches = Pipeline(load(tmp_path, CONTRACT.replace("allow-everyone", "p"))._catalog, NOW), []
 
     def fetch(keys):
         fetches.append(keys)
         return {key: {"id": key.key[0], "grams": len(fetches)} for key in keys}
 
-    (result,) = sitting.judge_in_turn(ROW_GATES, [arrive(sitting, order([("bolt", 1)]))], fetch)
+    (result,) = pipeline.judge_in_turn(ROW_GATES, [arrive(pipeline, order([("bolt", 1)]))], fetch)
     assert (isinstance(result, Record), len(fetches)) == ((False, 2) if sku == "nut" else (True, 1))

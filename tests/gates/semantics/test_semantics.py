@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from fivegate import SetupError
-from fivegate.gates.pipeline import Sitting
+from fivegate.gates.pipeline import Pipeline
 from fivegate.schemas.records.record import Arrival, Origin
 from fivegate.schemas.values import digest_json
 
@@ -154,7 +154,7 @@ def test_the_command_uses_the_row_that_was_judged_even_if_its_key_was_the_date(t
     )
     fetch, before, after = (
         project._tables.fetch,
-        *(Sitting(project._catalog, NOW + timedelta(days)) for days in (0, 1)),
+        *(Pipeline(project._catalog, NOW + timedelta(days)) for days in (0, 1)),
     )
     [record] = before.structure(
         [Arrival(Origin("raw", 0, 0), NOW, json.dumps(submission({})).encode())], 1000

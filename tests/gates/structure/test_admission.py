@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from fivegate import SetupError
-from fivegate.gates.pipeline import ROW_GATES, Sitting
+from fivegate.gates.pipeline import ROW_GATES, Pipeline
 from fivegate.project import as_bytes
 from fivegate.schemas.records.record import Arrival, Origin, Record
 
@@ -31,11 +31,11 @@ def test_retirement_goes_by_the_time_of_arrival(tmp_path):
 
 def test_a_record_past_the_structure_gate_is_carried_through(tmp_path):
     before = load_project(tmp_path)._catalog
-    [record] = Sitting(before, NOW).structure(
+    [record] = Pipeline(before, NOW).structure(
         [Arrival(Origin("t", 0, 0), NOW, as_bytes(submission({})))], 9999
     )
     after = load_project(tmp_path, files={RETIRED: "at: 2020-01-01T00:00:00Z"})._catalog
-    assert isinstance(Sitting(after, NOW).judge_in_turn(ROW_GATES, [record], lambda _: {})[0], Record)
+    assert isinstance(Pipeline(after, NOW).judge_in_turn(ROW_GATES, [record], lambda _: {})[0], Record)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fivegate import Project
-from fivegate.gates.pipeline import Sitting
+from fivegate.gates.pipeline import Pipeline
 from fivegate.gates.structure.inputs import Unpacked, fill, wrap
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.records.record import Arrival, Origin, Record
@@ -63,11 +63,11 @@ def test_nothing_in_a_response_reaches_the_envelope(response, key):
 
 @pytest.mark.parametrize("changes", [{}, {"unknown": 1}, {"contract": "none@1.0.0"}, {"output": "x" * 2000}])
 def test_another_tenants_submission_gets_none_of_their_identity(tmp_path, changes):
-    sitting = Sitting(load_project(tmp_path, closed(title=STRING))._catalog, NOW)
+    pipeline = Pipeline(load_project(tmp_path, closed(title=STRING))._catalog, NOW)
     value = json.dumps(submission({"title": "a"}) | changes).encode()
 
     def judged(*tenants):
-        return sitting.structure(
+        return pipeline.structure(
             [Arrival(Origin("t", 0, 0), NOW, value)], 1000, None, [Unpacked(value, (), tenants)]
         )[0]
 

@@ -65,29 +65,29 @@ class World:
 
     def reserve(self):
         batch = self.unsent[:200]
-        with self.books.ledger.turn() as book:
-            reserve(book, batch)
-            book.flush()
+        with self.books.ledger.turn() as turn:
+            reserve(turn, batch)
+            turn.flush()
             self.maybe_die("in a turn")
         self.maybe_die("before the offsets", 0.25)
         del self.unsent[:200]
 
     def dispatch(self):
         granted, asked = [], []
-        with self.books.ledger.turn() as book:
+        with self.books.ledger.turn() as turn:
             most = 300 if self.faults else 5000
             for effect in sending.take(
-                book, self.system, sending.due(book.connection, "erp", book.now, most, most)
+                turn, self.system, sending.due(turn.connection, "erp", turn.now, most, most)
             ):
-                call = effect.id, effect.intent.action_key, book.record(effect).command
-                if not self.system.wants_call(effect, book.now):
+                call = effect.id, effect.intent.action_key, turn.record(effect).command
+                if not self.system.wants_call(effect, turn.now):
                     asked.append(call)
                 elif self.chance(0.05):
-                    revoked = outcome_of(book, effect, "rejected_policy", "not_permitted", "revoked")
-                    sending.withdraw(book, self.system, effect, revoked)
-                elif sending.grant(book, self.system, effect, grant_id := str(self.rng.random()), None):
+                    revoked = outcome_of(turn, effect, "rejected_policy", "not_permitted", "revoked")
+                    sending.withdraw(turn, self.system, effect, revoked)
+                elif sending.grant(turn, self.system, effect, grant_id := str(self.rng.random()), None):
                     granted.append((*call, grant_id))
-            book.flush()
+            turn.flush()
             self.maybe_die("in a turn")
         self.calls += [call for call in granted if not self.chance(0.05)]
         for id, key, _ in asked:
@@ -120,11 +120,11 @@ class World:
         answers, self.answers = self.answers, []
         # If the commit is in doubt, a process that lives records the same answers again.
         for _ in range(1 + self.chance(0.3)):
-            with self.books.ledger.turn() as book:
-                effects = book.find([id for _, id, *_ in answers])
+            with self.books.ledger.turn() as turn:
+                effects = turn.find([id for _, id, *_ in answers])
                 for action, id, *arguments in answers:
-                    action(book, self.system, effects[id], *arguments)
-                book.flush()
+                    action(turn, self.system, effects[id], *arguments)
+                turn.flush()
                 self.maybe_die("in a turn")
 
     def check(self):

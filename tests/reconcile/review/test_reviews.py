@@ -40,8 +40,8 @@ class Desk:
             (outcome,) = project.check_batch([arrival], {}, self.books.now)
         self.outcome = outcome
         if outcome.outcome in ("review", "abstained"):
-            with self.books.ledger.turn() as book:
-                reviews.enqueue(book, [outcome.to_json(), b"not an outcome"])
+            with self.books.ledger.turn() as turn:
+                reviews.enqueue(turn, [outcome.to_json(), b"not an outcome"])
         return "/".join([outcome.outcome, *(reason.code for reason in outcome.reasons[:1])])
 
     def _about(self, kind):

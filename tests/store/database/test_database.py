@@ -65,8 +65,8 @@ def test_what_was_authorised_cannot_be_changed(books, change):
 
 def test_the_constraint_stands_behind_the_code(books):
     books.reserve(first := command("a"), second := command("b"))
-    with pytest.raises(IntegrityError), books.ledger.turn() as book:
-        book.hold(f"key {first.action_key}", book.find([identity(second)])[identity(second)])
+    with pytest.raises(IntegrityError), books.ledger.turn() as turn:
+        turn.hold(f"key {first.action_key}", turn.find([identity(second)])[identity(second)])
 
 
 def test_a_process_that_sees_writes_vanish_stops_every_other(books):

@@ -19,7 +19,7 @@ from fivegate.schemas.records.outcome import Outcome
 from fivegate.schemas.records.submission import Envelope
 from fivegate.schemas.settings.encodings import SchemaRegistrySettings
 from fivegate.schemas.values import parse_time
-from fivegate.streams.encodings.frames import Frames, Unreadable, shipped
+from fivegate.streams.encodings.frames import BadFrame, Frames, shipped
 from fivegate.streams.encodings.outcomes import OutcomeCodec
 from fivegate.streams.encodings.submissions import decode, encode
 
@@ -119,7 +119,7 @@ def test_a_producers_own_schema_will_do(shared):
 )
 def test_what_cannot_be_read_is_the_records_own_fault(shared, schema, type, body, complaint):
     registry, frames = shared
-    with pytest.raises(Unreadable, match=complaint):
+    with pytest.raises(BadFrame, match=complaint):
         decode(frames, registry.add(schema, type) + body)
 
 
@@ -129,7 +129,7 @@ def test_damaged_avro_is_refused_or_is_json(shared, place, noise, lost):
     value = encode(frames, "raw", json.dumps(WHOLE).encode())
     try:
         whole, _ = decode(frames, value[:place] + noise + value[place + lost :])
-    except Unreadable:
+    except BadFrame:
         assert noise or lost
     else:
         assert json.loads(whole).keys() == {"output", *Envelope.__struct_fields__}
@@ -148,14 +148,14 @@ def test_damaged_avro_is_refused_or_is_json(shared, place, noise, lost):
     ],
 )
 def test_writing_avro_heals_nothing(shared, line):
-    with pytest.raises(Unreadable):
+    with pytest.raises(BadFrame):
         encode(shared[1], "raw", line)
 
 
 def test_an_unknown_id_is_not_asked_about_for_each_record(registry):
     frames = frames_of(registry)
     for value in [b"\0\0\0\0\x63"] * 50 + [b"\0\xff\xff\xff\xff", b"\0\0"]:
-        with pytest.raises(Unreadable):
+        with pytest.raises(BadFrame):
             frames.open(value)
     assert registry.requests <= 2
 

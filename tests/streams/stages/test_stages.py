@@ -8,7 +8,7 @@ from confluent_kafka import Message, murmur2
 from msgspec.structs import replace
 
 from fivegate.gates.catalog import Catalog, Contract
-from fivegate.gates.pipeline import ROW_GATES, Sitting
+from fivegate.gates.pipeline import ROW_GATES, Pipeline
 from fivegate.schemas.records.record import Arrival, Origin
 from fivegate.schemas.records.submission import Envelope
 from fivegate.schemas.settings.project import Settings
@@ -31,9 +31,9 @@ def through(gate, text, copies=1, **damage):
         terms | {"structure": {"schema": closed(text=STRING)}, "effect": {"command": command}}, {}
     )
     value = json.dumps(submission({"text": text}, sources=[source("P-101 leaks")])).encode()
-    sitting = Sitting(catalog, NOW)
-    arrived = sitting.structure([Arrival(Origin("raw", 0, 0), NOW, value)], 65_536)
-    [record] = sitting.judge_in_turn(ROW_GATES[: ROW_GATES.index(gate)], arrived, lambda _: {})
+    pipeline = Pipeline(catalog, NOW)
+    arrived = pipeline.structure([Arrival(Origin("raw", 0, 0), NOW, value)], 65_536)
+    [record] = pipeline.judge_in_turn(ROW_GATES[: ROW_GATES.index(gate)], arrived, lambda _: {})
     registry = SimpleNamespace(
         catalog=lambda: catalog,
         catalog_so_far=Catalog,

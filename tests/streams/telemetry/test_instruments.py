@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from prometheus_client import CollectorRegistry, Histogram, generate_latest
 
 from fivegate.streams.telemetry import instruments
-from fivegate.streams.telemetry.hooks import Source, Telemetry
+from fivegate.streams.telemetry.hooks import LoopInput, Telemetry
 from fivegate.streams.telemetry.instruments import IDLE_SECONDS, MAX_SERIES, MAX_VALUES, OTHER
 
 from support.monitoring import Scrape
@@ -58,7 +58,7 @@ def test_an_idle_value_makes_room_and_a_busy_one_keeps_its_place():
 def test_listeners_hear_only_of_commits_and_their_faults_stop_nothing(caplog):
     telemetry, heard = Telemetry(), []
     telemetry.listeners += [lambda _: int("SECRET"), lambda commit: heard.extend(commit.batch)]
-    watch = telemetry.watch(Source("policy", "policy", "in"))
+    watch = telemetry.watch(LoopInput("policy", "policy", "in"))
     with pytest.raises(ConnectionError), watch.committing(["aborted"], []):
         raise ConnectionError
     with watch.committing(["committed"], []):

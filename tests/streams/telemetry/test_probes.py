@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from fivegate.runtime.monitor import Monitor, serve
-from fivegate.runtime.status_socket import answer_inquiries
+from fivegate.runtime.status_socket import serve_status
 from fivegate.schemas.errors import SetupError, Unavailable
-from fivegate.streams.kafka.stop import Patience, Stop
+from fivegate.streams.kafka.stop import Backoff, Stop
 from fivegate.streams.telemetry.health import STALLED_SECONDS, Pulse
 
 from support.monitoring import http
@@ -23,13 +23,13 @@ def test_a_stall_is_unhealthy_and_an_outage_is_only_not_ready():
     stop.requested, pulse = True, Pulse("policy", lambda: clock.now)
     with serve(monitor := Monitor(), "127.0.0.1", 0) as url:
         assert statuses(url) == [200, 503]
-        answer_inquiries(monitor.connect("policy-0"), {"loops": lambda: [pulse.state()]})
+        serve_status(monitor.connect("policy-0"), {"loops": lambda: [pulse.state()]})
         assert statuses(url) == [200, 503]
         pulse.started = True
         assert statuses(url) == [200, 200]
 
         for _ in range(STALLED_SECONDS):
-            Patience(stop, pulse).wait(Unavailable("the database is down"))
+            Backoff(stop, pulse).wait(Unavailable("the database is down"))
             clock.now += 2
             pulse.beat()
         assert statuses(url) == [200, 503]
@@ -47,7 +47,7 @@ def test_a_silent_worker_is_unhealthy_and_its_late_answer_is_not_taken_for_anoth
         worker = monitor.connect("effect-0")
         assert http.get(url + "/healthz").status_code == 503
         metric = ["seen", "", "gauge", [["seen", {}, 7]]]
-        answer_inquiries(worker, {"loops": list, "metrics": lambda: [metric]})
+        serve_status(worker, {"loops": list, "metrics": lambda: [metric]})
         assert 'seen{worker="effect-0"} 7.0' in http.get(url + "/metrics").text
         assert http.get(url + "/healthz").status_code == 200
 

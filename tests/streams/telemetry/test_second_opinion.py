@@ -6,7 +6,7 @@ import pytest
 from prometheus_client import generate_latest
 
 from fivegate.gates.catalog import Catalog, Contract
-from fivegate.gates.pipeline import Sitting
+from fivegate.gates.pipeline import Pipeline
 from fivegate.schemas.records.record import Arrival, Origin, Record
 from fivegate.streams.encodings import wire
 from fivegate.streams.kafka.transactions import Write
@@ -42,7 +42,7 @@ def test_it_compares_what_passed_and_what_did_not(first, second, output, result)
     catalog.contracts["c@1.0.0"] = Contract(document({"type": first}), {})
     value = json.dumps({"contract": "c@1.0.0", "output": output}).encode()
     arrival = Arrival(Origin("raw", 0, 0), now, value)
-    [judged] = Sitting(catalog, now).structure([arrival], 2**20)
+    [judged] = Pipeline(catalog, now).structure([arrival], 2**20)
     written = wire.encode(judged) if isinstance(judged, Record) else judged.to_json()
     write = Write("topic", None, written, judged=Judged.of(arrival, judged))
     entries = {"contract/c@1.0.0": document({"type": second})}

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fivegate.gates.structure.providers import FORMATS, read_response, uses_media_type
-from fivegate.gates.structure.providers.response import Call, Embedded, Response
+from fivegate.gates.structure.providers.response import Embedded, Response, ToolCall
 from fivegate.gates.structure.strict_json import Flaw
 
 CHAT, RESPONSES, CLAUDE, GEMINI, BEDROCK = FORMATS[1:]
@@ -334,7 +334,7 @@ def test_a_batch_line_reads_as_its_body(format, line):
     ],
 )
 def test_a_stream_reads_alike_however_it_is_stored(format, store):
-    call = Call("f", Embedded({"a": 1}) if format == GEMINI else '{"a":1}')
+    call = ToolCall("f", Embedded({"a": 1}) if format == GEMINI else '{"a":1}')
 
     assert read_response(format, store(STREAMS[format])) == Response("complete", "", ("h\u2028i",), (call,))
 
@@ -366,19 +366,19 @@ def test_what_is_not_this_providers_response_is_unknown(format):
 @pytest.mark.parametrize(
     ("format", "output", "texts", "calls"),
     [
-        (CHAT, chat(tool_calls=[{"custom": {"name": "f", "input": "x"}}]), ["hi"], [Call("f", "x")]),
-        (CHAT, chat(function_call={"name": "f", "arguments": {}}), ["hi"], [Call("f", Embedded({}))]),
+        (CHAT, chat(tool_calls=[{"custom": {"name": "f", "input": "x"}}]), ["hi"], [ToolCall("f", "x")]),
+        (CHAT, chat(function_call={"name": "f", "arguments": {}}), ["hi"], [ToolCall("f", Embedded({}))]),
         (
             CHAT,
             [call_chunk(1, "[", "g"), call_chunk(0, "{}", "f"), call_chunk(1, "]"), chunk("stop")],
             [],
-            [Call("f", "{}"), Call("g", "[]")],
+            [ToolCall("f", "{}"), ToolCall("g", "[]")],
         ),
         (
             CHAT,
             [chunk(function_call={"name": "f"}), chunk("stop", function_call={"arguments": "{}"})],
             [],
-            [Call("f", "{}")],
+            [ToolCall("f", "{}")],
         ),
         (CHAT, [chunk(content=[{"type": "thinking"}]), chunk("stop", content=[CLAUDE_TEXT])], ["hi"], []),
         (RESPONSES, responses(output=[answer("hm", phase="commentary"), answer()]), ["hi"], []),
@@ -386,7 +386,7 @@ def test_what_is_not_this_providers_response_is_unknown(format):
             RESPONSES,
             responses(output=[{"type": "custom_tool_call", "name": "f", "input": "x"}]),
             [],
-            [Call("f", "x")],
+            [ToolCall("f", "x")],
         ),
         (
             CLAUDE,
@@ -394,16 +394,16 @@ def test_what_is_not_this_providers_response_is_unknown(format):
             ["hihi", "hi"],
             [],
         ),
-        (CLAUDE, without(STREAMS[CLAUDE], 6, 7), ["h\u2028i"], [Call("f", Embedded({}))]),
-        (CLAUDE, without(STREAMS[CLAUDE], 6, 7, 8), ["h\u2028i"], [Call("f", "")]),
-        (GEMINI, gemini("STOP", {"functionCall": {"name": "f"}}), [], [Call("f", Embedded({}))]),
+        (CLAUDE, without(STREAMS[CLAUDE], 6, 7), ["h\u2028i"], [ToolCall("f", Embedded({}))]),
+        (CLAUDE, without(STREAMS[CLAUDE], 6, 7, 8), ["h\u2028i"], [ToolCall("f", "")]),
+        (GEMINI, gemini("STOP", {"functionCall": {"name": "f"}}), [], [ToolCall("f", Embedded({}))]),
         (
             BEDROCK,
             bedrock("end_turn", {"text": "h"}, {"citationsContent": {"content": [{"text": "i"}]}}),
             ["hi"],
             [],
         ),
-        (BEDROCK, without(STREAMS[BEDROCK], 7, 8), ["h\u2028i"], [Call("f", Embedded({}))]),
+        (BEDROCK, without(STREAMS[BEDROCK], 7, 8), ["h\u2028i"], [ToolCall("f", Embedded({}))]),
     ],
 )
 def test_payloads_are_found(format, output, texts, calls):
@@ -422,7 +422,9 @@ def test_partial_arguments_build_one_object():
     )
     arguments = {"lines": [{"sku": "A1"}, {"price": Decimal("0.1")}], "a.b": False, "none": None}
 
-    assert read_response(GEMINI, sse(stream)) == Response("complete", calls=(Call("f", Embedded(arguments)),))
+    assert read_response(GEMINI, sse(stream)) == Response(
+        "complete", calls=(ToolCall("f", Embedded(arguments)),)
+    )
 
 
 @pytest.mark.parametrize(

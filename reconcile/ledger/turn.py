@@ -18,7 +18,7 @@ from fivegate.store.database.bulk import insert_all, update_all
 from fivegate.streams.encodings import wire
 
 
-class Book:
+class LedgerTurn:
     """No other writer runs while this exists, so what it has read stays true."""
 
     def __init__(self, connection: Connection, settings: Settings, now: datetime, outbox_end: int) -> None:
