@@ -10,7 +10,8 @@ from fivegate.schemas.records.submission import MAX_IDENTIFIER
 from fivegate.schemas.settings.objects import Label, reference_to
 from fivegate.schemas.values import digest
 from fivegate.store import files
-from fivegate.store.objects.media import Examiner, UnfitImage
+from fivegate.store.objects.examiner import Examiner
+from fivegate.store.objects.media import UnfitImage
 from fivegate.store.objects.storage import Objects
 
 

@@ -21,8 +21,8 @@ from fivegate.gates.verdict import PAUSE, Findings, Judging, Verdict, decided, r
 from fivegate.schemas.mistakes import suggestion
 from fivegate.schemas.records.outcome import REJECTION, Outcome, Reason
 from fivegate.schemas.records.record import Arrival, Draft, GateName, KeyEntry, Record
+from fivegate.schemas.records.rows import Fetch
 from fivegate.schemas.records.submission import Envelope
-from fivegate.schemas.settings.tables import Fetch
 from fivegate.schemas.values import format_time
 
 RowGate = Literal["semantics", "evidence", "policy"]

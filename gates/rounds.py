@@ -9,7 +9,7 @@ from fivegate.gates.semantics.command import Unbuildable
 from fivegate.gates.verdict import Judging, Verdict, rejected
 from fivegate.schemas.errors import describe_bug
 from fivegate.schemas.records.record import Record
-from fivegate.schemas.settings.tables import Fetch, RowKey
+from fivegate.schemas.records.rows import Fetch, RowKey
 
 log = logging.getLogger(__name__)
 

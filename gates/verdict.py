@@ -5,10 +5,10 @@ from typing import TypeAlias, TypedDict
 
 from msgspec import Struct
 
-from fivegate.schemas.contracts.effect import Plan
 from fivegate.schemas.records.outcome import OutcomeName, Reason
+from fivegate.schemas.records.plan import Plan
 from fivegate.schemas.records.record import Draft
-from fivegate.schemas.settings.tables import RowKey, Rows
+from fivegate.schemas.records.rows import RowKey, Rows
 from fivegate.schemas.values import Json, JsonObject
 
 

@@ -44,15 +44,15 @@ def metered_call(
             span.set_attributes({"fivegate.system": system, "fivegate.answer": name})
             if isinstance(answer, NotSent | Unknown):
                 span.set_attribute("error.type", answer.cause)
-    if meter := telemetry.meter:
-        meter.metrics.calls.add((system, verb, name))
-        meter.metrics.call_seconds.add((system, verb), [time.monotonic() - began])
+    if metrics := telemetry.metrics:
+        metrics.calls.add((system, verb, name))
+        metrics.call_seconds.add((system, verb), [time.monotonic() - began])
     return answer
 
 
-def note_published(telemetry: Telemetry, rows: Sequence[Row[Any]]) -> None:
+def note_published(meter: "Meter | None", rows: Sequence[Row[Any]]) -> None:
     """`rows` are of the outbox, and now in Kafka."""
-    meter, logs = telemetry.meter, log.isEnabledFor(logging.DEBUG)
+    logs = log.isEnabledFor(logging.DEBUG)
     if not (meter or logs):
         return
     with harmless():

@@ -1,7 +1,7 @@
 """Publishes the outbox: each row once, in order, with the relay's cursor in the same Kafka transaction."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from itertools import accumulate
 from typing import Any
@@ -11,7 +11,6 @@ from sqlalchemy import Row, delete, select
 
 from fivegate.reconcile.ledger.closing import RECEIVED_AT
 from fivegate.reconcile.ledger.ledger import Ledger, Restored
-from fivegate.reconcile.metering import note_published
 from fivegate.schemas.records.outcome import OUTCOMES
 from fivegate.schemas.records.record import BATCH_BYTES, BATCH_RECORDS
 from fivegate.store.database.schema import outbox
@@ -36,8 +35,10 @@ _LAST_OFFSETS = 100
 class Relay:
     """All relays share one transactional id, so a new one fences the old. `leading` only saves strife."""
 
-    def __init__(self, ledger: Ledger, cluster: Cluster, stop: Stop) -> None:
-        self._ledger, self._cluster, self._stop = ledger, cluster, stop
+    def __init__(
+        self, ledger: Ledger, cluster: Cluster, stop: Stop, published: Callable[[Sequence[Row[Any]]], None]
+    ) -> None:
+        self._ledger, self._cluster, self._stop, self._published = ledger, cluster, stop, published
         self._wake = threading.Event()
         ledger.listeners.append(self._wake)
         self._pulse = cluster.telemetry.pulse("relay")
@@ -68,7 +69,7 @@ class Relay:
                     writes.append(Write(self._cluster.name(CURSOR), b"outbox", b"%d" % cursor, None, 0))
                     with watchdog.over("relaying"):
                         transactions.commit(writes, {}, None)
-                    note_published(self._cluster.telemetry, rows)
+                    self._published(rows)
                     forget(self._ledger, cursor)
                 else:
                     transactions.idle()

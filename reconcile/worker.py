@@ -3,7 +3,9 @@
 import threading
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sqlalchemy import select
 
@@ -12,6 +14,7 @@ from fivegate.reconcile.dispatch import Dispatcher
 from fivegate.reconcile.gauges import watch_ledger
 from fivegate.reconcile.intake import CommandStage, ReviewStage, require_up_to_date
 from fivegate.reconcile.ledger.ledger import Ledger
+from fivegate.reconcile.metering import note_published
 from fivegate.reconcile.relay import Relay
 from fivegate.reconcile.systems import Connected
 from fivegate.schemas.errors import SetupError
@@ -29,8 +32,11 @@ from fivegate.streams.kafka.stop import Backoff, Stop
 from fivegate.streams.kafka.threads import run_in_threads
 from fivegate.streams.stages.worker import take_slot, transactional_id
 
+if TYPE_CHECKING:
+    from fivegate.streams.metering.meter import Meter
 
-def run_reconciler(root: Path, cluster: Cluster, stop: Stop) -> None:
+
+def run_reconciler(root: Path, cluster: Cluster, stop: Stop, meter: "Meter | None") -> None:
     """Work until `stop`. The deployment must have been provisioned, and its database migrated."""
     settings = cluster.settings
     with ExitStack() as resources:
@@ -44,13 +50,13 @@ def run_reconciler(root: Path, cluster: Cluster, stop: Stop) -> None:
         if opened is None:
             return
         ledger, topic_id = opened
-        if cluster.telemetry.meter:
-            watch_ledger(cluster.telemetry.meter, ledger)
+        if meter:
+            watch_ledger(meter, ledger)
         judge = _Judge(
             Registry(cluster, resources.enter_context(Reader(cluster))),
             resources.enter_context(closing(files.open_tables(root, settings))),
         )
-        relay = Relay(ledger, cluster, stop)
+        relay = Relay(ledger, cluster, stop, partial(note_published, meter))
         stages: dict[str, Stage] = {
             "reconcile": CommandStage("effect", cluster, ledger, relay, topic_id),
             "reviews": ReviewStage(ledger, cluster),

@@ -12,8 +12,8 @@ from fivegate.gates.policy.gate import Policy
 from fivegate.gates.structure.inputs import Unpacked
 from fivegate.schemas.records.outcome import Outcome
 from fivegate.schemas.records.record import BATCH_RECORDS, Arrival, KeyEntry, Record
+from fivegate.schemas.records.rows import Fetch, RowKey, Rows
 from fivegate.schemas.settings.project import Settings
-from fivegate.schemas.settings.tables import Fetch, RowKey, Rows
 from fivegate.schemas.values import Json
 
 # A record, and the submission that it stands for if it is not one as it is.

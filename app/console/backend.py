@@ -16,7 +16,7 @@ from fivegate.reconcile.journal.journal import Journal
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.review.visibility import Viewpoint
 from fivegate.schemas.errors import FivegateError
-from fivegate.schemas.settings.tables import Fetch
+from fivegate.schemas.records.rows import Fetch
 from fivegate.streams.admin.progress import GateProgress
 from fivegate.streams.kafka.cluster import Cluster
 

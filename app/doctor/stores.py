@@ -11,7 +11,7 @@ from fivegate.reconcile.intake import require_up_to_date
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.systems import Connected
 from fivegate.schemas.errors import Unavailable
-from fivegate.schemas.settings.tables import BrokenRow, RowKey
+from fivegate.schemas.records.rows import BrokenRow, RowKey
 from fivegate.schemas.values import digest
 from fivegate.store import files
 from fivegate.store.database.connection import Database

@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from fivegate.cli.terminal import log_to_stderr
@@ -14,6 +15,7 @@ from fivegate.runtime.roles import CONSOLE
 from fivegate.runtime.supervisor import CANNOT_RUN
 from fivegate.schemas.errors import SetupError, describe_bug
 from fivegate.schemas.records.record import GATES
+from fivegate.schemas.values import Json
 from fivegate.store import files
 from fivegate.streams.admin import observation
 from fivegate.streams.kafka.cluster import Cluster
@@ -34,8 +36,9 @@ def main(role: str, folder: str, level: str, log_format: str) -> int:
         cluster = Cluster(os.environ["FIVEGATE_KAFKA"], files.read_settings(Path(folder)))
         if observation.VARIABLE in os.environ:
             cluster = observation.resume(Path(folder), cluster)
-        with telemetry_on(cluster, role, metrics=status_socket.VARIABLE in os.environ):
-            _answer_supervisor(cluster.telemetry)
+        with telemetry_on(cluster, role, metrics=status_socket.VARIABLE in os.environ) as meter:
+            if meter:
+                _answer_supervisor(cluster.telemetry, meter.snapshot)
             if role in GATES:
                 run_worker(role, Path(folder), cluster, stop)
             elif role == CONSOLE:
@@ -48,7 +51,7 @@ def main(role: str, folder: str, level: str, log_format: str) -> int:
                 # SQLAlchemy is slow to import, and a gate may never need it.
                 from fivegate.reconcile.worker import run_reconciler
 
-                run_reconciler(Path(folder), cluster, stop)
+                run_reconciler(Path(folder), cluster, stop, meter)
     except SetupError as error:
         log.error("%s", error)
         return CANNOT_RUN
@@ -58,15 +61,11 @@ def main(role: str, folder: str, level: str, log_format: str) -> int:
     return 0
 
 
-def _answer_supervisor(telemetry: Telemetry) -> None:
-    if telemetry.meter:
-        status_socket.serve_status(
-            socket.socket(fileno=int(os.environ[status_socket.VARIABLE])),
-            {
-                "loops": lambda: [pulse.state() for pulse in telemetry.pulses],
-                "metrics": telemetry.meter.snapshot,
-            },
-        )
+def _answer_supervisor(telemetry: Telemetry, metrics: Callable[[], Json]) -> None:
+    status_socket.serve_status(
+        socket.socket(fileno=int(os.environ[status_socket.VARIABLE])),
+        {"loops": lambda: [pulse.state() for pulse in telemetry.pulses], "metrics": metrics},
+    )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,8 @@ from fivegate.schemas.contracts.contract import LookupTerms
 from fivegate.schemas.json_schema.shape import FieldPath, Shape
 from fivegate.schemas.mistakes import Mistake, at, suggestion
 from fivegate.schemas.records.outcome import Reason
-from fivegate.schemas.settings.tables import BrokenRow, Row, RowKey, TableSettings
+from fivegate.schemas.records.rows import BrokenRow, Row, RowKey
+from fivegate.schemas.settings.tables import TableSettings
 from fivegate.schemas.values import JsonObject, digest_json
 
 _KEY_TYPES = {"string": str, "integer": int}

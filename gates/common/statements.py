@@ -13,7 +13,7 @@ from fivegate.gates.structure.gate import Structure
 from fivegate.gates.verdict import Findings, Judging, Verdict
 from fivegate.schemas.records.own_tables import STATEMENTS, Statement
 from fivegate.schemas.records.record import Record
-from fivegate.schemas.settings.tables import RowKey
+from fivegate.schemas.records.rows import RowKey
 from fivegate.schemas.values import Json, JsonObject, digest_json, format_time, pointer
 
 # What a supplied claim cites. Only the trail makes it count, so a model gains nothing by citing it.

@@ -18,8 +18,9 @@ from fivegate.schemas.json_schema.shape import ANYTHING
 from fivegate.schemas.mistakes import Mistake, Place, validated
 from fivegate.schemas.records.outcome import MAX_REASONS, Reason
 from fivegate.schemas.records.record import Record
+from fivegate.schemas.records.rows import BrokenRow, Fetch, Row, RowKey
 from fivegate.schemas.records.submission import Envelope, Source
-from fivegate.schemas.settings.tables import BrokenRow, Fetch, Row, RowKey, TableSettings
+from fivegate.schemas.settings.tables import TableSettings
 from fivegate.schemas.values import Json, digest, format_time, pointer
 
 _FRAGMENT_COLUMNS = {

@@ -15,7 +15,8 @@ from fivegate.schemas.mistakes import at
 from fivegate.schemas.records.outcome import Reason
 from fivegate.schemas.records.own_tables import DECISIONS, Decision
 from fivegate.schemas.records.record import Record
-from fivegate.schemas.settings.tables import RowKey, TableSettings
+from fivegate.schemas.records.rows import RowKey
+from fivegate.schemas.settings.tables import TableSettings
 from fivegate.schemas.values import JsonObject, digest_json, format_time
 
 _NOBODY = ApprovalTerms(when="false", message="the policy has no 'approval', so nobody may decide")

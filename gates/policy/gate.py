@@ -14,7 +14,8 @@ from fivegate.schemas.json_schema.shape import ANYTHING, Shape
 from fivegate.schemas.mistakes import at, validated
 from fivegate.schemas.records.outcome import Reason
 from fivegate.schemas.records.record import JudgedRows, Record
-from fivegate.schemas.settings.tables import RowKey, TableSettings
+from fivegate.schemas.records.rows import RowKey
+from fivegate.schemas.settings.tables import TableSettings
 from fivegate.schemas.values import JsonObject, digest_json
 
 _BY_DEFAULT = Reason("not_permitted", "", "no rule of the policy allows this")

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from fivegate.gates.verdict import Judging, rejected
 from fivegate.schemas.records.own_tables import FOLLOW_UPS
 from fivegate.schemas.records.record import Record
+from fivegate.schemas.records.rows import RowKey
 from fivegate.schemas.records.submission import action_key
-from fivegate.schemas.settings.tables import RowKey
 from fivegate.schemas.values import digest
 
 

@@ -18,7 +18,8 @@ from fivegate.schemas.json_schema.shape import Shape
 from fivegate.schemas.mistakes import Place, at
 from fivegate.schemas.records.outcome import Reason
 from fivegate.schemas.records.record import Draft, Record, pack_rows
-from fivegate.schemas.settings.tables import BrokenRow, RowKey, TableSettings
+from fivegate.schemas.records.rows import BrokenRow, RowKey
+from fivegate.schemas.settings.tables import TableSettings
 from fivegate.schemas.values import Json, pointer
 
 _ABSTENTIONS = {

@@ -7,9 +7,10 @@ from fivegate.gates.cel.expressions import Expression, Scope, Variables, evaluat
 from fivegate.gates.cel.shortcut import Evaluator
 from fivegate.gates.semantics.command import Unbuildable, as_json, canonical
 from fivegate.schemas.contracts.contract import ContractTerms
-from fivegate.schemas.contracts.effect import BudgetTerms, Charge, Plan
+from fivegate.schemas.contracts.effect import BudgetTerms
 from fivegate.schemas.json_schema.shape import ANYTHING
 from fivegate.schemas.mistakes import at
+from fivegate.schemas.records.plan import Charge, Plan
 from fivegate.schemas.records.submission import MAX_IDENTIFIER, action_key
 from fivegate.schemas.values import MAX_SAFE_INTEGER, Json, digest_json
 

@@ -9,11 +9,11 @@ import orjson
 from confluent_kafka import Message
 from confluent_kafka.admin import OffsetSpec
 
-from fivegate.reconcile.journal.journal import Journal, record_id
+from fivegate.reconcile.journal.journal import Journal
 from fivegate.schemas.batches import batched
 from fivegate.schemas.errors import FivegateError, describe_bug
 from fivegate.schemas.records.outcome import OUTCOMES
-from fivegate.schemas.records.record import BATCH_BYTES, BATCH_RECORDS, GATES, Origin
+from fivegate.schemas.records.record import BATCH_BYTES, BATCH_RECORDS, GATES, Origin, record_id
 from fivegate.schemas.values import JsonObject, digest
 from fivegate.streams.admin.feeds import Feed, feeds
 from fivegate.streams.admin.progress import GateProgress, gate_progress, of_groups

@@ -70,11 +70,6 @@ def open_journal(root: Path, settings: Settings, *, create: bool = False) -> Ite
         yield Journal(database, settings.console.retention)
 
 
-def record_id(origin: str, digest: str) -> str:
-    """The bytes keep it unique if a topic is made again, and its offsets start over."""
-    return digest_json([origin, digest])[:32]
-
-
 def of_tenants(table: Table, tenants: Collection[str] | None) -> ColumnElement[bool]:
     """None stands for all, and only that sees the records with no tenant."""
     return true() if tenants is None else table.c.tenant.in_(tenants)

@@ -15,7 +15,7 @@ from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.review.reviews import NotAllowed, require_signature, resubmit
 from fivegate.schemas.batches import batched
 from fivegate.schemas.records.outcome import REJECTION, Outcome
-from fivegate.schemas.settings.tables import Fetch
+from fivegate.schemas.records.rows import Fetch
 from fivegate.schemas.values import JsonObject
 from fivegate.store.database.journal_schema import outcomes
 from fivegate.store.database.schema import replays

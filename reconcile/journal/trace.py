@@ -8,14 +8,14 @@ import orjson
 from sqlalchemy import ColumnElement, Connection, Table, and_, or_, select
 
 from fivegate.reconcile.journal.entries import Entry, read_entries
-from fivegate.reconcile.journal.journal import OUTCOME_NAMES, Journal, of_tenants, record_id
+from fivegate.reconcile.journal.journal import OUTCOME_NAMES, Journal, of_tenants
 from fivegate.reconcile.ledger.entries import Effect
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.operations import operating
 from fivegate.reconcile.review.reviews import Request
 from fivegate.reconcile.review.visibility import Viewpoint, VisibleSources
 from fivegate.schemas.records.outcome import Original
-from fivegate.schemas.records.record import Arrival, Origin, Record
+from fivegate.schemas.records.record import Arrival, Origin, Record, record_id
 from fivegate.schemas.values import Json, JsonObject, digest, parse_time
 from fivegate.store.database.journal_schema import outcomes, submissions
 from fivegate.store.database.schema import decisions, defects, replays

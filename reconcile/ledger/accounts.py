@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select, tuple_
 
 from fivegate.gates.semantics.plan import actual_units
 from fivegate.schemas.batches import batched
-from fivegate.schemas.contracts.effect import Charge
+from fivegate.schemas.records.plan import Charge
 from fivegate.schemas.values import JsonObject
 from fivegate.store.database.bulk import insert_all, update_all
 from fivegate.store.database.schema import accounts, limits

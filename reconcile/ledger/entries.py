@@ -7,7 +7,7 @@ from typing import Any, Self
 from sqlalchemy import Row, select
 
 from fivegate.reconcile.ledger.states import State
-from fivegate.schemas.contracts.effect import Plan
+from fivegate.schemas.records.plan import Plan
 from fivegate.schemas.records.record import Record
 from fivegate.schemas.records.submission import action_key
 from fivegate.schemas.values import JsonObject, digest, digest_json

@@ -7,8 +7,8 @@ from fivegate.reconcile.ledger.accounts import Place, place_of
 from fivegate.reconcile.ledger.closing import outcome_of, void
 from fivegate.reconcile.ledger.entries import Effect, Intent, identity, personal_hold, plan_of
 from fivegate.reconcile.ledger.turn import LedgerTurn
-from fivegate.schemas.contracts.effect import Charge
 from fivegate.schemas.records.outcome import Outcome, OutcomeName
+from fivegate.schemas.records.plan import Charge
 from fivegate.schemas.records.record import Record
 from fivegate.schemas.settings.systems import SystemSettings
 from fivegate.schemas.values import digest_json

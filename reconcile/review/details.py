@@ -13,7 +13,6 @@ from fivegate.gates.common import statements
 from fivegate.gates.common.claims import Claim
 from fivegate.gates.evidence.gate import parts_of
 from fivegate.gates.evidence.passages import Passages, Span
-from fivegate.reconcile.journal.journal import record_id
 from fivegate.reconcile.ledger.entries import personal_hold
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.review import reviews
@@ -23,6 +22,7 @@ from fivegate.reconcile.review.visibility import Viewpoint
 from fivegate.schemas.json_schema.shape import EACH
 from fivegate.schemas.mistakes import Mistake, Place
 from fivegate.schemas.records.outcome import Outcome
+from fivegate.schemas.records.record import record_id
 from fivegate.schemas.records.submission import Source
 from fivegate.schemas.values import Json, JsonObject, digest, digest_json, pointer
 from fivegate.store.database.connection import as_object

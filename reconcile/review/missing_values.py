@@ -11,7 +11,7 @@ from fivegate.reconcile.review import reviews
 from fivegate.reconcile.review.reviews import NotAllowed, Request
 from fivegate.reconcile.review.visibility import Viewpoint
 from fivegate.schemas.records.outcome import Outcome, Reason
-from fivegate.schemas.settings.tables import Fetch, RowKey, Rows
+from fivegate.schemas.records.rows import Fetch, RowKey, Rows
 from fivegate.schemas.values import Json, JsonObject, digest_json
 
 MAX_VALUE = 10_000

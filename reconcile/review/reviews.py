@@ -20,9 +20,9 @@ from fivegate.reconcile.ledger.turn import LedgerTurn
 from fivegate.schemas.errors import FivegateError, describe_bug
 from fivegate.schemas.records.outcome import Original, Outcome
 from fivegate.schemas.records.record import Arrival, Origin, Record
+from fivegate.schemas.records.rows import Fetch
 from fivegate.schemas.records.submission import MAX_IDENTIFIER
 from fivegate.schemas.settings.objects import REFERENCE
-from fivegate.schemas.settings.tables import Fetch
 from fivegate.schemas.values import JsonObject, digest_json, parse_time
 from fivegate.store.database.schema import decisions, requests
 from fivegate.streams.kafka.cluster import RESUBMISSIONS

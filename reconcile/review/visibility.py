@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fivegate.gates.catalog import Catalog, Contract
 from fivegate.gates.structure.envelope import open_envelope
 from fivegate.schemas.records.record import Arrival
+from fivegate.schemas.records.rows import Fetch
 from fivegate.schemas.records.submission import Source
-from fivegate.schemas.settings.tables import Fetch
 from fivegate.schemas.values import Json, JsonObject
 
 WITHHELD = "(withheld)"

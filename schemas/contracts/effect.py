@@ -1,14 +1,13 @@
 """What a contract says of its effect. `docs/effects.md` explains each key."""
 
-from typing import Annotated, Literal, Self, TypeAlias, TypedDict
+from typing import Annotated, Literal, Self
 from zoneinfo import available_timezones
 
 from pydantic import Field, field_validator, model_validator
 
-from fivegate.schemas.values import Json, Model
+from fivegate.schemas.records.plan import Period
+from fivegate.schemas.values import Model
 from fivegate.schemas.words import Cel, CelList, ContractName, Name
-
-Period: TypeAlias = Literal["day", "week", "month", "year", "lifetime"]
 
 
 class BudgetTerms(Model):
@@ -41,28 +40,3 @@ class EffectTerms(Model):
         if self.system is None and (needy := sorted(self.model_fields_set - {"command", "system"})):
             raise ValueError(f"has '{needy[0]}', which needs a 'system'")
         return self
-
-
-class Charge(TypedDict):
-    """One budget's terms, worked out for one command."""
-
-    budget: str
-    scope: str
-    period: Period
-    time_zone: str
-    amount: int
-    limit: int | None
-    price: Json
-    actual: str | None
-
-
-class Plan(TypedDict):
-    """All that the ledger needs to know of the contract."""
-
-    system: str
-    entity: str | None
-    edits: Literal["replace", "further"]
-    charges: list[Charge]
-    # The action key of the effect that this one follows in a chain, and the contract that comes next.
-    follows: str | None
-    then: str | None

@@ -8,11 +8,11 @@ from typing import Literal, TypeAlias, cast, get_args
 import orjson
 from msgspec import Struct, msgpack
 
-from fivegate.schemas.contracts.effect import Plan
 from fivegate.schemas.mistakes import checker
+from fivegate.schemas.records.plan import Plan
+from fivegate.schemas.records.rows import Row, RowKey
 from fivegate.schemas.records.submission import Envelope
-from fivegate.schemas.settings.tables import Row, RowKey
-from fivegate.schemas.values import Json, JsonObject, digest
+from fivegate.schemas.values import Json, JsonObject, digest, digest_json
 
 GateName = Literal["structure", "semantics", "evidence", "policy", "effect"]
 GATES: tuple[GateName, ...] = get_args(GateName)
@@ -135,3 +135,8 @@ class KeyEntry(Struct, frozen=True):
     id: str
     origin: Origin
     taken_at: datetime
+
+
+def record_id(origin: str, digest: str) -> str:
+    """The bytes keep it unique if a topic is made again, and its offsets start over."""
+    return digest_json([origin, digest])[:32]

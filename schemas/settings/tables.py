@@ -1,10 +1,7 @@
-"""Reference tables: how the settings declare them, and how a gate asks for rows."""
+"""Reference tables, as the settings declare them."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self
 
-from msgspec import Struct
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from fivegate.schemas.values import JsonObject, Model
@@ -76,24 +73,3 @@ class TableSettings(Model):
             if self.columns.get(name) not in ("string", "integer"):
                 raise ValueError(f"needs its key '{name}' among its columns, as a string or an integer")
         return self
-
-
-class RowKey(Struct, frozen=True, array_like=True, cache_hash=True, gc=False):
-    """One row that a record needs. The tenant is None only in a shared table."""
-
-    table: str
-    tenant: str | None
-    key: tuple[str | int, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class BrokenRow:
-    """A key that broke its query, or whose row does not fit the table's declaration."""
-
-    message: str
-
-
-Row: TypeAlias = JsonObject
-# A key with no row is left out.
-Rows: TypeAlias = dict[RowKey, Row | BrokenRow]
-Fetch: TypeAlias = Callable[[Collection[RowKey]], Rows]

@@ -9,7 +9,8 @@ from uuid import UUID
 
 import orjson
 
-from fivegate.schemas.settings.tables import ColumnType, Row
+from fivegate.schemas.records.rows import Row
+from fivegate.schemas.settings.tables import ColumnType
 from fivegate.schemas.values import MAX_SAFE_INTEGER, Json, format_time, parse_time
 
 # Not 1.000, which is a thousand in much of the world.

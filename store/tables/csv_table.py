@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from fivegate.schemas.errors import SetupError, Unavailable
-from fivegate.schemas.settings.tables import Row, RowKey, Rows, TableSettings
+from fivegate.schemas.records.rows import Row, RowKey, Rows
+from fivegate.schemas.settings.tables import TableSettings
 from fivegate.store.tables.columns import Misfit, read_cell, read_row
 
 _SETTLE_SECONDS = 0.05

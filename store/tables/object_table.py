@@ -4,10 +4,12 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from fivegate.schemas.records.rows import BrokenRow, Row, RowKey, Rows
 from fivegate.schemas.settings.objects import ObjectSettings
-from fivegate.schemas.settings.tables import OBJECT_COLUMNS, BrokenRow, Row, RowKey, Rows
+from fivegate.schemas.settings.tables import OBJECT_COLUMNS
 from fivegate.schemas.values import digest
-from fivegate.store.objects.media import Examiner, PolicyFailed, UnfitImage
+from fivegate.store.objects.examiner import Examiner, PolicyFailed
+from fivegate.store.objects.media import UnfitImage
 from fivegate.store.objects.storage import DamagedObject, Objects
 
 # Each may hold one decoded picture.

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from fivegate.schemas.records.own_tables import DECISIONS, FOLLOW_UPS, STATEMENTS
-from fivegate.schemas.settings.tables import Row, RowKey, Rows
+from fivegate.schemas.records.rows import Row, RowKey, Rows
 from fivegate.store.database.connection import Database
 from fivegate.store.database.schema import decisions, effects, intents, requests
 

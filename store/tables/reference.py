@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Protocol
 
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.records.own_tables import DECISIONS, FOLLOW_UPS, STATEMENTS
+from fivegate.schemas.records.rows import RowKey, Rows
 from fivegate.schemas.settings.objects import ObjectSettings
-from fivegate.schemas.settings.tables import RowKey, Rows, TableSettings
+from fivegate.schemas.settings.tables import TableSettings
 from fivegate.store.tables.csv_table import CsvTable
 from fivegate.store.tables.object_table import ObjectTable
 

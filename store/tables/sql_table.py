@@ -15,7 +15,8 @@ from sqlalchemy import URL, Connection, Engine
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from fivegate.schemas.errors import Unavailable
-from fivegate.schemas.settings.tables import BrokenRow, Row, RowKey, Rows, TableSettings
+from fivegate.schemas.records.rows import BrokenRow, Row, RowKey, Rows
+from fivegate.schemas.settings.tables import TableSettings
 from fivegate.store.database.engines import Location, locate, postgres_engine, sqlite_engine
 from fivegate.store.tables.columns import Misfit, read_cell, read_row
 

@@ -23,7 +23,8 @@ from fivegate.streams.kafka.reader import offset_of, partition_of
 from fivegate.streams.kafka.stop import Backoff, Stop
 from fivegate.streams.kafka.transactions import TRANSACTION_SECONDS, Transactions, Write
 from fivegate.streams.kafka.watchdog import Watchdog
-from fivegate.streams.telemetry.hooks import LoopInput, LoopWatch
+from fivegate.streams.telemetry.commit import LoopInput
+from fivegate.streams.telemetry.hooks import LoopWatch
 
 _STUCK_SECONDS = TRANSACTION_SECONDS + 5
 # An offset past nothing but a marker waits this long for a batch to commit with.

@@ -13,7 +13,7 @@ from confluent_kafka.admin import OffsetSpec
 from fivegate.streams.admin.topics import committed_offsets
 from fivegate.streams.kafka.cluster import Cluster, Partition
 from fivegate.streams.kafka.reader import Reader
-from fivegate.streams.telemetry.hooks import LoopInput
+from fivegate.streams.telemetry.commit import LoopInput
 from fivegate.streams.telemetry.instruments import Labels
 from fivegate.streams.telemetry.metrics import Metrics
 

@@ -15,8 +15,9 @@ from fivegate.streams.metering.backlog import Backlog
 from fivegate.streams.metering.contracts import Contracts
 from fivegate.streams.metering.counting import count_outcomes, count_structure
 from fivegate.streams.metering.second_opinion import SecondOpinion
+from fivegate.streams.telemetry.commit import Commit, LoopInput
 from fivegate.streams.telemetry.health import Pulse
-from fivegate.streams.telemetry.hooks import Commit, LoopInput, harmless
+from fivegate.streams.telemetry.hooks import harmless
 from fivegate.streams.telemetry.instruments import Readings
 from fivegate.streams.telemetry.metrics import Metrics
 

@@ -22,8 +22,8 @@ from fivegate.schemas.json_schema.reader import SchemaReader
 from fivegate.schemas.records.record import Record
 from fivegate.schemas.values import Json, JsonObject
 from fivegate.streams.encodings import wire
-from fivegate.streams.kafka.transactions import Write
 from fivegate.streams.metering.contracts import Contracts
+from fivegate.streams.telemetry.commit import Written
 from fivegate.streams.telemetry.judged import Judged
 from fivegate.streams.telemetry.metrics import Metrics
 
@@ -93,7 +93,7 @@ class SecondOpinion:
         self._lock = threading.Lock()
         self._rests_until = 0.0
 
-    def sample(self, writes: Sequence[Write]) -> None:
+    def sample(self, writes: Sequence[Written]) -> None:
         """`writes` are the structure gate's."""
         with self._lock:
             if not writes or time.monotonic() < self._rests_until:

@@ -4,14 +4,18 @@ import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict
 
 from fivegate.schemas.records.record import Origin
 from fivegate.schemas.values import Json
 from fivegate.streams.kafka.cluster import Cluster
-from fivegate.streams.telemetry.hooks import Commit
+from fivegate.streams.telemetry.commit import Commit
 from fivegate.streams.telemetry.sampling import Sampler
+
+if TYPE_CHECKING:
+    from fivegate.streams.metering.meter import Meter
 
 _LOGGED = ("id", "outcome", "contract", "tenant", "action_key")
 
@@ -19,8 +23,8 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def telemetry_on(cluster: Cluster, role: str, *, metrics: bool) -> Iterator[None]:
-    telemetry = cluster.telemetry
+def telemetry_on(cluster: Cluster, role: str, *, metrics: bool) -> Iterator["Meter | None"]:
+    telemetry, meter = cluster.telemetry, None
     with ExitStack() as parts:
         if _wants_traces():
             from fivegate.streams.telemetry.tracing import Tracing, exporters_from_environment
@@ -31,11 +35,12 @@ def telemetry_on(cluster: Cluster, role: str, *, metrics: bool) -> Iterator[None
         if metrics:
             from fivegate.streams.metering.meter import Meter
 
-            telemetry.meter = parts.enter_context(Meter(cluster, telemetry.pulses))
-            telemetry.listeners.append(telemetry.meter.committed)
+            meter = parts.enter_context(Meter(cluster, telemetry.pulses))
+            telemetry.metrics, telemetry.on_new_loop = meter.metrics, meter.follow
+            telemetry.listeners.append(meter.committed)
         if log.isEnabledFor(logging.DEBUG):
             telemetry.listeners.append(_log_outcomes)
-        yield
+        yield meter
 
 
 def log_outcome(

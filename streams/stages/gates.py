@@ -16,8 +16,8 @@ from fivegate.gates.verdict import rejected
 from fivegate.schemas.batches import in_parts
 from fivegate.schemas.records.outcome import OUTCOMES, REJECTION, Outcome, OutcomeName, Reason, accepted_json
 from fivegate.schemas.records.record import Arrival, GateName, KeyEntry, Record
+from fivegate.schemas.records.rows import Fetch
 from fivegate.schemas.records.submission import Envelope
-from fivegate.schemas.settings.tables import Fetch
 from fivegate.streams.admin.feeds import Feed
 from fivegate.streams.admin.registry import Registry
 from fivegate.streams.admin.topics import LAYOUT, check_layout

@@ -13,7 +13,7 @@ from pathlib import Path
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.records.own_tables import DECISIONS, FOLLOW_UPS, STATEMENTS
 from fivegate.schemas.records.record import GateName
-from fivegate.schemas.settings.tables import Fetch
+from fivegate.schemas.records.rows import Fetch
 from fivegate.schemas.values import digest_json
 from fivegate.store import files
 from fivegate.streams.admin import observation

@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.records.record import Record
-from fivegate.streams.telemetry.hooks import Commit
+from fivegate.streams.telemetry.commit import Commit
 from fivegate.streams.telemetry.judged import Judged
 from fivegate.streams.telemetry.sampling import Parent, Sampler
 

@@ -12,7 +12,7 @@ from fivegate.schemas.errors import Unavailable
 from fivegate.store import files
 
 if TYPE_CHECKING:
-    from fivegate.reconcile.audit import Findings
+    from fivegate.reconcile.audit import AuditReport
 
 _LABELS = {
     "records": "records read",
@@ -52,7 +52,7 @@ def audit(
         terminal.out.print(Text("No violations", "green"))
 
 
-def _show(findings: "Findings") -> None:
+def _show(findings: "AuditReport") -> None:
     for name, label in _LABELS.items():
         terminal.out.print(f"{findings.counts[name]:>12,}  {label}")
     if findings.horizon:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from fivegate.cli.connect import connect
 from fivegate.gates.catalog import Catalog
-from fivegate.schemas.settings.tables import Fetch
+from fivegate.schemas.records.rows import Fetch
 from fivegate.store import files
 from fivegate.streams.admin.registry import Registry
 from fivegate.streams.kafka.cluster import Cluster

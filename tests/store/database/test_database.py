@@ -11,8 +11,8 @@ from fivegate import FivegateError, SetupError, Unavailable
 from fivegate.reconcile.ledger.entries import identity
 from fivegate.reconcile.ledger.ledger import Ledger, Restored
 from fivegate.schemas.records.own_tables import DECISIONS
+from fivegate.schemas.records.rows import RowKey
 from fivegate.schemas.settings.project import Settings
-from fivegate.schemas.settings.tables import RowKey
 from fivegate.store.database import journal_schema, schema
 from fivegate.store.database.connection import Database
 from fivegate.store.tables.own_rows import OwnRows

@@ -14,12 +14,14 @@ from PIL import Image
 
 from fivegate import SetupError, Unavailable
 from fivegate.schemas.mistakes import validated
+from fivegate.schemas.records.rows import BrokenRow, RowKey
 from fivegate.schemas.settings.objects import Label, ObjectSettings, reference_to
 from fivegate.schemas.settings.project import Settings
-from fivegate.schemas.settings.tables import BrokenRow, RowKey, TableSettings
+from fivegate.schemas.settings.tables import TableSettings
 from fivegate.schemas.values import digest
 from fivegate.store.objects import media
-from fivegate.store.objects.media import Examiner, UnfitImage
+from fivegate.store.objects.examiner import Examiner
+from fivegate.store.objects.media import UnfitImage
 from fivegate.store.objects.storage import Objects
 from fivegate.store.tables.reference import Tables
 

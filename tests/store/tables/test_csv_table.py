@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from fivegate.schemas.errors import SetupError, Unavailable
-from fivegate.schemas.settings.tables import RowKey, TableSettings
+from fivegate.schemas.records.rows import RowKey
+from fivegate.schemas.settings.tables import TableSettings
 from fivegate.store.tables import csv_table
 from fivegate.store.tables.reference import Tables
 

@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from sqlalchemy import Engine, event
 
 from fivegate.schemas.errors import Unavailable
-from fivegate.schemas.settings.tables import BrokenRow, RowKey, TableSettings
+from fivegate.schemas.records.rows import BrokenRow, RowKey
+from fivegate.schemas.settings.tables import TableSettings
 from fivegate.store.database import engines
 from fivegate.store.tables import sql_table
 from fivegate.store.tables.reference import Tables

@@ -7,7 +7,8 @@ from contextlib import closing
 import pytest
 
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.settings.tables import RowKey, TableSettings
+from fivegate.schemas.records.rows import RowKey
+from fivegate.schemas.settings.tables import TableSettings
 from fivegate.store.tables.reference import Tables
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from fivegate.schemas.records.outcome import Outcome, accepted_json
 from fivegate.schemas.records.record import Arrival, KeyEntry, Origin, Record, pack_rows
-from fivegate.schemas.settings.tables import RowKey
+from fivegate.schemas.records.rows import RowKey
 from fivegate.schemas.values import MAX_SAFE_INTEGER
 from fivegate.streams.encodings import wire
 

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from prometheus_client import CollectorRegistry, Histogram, generate_latest
 
 from fivegate.streams.telemetry import instruments
-from fivegate.streams.telemetry.hooks import LoopInput, Telemetry
+from fivegate.streams.telemetry.commit import LoopInput
+from fivegate.streams.telemetry.hooks import Telemetry
 from fivegate.streams.telemetry.instruments import IDLE_SECONDS, MAX_SERIES, MAX_VALUES, OTHER
 
 from support.monitoring import Scrape
