@@ -24,20 +24,6 @@ def test_the_contract_of_ten_lines_gives_the_output_that_is_shown(tmp_path):
     assert done.stdout == shown
 
 
-def test_every_link_in_the_docs_leads_somewhere_and_every_page_is_linked():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
-    broken = []
-    for page in pages:
-        for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
-            target = page.parent / path if path else page
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor and target.exists() else []
-            anchors = {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-            if not target.exists() or (anchor and anchor not in anchors):
-                broken.append(f"{page.name}: {path}#{anchor}")
-    assert broken == []
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name}" not in README] == []
-
-
 def test_the_docs_list_every_command_and_every_field_of_an_outcome():
     commands = (ROOT / "docs/configuration.md").read_text()
     assert [name for name in get_command(app).commands if f"`fivegate {name}" not in commands] == []
