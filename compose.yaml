@@ -35,7 +35,7 @@ services:
     ports: ["127.0.0.1:9464:9464"]
 
   kafka:
-    # Not 4.3 or 4.4, which can leave a transaction open for good: see docs/failures.md.
+    # Not 4.3 or 4.4, which can leave a transaction open for good: see docs/reference/failures.md.
     image: apache/kafka:4.2.2
     ports: ["127.0.0.1:19092:19092"]
     volumes: ["kafka:/var/lib/kafka/data"]

@@ -25,7 +25,7 @@ def test_the_contract_of_ten_lines_gives_the_output_that_is_shown(tmp_path):
 
 
 def test_the_docs_list_every_command_and_every_field_of_an_outcome():
-    commands = (ROOT / "docs/configuration.md").read_text()
+    commands = (ROOT / "docs/reference/settings.md").read_text()
     assert [name for name in get_command(app).commands if f"`fivegate {name}" not in commands] == []
-    formats = (ROOT / "docs/formats.md").read_text().partition("## Outcome")[2]
+    formats = (ROOT / "docs/reference/records.md").read_text().partition("## Outcome")[2]
     assert [field.name for field in fields(Outcome) if f"`{field.name}`" not in formats] == []

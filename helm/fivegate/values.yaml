@@ -1,4 +1,4 @@
-# docs/deployment.md explains these. In `kafka` and `database`, {role} stands for a role's name,
+# See docs/guides/deployment.md. In `kafka` and `database`, {role} stands for a role's name,
 # so that each can have a principal of its own. The job's role is `setup`, and the test's `operator`.
 
 # Required: the image of the repository's Dockerfile, with your project in /project.

@@ -1,4 +1,4 @@
-"""The interface to systems of record. `docs/systems.md` shows how to write an adapter."""
+"""The interface to systems of record. `docs/reference/systems.md` shows how to write an adapter."""
 
 from fivegate.reconcile.adapters.interface import (
     Adapter,

@@ -1,4 +1,4 @@
-"""What every adapter must do, as checks to run from your own tests. `docs/systems.md` shows how."""
+"""What every adapter must do, as checks to run from your own tests. `docs/reference/systems.md` shows how."""
 
 import time
 from collections.abc import Callable, Sequence

@@ -1,4 +1,7 @@
-"""Checks a deployment's promise from the outside, with none of the workers' logic. See `docs/proof.md`."""
+"""Checks a deployment's promise from the outside, with none of the workers' logic.
+
+See `docs/reference/proof.md`.
+"""
 
 from fivegate.reconcile.audit.auditor import audit
 from fivegate.reconcile.audit.findings import AuditReport, Violation

@@ -1,4 +1,4 @@
-"""A contract, as its owner writes it. `docs/contracts.md` explains each key."""
+"""A contract, as its owner writes it. `docs/reference/contracts.md` explains each key."""
 
 from typing import Annotated, Literal, Self, TypeAlias
 

@@ -1,4 +1,4 @@
-"""What a contract says of its effect. `docs/effects.md` explains each key."""
+"""What a contract says of its effect. `docs/reference/effects.md` explains each key."""
 
 from typing import Annotated, Literal, Self
 from zoneinfo import available_timezones

@@ -1,4 +1,4 @@
-"""A policy, as its owner writes it. `docs/policies.md` explains each key."""
+"""A policy, as its owner writes it. `docs/reference/policies.md` explains each key."""
 
 from datetime import timedelta
 

@@ -1,4 +1,4 @@
-"""The `console` section of the settings. `docs/console.md` explains each key."""
+"""The `console` section of the settings. `docs/reference/console.md` explains each key."""
 
 from datetime import timedelta
 from typing import Annotated, Literal, Self

@@ -1,4 +1,4 @@
-"""The settings for a Schema Registry. `docs/formats.md` explains each key."""
+"""The settings for a Schema Registry. `docs/reference/records.md` explains each key."""
 
 from typing import Annotated, Literal, TypeAlias
 

@@ -1,4 +1,4 @@
-"""The topics that submissions come from. `docs/inputs.md` explains each key."""
+"""The topics that submissions come from. `docs/reference/inputs.md` explains each key."""
 
 import re
 from datetime import datetime

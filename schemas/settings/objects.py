@@ -1,4 +1,7 @@
-"""Stored objects: where they live, what names them, and what is known of each. See `docs/images.md`."""
+"""Stored objects: where they live, what names them, and what is known of each.
+
+See `docs/reference/images.md`.
+"""
 
 import re
 from typing import Annotated, Literal, Self

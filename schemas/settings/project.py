@@ -1,4 +1,4 @@
-"""A project's `fivegate.yaml`. `docs/configuration.md` explains each key."""
+"""A project's `fivegate.yaml`. `docs/reference/settings.md` explains each key."""
 
 from datetime import timedelta
 from typing import Annotated

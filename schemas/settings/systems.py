@@ -1,4 +1,4 @@
-"""Systems of record, as the settings declare them. `docs/systems.md` explains each key."""
+"""Systems of record, as the settings declare them. `docs/reference/systems.md` explains each key."""
 
 from datetime import timedelta
 from typing import Annotated, Literal

@@ -1,4 +1,6 @@
-"""The least that each role must be allowed in Kafka. `docs/security.md` explains what follows from it.
+"""The least that each role must be allowed in Kafka.
+
+`docs/reference/security.md` explains what follows from it.
 
 Kafka takes Read and Write to imply Describe, so that is listed only where it stands alone.
 """

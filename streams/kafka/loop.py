@@ -1,4 +1,4 @@
-"""The one transactional loop. `docs/architecture.md` explains why it is exactly-once.
+"""The one transactional loop. `docs/reference/architecture.md` explains why it is exactly-once.
 
 Three rules keep it short:
 

@@ -1,1 +1,4 @@
-"""Metrics, traces and health. `docs/monitoring.md` lists them. The libraries load only when in use."""
+"""Metrics, traces and health.
+
+`docs/reference/monitoring.md` lists them. The libraries load only when in use.
+"""

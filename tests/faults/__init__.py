@@ -1,1 +1,4 @@
-"""The fault suite: a deployment on real parts, under load, broken on a seeded schedule. See docs/proof.md."""
+"""The fault suite: a deployment on real parts, under load, broken on a seeded schedule.
+
+See docs/reference/proof.md.
+"""

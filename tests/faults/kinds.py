@@ -91,7 +91,7 @@ def restart_database(rig, rng, _):
 
 
 def restore_database(rig, rng, _):
-    """From a backup that is some seconds old, by the steps in docs/effects.md."""
+    """From a backup that is some seconds old, by the steps in docs/guides/effects.md."""
     backup = rig.folder / "backup"
     eventually(lambda: rig.cmms.orders, "the first work order")
     rig.postgres_program("pg_dump", "--schema=ledger", "--format=custom", "--compress=0", f"--file={backup}")

@@ -1,4 +1,4 @@
-"""docs/contracts.md lists all that the code has, and its examples are true."""
+"""The pages on contracts list all that the code has, and their examples are true."""
 
 import ast
 import re
@@ -19,7 +19,14 @@ from fivegate.schemas.values import Model
 from support import ROOT
 from support.projects import STRING, closed, load_project
 
-PAGE = (ROOT / "docs/contracts.md").read_text()
+PAGES = [
+    "reference/contracts",
+    "reference/evidence",
+    "reference/rules",
+    "reference/reasons",
+    "guides/contracts",
+]
+PAGE = "\n".join((ROOT / f"docs/{page}.md").read_text() for page in PAGES)
 SECTIONS = dict(section.split("\n", 1) for section in PAGE.split("\n## "))
 SOURCES = {
     path.relative_to(ROOT).as_posix(): ast.parse(path.read_text())

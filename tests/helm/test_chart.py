@@ -176,4 +176,4 @@ def test_the_chart_is_of_this_release():
 
 def test_the_docs_show_these_values():
     example = (ROOT / "tests/helm/values.yaml").read_text().partition("\n")[2]
-    assert example in (ROOT / "docs/deployment.md").read_text()
+    assert example in (ROOT / "docs/guides/deployment.md").read_text()

@@ -1,4 +1,4 @@
-# The example of docs/deployment.md.
+# The example of docs/guides/deployment.md.
 image:
   repository: registry.example.com/maintenance-gates
   tag: "1"

@@ -1,4 +1,4 @@
-# Prometheus rules for fivegate. docs/monitoring.md has a runbook entry under each alert's name.
+# Prometheus rules for fivegate. docs/guides/runbook.md has a runbook entry under each alert's name.
 # "critical" is worth waking someone for. `job` and `namespace` keep deployments apart.
 # No record waits for the journal, so it never pages.
 groups:
@@ -12,7 +12,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.gate }} has work waiting, and commits nothing"
-          runbook: docs/monitoring.md#fivegategatestalled
+          runbook: docs/guides/runbook.md#fivegategatestalled
       - alert: FivegateGateUnmeasured
         expr: |
           max by (job, namespace, gate) (last_over_time(fivegate_lag_records{gate!="journal"}[6h]))
@@ -21,34 +21,34 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "No worker of {{ $labels.gate }} is up and in reach of Kafka"
-          runbook: docs/monitoring.md#fivegategateunmeasured
+          runbook: docs/guides/runbook.md#fivegategateunmeasured
       - alert: FivegateLagging
         expr: max by (job, namespace, gate) (fivegate_oldest_waiting_seconds) > 300
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "Records wait {{ $value | humanizeDuration }} for {{ $labels.gate }}"
-          runbook: docs/monitoring.md#fivegatelagging
+          runbook: docs/guides/runbook.md#fivegatelagging
       - alert: FivegateOpenTransaction
         expr: max by (job, namespace, gate) (fivegate_open_transaction_seconds{gate!="journal"}) > 120
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: "An open transaction holds up the input of {{ $labels.gate }}"
-          runbook: docs/monitoring.md#fivegateopentransaction
+          runbook: docs/guides/runbook.md#fivegateopentransaction
       - alert: FivegateWaiting
         expr: max by (job, namespace, loop) (fivegate_loop_waiting) == 1
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.loop }} is waiting out an outage"
-          runbook: docs/monitoring.md#fivegatewaiting
+          runbook: docs/guides/runbook.md#fivegatewaiting
       - alert: FivegateWorkerRestarting
         expr: sum by (job, namespace, worker) (increase(fivegate_worker_restarts_total[15m])) > 3
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.worker }} keeps dying"
-          runbook: docs/monitoring.md#fivegateworkerrestarting
+          runbook: docs/guides/runbook.md#fivegateworkerrestarting
 
   - name: fivegate.quality
     rules:
@@ -83,14 +83,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value | humanizePercentage }} of the new release {{ $labels.value }} is rejected"
-          runbook: docs/monitoring.md#fivegaterejectionsafterrelease
+          runbook: docs/guides/runbook.md#fivegaterejectionsafterrelease
       - alert: FivegateTooManyReleases
         expr: release:fivegate_outcomes:increase15m{value="(other)"} > 0
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: Producers name more releases than can be told apart
-          runbook: docs/monitoring.md#fivegatetoomanyreleases
+          runbook: docs/guides/runbook.md#fivegatetoomanyreleases
       - alert: FivegateValidatorsDisagree
         expr: |
           sum by (job, namespace, contract, version) (
@@ -98,7 +98,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The two validators disagree under {{ $labels.contract }}@{{ $labels.version }}"
-          runbook: docs/monitoring.md#fivegatevalidatorsdisagree
+          runbook: docs/guides/runbook.md#fivegatevalidatorsdisagree
 
   - name: fivegate.effects
     rules:
@@ -108,24 +108,24 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Effects in {{ $labels.system }} that may or may not have happened: {{ $value }}"
-          runbook: docs/monitoring.md#fivegateindeterminateeffects
+          runbook: docs/guides/runbook.md#fivegateindeterminateeffects
       - alert: FivegateEffectsDelayed
         expr: max by (job, namespace, system) (fivegate_oldest_effect_seconds) > 900
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: "A command has waited {{ $value | humanizeDuration }} for {{ $labels.system }}"
-          runbook: docs/monitoring.md#fivegateeffectsdelayed
+          runbook: docs/guides/runbook.md#fivegateeffectsdelayed
       - alert: FivegateBudgetNearlySpent
         expr: max by (job, namespace, budget, tenant) (fivegate_budget_used_ratio) >= 0.9
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.tenant }} has used {{ $value | humanizePercentage }} of {{ $labels.budget }}"
-          runbook: docs/monitoring.md#fivegatebudgetnearlyspent
+          runbook: docs/guides/runbook.md#fivegatebudgetnearlyspent
       - alert: FivegateReviewsWaiting
         expr: max by (job, namespace) (fivegate_oldest_review_seconds) > 86400
         labels: {severity: warning}
         annotations:
           summary: A request has waited more than a day for a reviewer
-          runbook: docs/monitoring.md#fivegatereviewswaiting
+          runbook: docs/guides/runbook.md#fivegatereviewswaiting

@@ -1,4 +1,4 @@
-"""The options of the `http` adapter. `docs/systems.md` explains each key."""
+"""The options of the `http` adapter. `docs/reference/systems.md` explains each key."""
 
 from typing import Annotated, Literal, Self
 

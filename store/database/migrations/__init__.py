@@ -1,1 +1,1 @@
-"""The history of our tables, for Alembic. `docs/effects.md` has the rules for adding to it."""
+"""The history of our tables, for Alembic. `docs/reference/effects.md` has the rules for adding to it."""

@@ -18,7 +18,7 @@ OPEN = {"type": "object", "properties": {"a": STRING}}
 
 
 def test_the_tutorial_does_what_it_says(fivegate, tmp_path):
-    tutorial = (ROOT / "docs/lifecycle.md").read_text().split("\n## ")[1]
+    tutorial = (ROOT / "docs/tutorial.md").read_text().split("\n## ")[1]
     for name, text in re.findall(r"`([\w.]+)`:\n\n```\w+\n(.*?)```", tutorial, re.DOTALL):
         (tmp_path / name).write_text(text)
     sessions = "".join(re.findall(r"```console\n(.*?)```", tutorial, re.DOTALL))

@@ -121,7 +121,7 @@ def test_the_docs_producer_corrects_itself_and_their_consumer_reads_it(running):
         "note": texts["note"],
         "manual": texts["manual"],
     }
-    exec(examples("producers.md", "python")[0], names)
+    exec(examples("guides/producers.md", "python")[0], names)
     assert (names["outcome"].outcome, names["attempt"].number, len(prompts)) == ("accepted", 2, 2)
 
     def plan(action_key, headline):
@@ -129,7 +129,7 @@ def test_the_docs_producer_corrects_itself_and_their_consumer_reads_it(running):
             raise InterruptedError(headline)
 
     with pytest.raises(InterruptedError, match="docs"):
-        exec(examples("consumers.md", "python")[0], {"project": running.root, "plan": plan})
+        exec(examples("guides/consumers.md", "python")[0], {"project": running.root, "plan": plan})
 
 
 def test_many_wait_at_once_and_each_gets_its_own_outcome(producer):
@@ -230,7 +230,7 @@ def test_a_producer_with_only_kcat(running):
         return subprocess.run(["sh", "-c", command], stdout=subprocess.PIPE, check=True, **options).stdout
 
     (running.root / "submission.json").write_text(json.dumps(drafted("by-kcat"), indent=2))
-    send, read = examples("producers.md", "sh")
+    send, read = examples("guides/producers.md", "sh")
     run(send)
     eventually(lambda: "by-kcat" in [json.loads(line)["id"] for line in run(read).splitlines()])
 

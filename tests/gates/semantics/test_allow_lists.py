@@ -13,7 +13,7 @@ from fivegate import SetupError
 from support import ROOT
 from support.projects import STRING, claim_of, closed, codes, judge, load_project, places, source, supported
 
-SECTION = (ROOT / "docs/consumers.md").read_text().split("## Allow-lists")[1]
+SECTION = (ROOT / "docs/reference/contracts.md").read_text().split("## Allow-lists")[1]
 TERMS = yaml.safe_load(re.search(r"```yaml\n(.*?)```", SECTION, re.DOTALL)[1])
 SCHEMA = closed(manual={"type": ["string", "null"]}, attachments={"type": "array", "items": STRING})
 ROWS = [line.split(" | ")[:2] for line in SECTION.splitlines() if line.startswith("| `")]

@@ -22,7 +22,7 @@ tests:
           - exp_labels: {severity: critical, gate: policy}
             exp_annotations:
               summary: policy has work waiting, and commits nothing
-              runbook: docs/monitoring.md#fivegategatestalled
+              runbook: docs/guides/runbook.md#fivegategatestalled
       - {alertname: FivegateLagging, eval_time: 9m, exp_alerts: []}
       - alertname: FivegateLagging
         eval_time: 17m
@@ -30,7 +30,7 @@ tests:
           - exp_labels: {severity: warning, gate: evidence}
             exp_annotations:
               summary: Records wait 10m 0s for evidence
-              runbook: docs/monitoring.md#fivegatelagging
+              runbook: docs/guides/runbook.md#fivegatelagging
 
   - name: a gate loses its only worker, and another loses one of two
     interval: 1m
@@ -47,7 +47,7 @@ tests:
           - exp_labels: {severity: critical, gate: policy}
             exp_annotations:
               summary: No worker of policy is up and in reach of Kafka
-              runbook: docs/monitoring.md#fivegategateunmeasured
+              runbook: docs/guides/runbook.md#fivegategateunmeasured
 
   - name: a transaction that stays open, beside short ones
     interval: 1m
@@ -63,7 +63,7 @@ tests:
           - exp_labels: {severity: critical, gate: structure}
             exp_annotations:
               summary: An open transaction holds up the input of structure
-              runbook: docs/monitoring.md#fivegateopentransaction
+              runbook: docs/guides/runbook.md#fivegateopentransaction
 
   - name: a long outage and a short one
     interval: 1m
@@ -78,7 +78,7 @@ tests:
           - exp_labels: {severity: warning, loop: relay}
             exp_annotations:
               summary: relay is waiting out an outage
-              runbook: docs/monitoring.md#fivegatewaiting
+              runbook: docs/guides/runbook.md#fivegatewaiting
 
   - name: many restarts and one
     interval: 1m
@@ -93,7 +93,7 @@ tests:
           - exp_labels: {severity: warning, worker: effect-0}
             exp_annotations:
               summary: effect-0 keeps dying
-              runbook: docs/monitoring.md#fivegateworkerrestarting
+              runbook: docs/guides/runbook.md#fivegateworkerrestarting
 
   - name: new releases that are bad, good and barely used, and an old one that was always poor
     interval: 1m
@@ -114,7 +114,7 @@ tests:
           - exp_labels: {severity: critical, value: bad}
             exp_annotations:
               summary: "40% of the new release bad is rejected"
-              runbook: docs/monitoring.md#fivegaterejectionsafterrelease
+              runbook: docs/guides/runbook.md#fivegaterejectionsafterrelease
 
   - name: releases past the limit
     interval: 1m
@@ -129,7 +129,7 @@ tests:
           - exp_labels: {severity: warning, value: (other)}
             exp_annotations:
               summary: Producers name more releases than can be told apart
-              runbook: docs/monitoring.md#fivegatetoomanyreleases
+              runbook: docs/guides/runbook.md#fivegatetoomanyreleases
 
   - name: one disagreement among many samples
     interval: 1m
@@ -144,7 +144,7 @@ tests:
           - exp_labels: {severity: warning, contract: a, version: 1.0.0}
             exp_annotations:
               summary: The two validators disagree under a@1.0.0
-              runbook: docs/monitoring.md#fivegatevalidatorsdisagree
+              runbook: docs/guides/runbook.md#fivegatevalidatorsdisagree
 
   - name: effects in doubt that two reconcilers report, and one that settles itself
     interval: 1m
@@ -160,7 +160,7 @@ tests:
           - exp_labels: {severity: critical, system: cmms}
             exp_annotations:
               summary: "Effects in cmms that may or may not have happened: 2"
-              runbook: docs/monitoring.md#fivegateindeterminateeffects
+              runbook: docs/guides/runbook.md#fivegateindeterminateeffects
 
   - name: a system that is down, and one that is slow
     interval: 1m
@@ -175,7 +175,7 @@ tests:
           - exp_labels: {severity: critical, system: cmms}
             exp_annotations:
               summary: A command has waited 25m 0s for cmms
-              runbook: docs/monitoring.md#fivegateeffectsdelayed
+              runbook: docs/guides/runbook.md#fivegateeffectsdelayed
 
   - name: a budget nearly spent, and one half spent
     interval: 1m
@@ -190,7 +190,7 @@ tests:
           - exp_labels: {severity: warning, budget: images, tenant: north}
             exp_annotations:
               summary: "north has used 95% of images"
-              runbook: docs/monitoring.md#fivegatebudgetnearlyspent
+              runbook: docs/guides/runbook.md#fivegatebudgetnearlyspent
 
   - name: a review turns a day old
     interval: 1m
@@ -204,4 +204,4 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: A request has waited more than a day for a reviewer
-              runbook: docs/monitoring.md#fivegatereviewswaiting
+              runbook: docs/guides/runbook.md#fivegatereviewswaiting

@@ -12,7 +12,7 @@ from support import ROOT, program
 from support.monitoring import ALERTS, DASHBOARD
 
 CASES = Path(__file__).with_name("alerts_test.yaml")
-MANUAL = (ROOT / "docs/monitoring.md").read_text()
+MANUAL = (ROOT / "docs/reference/monitoring.md").read_text() + (ROOT / "docs/guides/runbook.md").read_text()
 RULES = [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]]
 ALERT_NAMES = {rule["alert"] for rule in RULES if "alert" in rule}
 
