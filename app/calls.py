@@ -7,7 +7,7 @@ from typing import Any, overload
 
 import orjson
 
-from fivegate.gates.semantics.command import canonical
+from fivegate.gates.cel.results import canonical
 from fivegate.gates.structure import strict_json
 from fivegate.gates.structure.envelope import open_envelope
 from fivegate.gates.structure.providers import read_response

@@ -1,24 +1,18 @@
 """Contracts and policies, compiled and ready to judge."""
 
 from collections.abc import Mapping
-from datetime import datetime
 
-from fivegate.gates.cel.expressions import Scope, Variables
 from fivegate.gates.common.claims import Claims
 from fivegate.gates.common.variables import View
 from fivegate.gates.evidence.gate import Evidence
 from fivegate.gates.policy.gate import Policy
-from fivegate.gates.semantics.command import Command, Unbuildable
 from fivegate.gates.semantics.gate import Semantics
-from fivegate.gates.semantics.plan import Planner
 from fivegate.gates.structure.gate import Structure
-from fivegate.gates.verdict import Judging
 from fivegate.gates.versions import check_adapters
 from fivegate.schemas.contracts.contract import ContractTerms
 from fivegate.schemas.contracts.evolution import RetirementTerms
 from fivegate.schemas.contracts.policy import ALLOW_EVERYONE
 from fivegate.schemas.mistakes import Mistake, at, validated
-from fivegate.schemas.records.record import Draft, Record
 from fivegate.schemas.settings.tables import TableSettings
 from fivegate.schemas.values import JsonObject, digest_json
 
@@ -32,21 +26,14 @@ class Contract:
         self.document, self.digest = document, digest_json(document)
         self.terms = terms = validated(ContractTerms, document)
         self.tables = frozenset(terms.tables)
-        self.needs = [field for field in ("tenant", "actor", "intent") if field not in terms.waive]
         with at("structure"):
             self.structure = Structure(terms.structure)
         with at("claims"):
             self.claims = claims = Claims(terms.claims, self.structure.shape)
         self.view = View(terms, self.structure.shape, claims)
-        self.semantics = Semantics(terms, claims, self.view, tables)
+        self.semantics = Semantics(terms, claims, self.view, tables, self.structure.violations)
         with at("fragments"):
             self.evidence = Evidence(claims, terms.fragments, tables)
-        with at("effect", "command"):
-            self.command = Command(terms.effect.command, self.semantics.scope)
-        with at("effect"):
-            self._planner = Planner(
-                terms, Scope({**self.semantics.scope.variables, "command": self.command.shape})
-            )
         check_adapters(terms, self.structure.shape)
         if "intent" in terms.waive and (terms.effect.system or terms.follows):
             raise Mistake(
@@ -56,16 +43,6 @@ class Contract:
             for name in terms.tables:
                 if not tables[name].shared:
                     raise Mistake(f"with no tenant, the table '{name}' must be declared shared", "waive")
-
-    def judge_semantics(self, record: Record, now: datetime) -> Judging:
-        return self.semantics.judge(record, now, self._draft)
-
-    def _draft(self, variables: Variables) -> Draft:
-        try:
-            variables["command"] = self.command.build(variables)
-            return Draft(variables["command"], self._planner.plan(variables))
-        except Unbuildable as error:
-            return Draft(fault=str(error))
 
 
 class Unusable(Exception):

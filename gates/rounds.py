@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fivegate.gates.catalog import Unusable
-from fivegate.gates.semantics.command import Unbuildable
+from fivegate.gates.cel.results import Unbuildable
 from fivegate.gates.verdict import Judging, Verdict, rejected
 from fivegate.schemas.errors import describe_bug
 from fivegate.schemas.records.record import Record
@@ -14,9 +14,7 @@ from fivegate.schemas.records.rows import Fetch, RowKey
 log = logging.getLogger(__name__)
 
 
-def resolve(
-    records: Sequence[Record], judgings: Sequence[Judging], fetch: Fetch | None = None
-) -> list[Verdict]:
+def resolve(records: Sequence[Record], judgings: Sequence[Judging], fetch: Fetch) -> list[Verdict]:
     """Take each record's judging one step at a time, with one fetch a round for all of them."""
     verdicts: list[Any] = [None] * len(judgings)
     waiting: Iterable[int] = range(len(judgings))
@@ -33,7 +31,7 @@ def resolve(
                 verdicts[index] = end.value
             except Exception as error:
                 verdicts[index] = verdict_on_fault(records[index], error)
-        waiting, rows = unfinished, fetch(needs) if needs and fetch else {}
+        waiting, rows = unfinished, fetch(needs) if needs else {}
     return verdicts
 
 

@@ -9,15 +9,16 @@ from fivegate.schemas.records.outcome import OutcomeName, Reason
 from fivegate.schemas.records.plan import Plan
 from fivegate.schemas.records.record import Draft
 from fivegate.schemas.records.rows import RowKey, Rows
+from fivegate.schemas.records.submission import Envelope
 from fivegate.schemas.values import Json, JsonObject
 
 
 class Findings(TypedDict, total=False):
     """The fields of a record that a gate can establish."""
 
+    envelope: Envelope
+    action_key: str | None
     payload_json: bytes
-    parsed_payload: Json
-    may_hold_floats: bool
     repairs: Sequence[JsonObject]
     rows_packed: bytes
     draft: Draft | None
@@ -37,15 +38,6 @@ class Verdict(Struct):
 
 # A gate at work on one record. It yields the keys of the rows that it needs, and is sent those rows.
 Judging: TypeAlias = Generator[Collection[RowKey], Rows, Verdict]
-# Asks for nothing, and lets the records beside this one catch up. The processor gets through a
-# short step for many records in a row much sooner than through a long one for each.
-PAUSE: Collection[RowKey] = ()
-
-
-def decided(verdict: Verdict) -> Judging:
-    """An judging that has nothing left to ask."""
-    yield from ()
-    return verdict
 
 
 def rejected(code: str, message: str, path: str = "") -> Verdict:

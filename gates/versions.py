@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from fivegate.gates.cel.expressions import Scope
-from fivegate.gates.semantics.command import Command, Unbuildable, canonical
+from fivegate.gates.cel.results import Unbuildable, canonical
+from fivegate.gates.semantics.command import Command
 from fivegate.gates.structure.validator import Validator
 from fivegate.schemas.contracts.contract import ContractTerms
 from fivegate.schemas.contracts.diff import version_numbers

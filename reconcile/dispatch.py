@@ -7,7 +7,6 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -141,7 +140,7 @@ class Dispatcher:
 
     def _send_all(self, jobs: list[_Job]) -> None:
         try:
-            results = self._judge_again([copy(record) for _, record in jobs])
+            results = self._judge_again([record for _, record in jobs])
         except Unavailable as cause:
             self._throttle.failed(str(cause))
             return

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 from functools import cache
 from typing import Any, TypeAlias, TypeVar, cast, get_args, get_origin
@@ -36,6 +37,29 @@ class Mistake(SetupError):
 
     def __str__(self) -> str:
         return f"{'.'.join(map(str, self.place))}: {self.message}" if self.place else self.message
+
+
+class Untrusted(Mistake):
+    """A definition that does not mean what it says. Release 0.1.0 took these, so some are published."""
+
+
+_TOLERATING: ContextVar[bool] = ContextVar("tolerating", default=False)
+
+
+def distrust(message: str, *place: str | int) -> None:
+    """Raises `Untrusted`. Under `tolerating` it returns, and the caller goes on as 0.1.0 did."""
+    if not _TOLERATING.get():
+        raise Untrusted(message, *place)
+
+
+@contextmanager
+def tolerating() -> Iterator[None]:
+    """For what is already published, which must open for its records in flight."""
+    token = _TOLERATING.set(True)
+    try:
+        yield
+    finally:
+        _TOLERATING.reset(token)
 
 
 @contextmanager

@@ -115,7 +115,7 @@ def read_definitions(root: Path, settings: Settings) -> Definitions:
         if name in newest:
             policy, policy_path, policy_parsed = newest[name]
             with placed(policy_path, policy_parsed, f" (for {contract.terms.name})"):
-                Policy(policy.document, settings.tables, contract.command.shape)
+                Policy(policy.document, settings.tables, contract.semantics.command.shape)
         elif name != ALLOW_EVERYONE:
             with placed(path, parsed):
                 hint = suggestion(name, [*newest, ALLOW_EVERYONE])
@@ -127,7 +127,7 @@ def read_definitions(root: Path, settings: Settings) -> Definitions:
             _check_effect(contract.terms, by_name, settings)
     for topic, terms in settings.inputs.items():
         with placed(*_settings_file(root)), at("inputs", topic):
-            check_input(terms, {contract.terms.name: contract for contract, _, _ in contracts})
+            check_input(terms, by_name)
     return Definitions(
         [contract for contract, _, _ in contracts],
         [policy for policy, _, _ in policies.values()],

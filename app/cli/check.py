@@ -15,6 +15,7 @@ from fivegate.cli.lines import STANDARD_INPUT, EachCallOption, read_submissions
 from fivegate.cli.options import FileArgument, JsonOption, ProjectOption, project_root
 from fivegate.project import Project
 from fivegate.runtime.garbage import collect_rarely
+from fivegate.runtime.logs import plain
 from fivegate.schemas.records.record import BATCH_BYTES, BATCH_RECORDS, Arrival, KeyEntry, Origin
 from fivegate.store import files
 
@@ -60,7 +61,7 @@ def check(
 def _batches(file: Path, each_call: bool) -> Iterator[list[Arrival]]:
     # Whoever writes to a pipe may be waiting for each answer.
     most = BATCH_RECORDS if file != STANDARD_INPUT and file.is_file() else 1
-    name = "stdin" if file == STANDARD_INPUT else terminal.plain(file.name)
+    name = "stdin" if file == STANDARD_INPUT else plain(file.name)
     batch, size = [], 0
     for number, place, line in read_submissions(file, split=each_call):
         batch.append(Arrival(Origin(name, place, number), datetime.now(UTC), line))

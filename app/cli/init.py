@@ -8,7 +8,8 @@ import typer
 
 from fivegate.cli.contract.layout import show_columns, show_steps
 from fivegate.cli.options import ProjectOption, project_root
-from fivegate.cli.terminal import out, plain
+from fivegate.cli.terminal import out
+from fivegate.runtime.logs import plain
 
 FolderArgument = Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Default: the current folder.")]
 

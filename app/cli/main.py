@@ -12,7 +12,8 @@ from fivegate.cli import check, contract, demo, init, upload
 from fivegate.cli.deployment import doctor, run, status, topics, traffic
 from fivegate.cli.options import ProjectOption
 from fivegate.cli.records import audit, budget, effects, journal, replay, review, trace
-from fivegate.cli.terminal import err, plain
+from fivegate.cli.terminal import err
+from fivegate.runtime.logs import plain
 from fivegate.runtime.supervisor import CANNOT_RUN
 from fivegate.schemas.errors import FivegateError, describe_bug
 

@@ -1,30 +1,21 @@
 """What a person sees. Text from users and models is shown as text, never as markup or terminal codes."""
 
-import json
-import logging
-import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 
 import orjson
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from fivegate.runtime.logs import plain
 from fivegate.schemas.records.outcome import OUTCOMES
 from fivegate.schemas.values import Json, JsonObject, format_time
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 _WIDE = Console(markup=False, highlight=False, emoji=False, width=1000)
-
-# Control characters, line separators and the marks that reorder text.
-_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def plain(text: str) -> str:
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def colour(outcome: str) -> str:
@@ -77,31 +68,3 @@ def spell(value: object) -> str:
     if isinstance(value, dict | list):
         return plain(orjson.dumps(value, option=orjson.OPT_UTC_Z).decode())
     return "" if value is None else plain(str(value))
-
-
-class _OneLine(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        fields = [f"{name}={value}" for name, value in getattr(record, "fields", {}).items()]
-        return plain(" ".join([super().format(record), *fields]))
-
-
-class _JsonLine(logging.Formatter):
-    def __init__(self, role: str) -> None:
-        super().__init__()
-        self._role = role
-
-    def format(self, record: logging.LogRecord) -> str:
-        time = format_time(datetime.fromtimestamp(record.created, UTC))
-        line = {"time": time, "level": record.levelname.lower(), "role": self._role, "logger": record.name}
-        # In ASCII, so that no character in it can steer a terminal.
-        return json.dumps(line | {"message": record.getMessage()} | getattr(record, "fields", {}))
-
-
-def log_to_stderr(role: str, level: str = "info", format: str = "text") -> None:
-    """A call may add `extra={"fields": {...}}`, of ids and digests."""
-    handler = logging.StreamHandler()
-    text = _OneLine(f"%(asctime)s %(levelname)-7s {role:<9} %(message)s", "%Y-%m-%dT%H:%M:%S%z")
-    handler.setFormatter(_JsonLine(role) if format == "json" else text)
-    logger = logging.getLogger("fivegate")
-    logger.addHandler(handler)
-    logger.setLevel(level.upper())

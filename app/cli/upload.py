@@ -8,7 +8,8 @@ import typer
 
 from fivegate import uploads
 from fivegate.cli.options import ProjectOption, project_root
-from fivegate.cli.terminal import err, plain
+from fivegate.cli.terminal import err
+from fivegate.runtime.logs import plain
 
 ImageArgument = Annotated[
     typer.FileBinaryRead,

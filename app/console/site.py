@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.sessions import SessionMiddleware
 
 from fivegate.console.backend import Backend
-from fivegate.console.pages import defects, effects, overview, replay, review, trace
+from fivegate.console.pages import budgets, defects, effects, overview, replay, review, trace
 from fivegate.console.rendering import POLICY, problem
 from fivegate.console.sign_in import SIGN_IN, Door, LocalDoor, is_name, own_page
 from fivegate.reconcile.review.reviews import NotAllowed
@@ -38,7 +38,7 @@ def build(backend: Backend, door: Door, port: int) -> FastAPI:
     settings = backend.ledger.settings.console
     app = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(_require_own_form)])
     app.state.backend, app.state.door = backend, door
-    for module in (overview, review, trace, defects, replay, effects):
+    for module in (overview, review, trace, defects, replay, effects, budgets):
         app.include_router(module.pages)
     app.include_router(session_pages)
     # In a clone, the installed files are links.

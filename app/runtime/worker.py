@@ -7,9 +7,9 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from fivegate.cli.terminal import log_to_stderr
 from fivegate.runtime import status_socket
 from fivegate.runtime.garbage import collect_rarely
+from fivegate.runtime.logs import log_to_stderr
 from fivegate.runtime.parent_watch import die_with_parent
 from fivegate.runtime.roles import CONSOLE
 from fivegate.runtime.supervisor import CANNOT_RUN

@@ -2,8 +2,6 @@
 
 from datetime import datetime
 
-import orjson
-
 from fivegate.gates.cel.expressions import Variables
 from fivegate.gates.common.claims import Claims
 from fivegate.schemas.contracts.contract import ContractTerms
@@ -38,7 +36,7 @@ class View:
 
     def of(self, record: Record, now: datetime) -> Variables:
         variables, payload = self.trusted(record, now), record.payload
-        if self._has_fractions or (record.may_hold_floats and b".0" in orjson.dumps(payload)):
+        if self._has_fractions or b".0" in record.payload_json:
             payload = self._shape.typed(payload)
         variables["payload"], variables["value"] = payload, self._claims.values(payload)
         return variables

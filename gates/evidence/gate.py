@@ -5,6 +5,8 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 
+from msgspec import structs
+
 from fivegate.gates.cel.expressions import show
 from fivegate.gates.common import statements
 from fivegate.gates.common.claims import Claim, Claims
@@ -12,7 +14,7 @@ from fivegate.gates.common.lookups import declared_table
 from fivegate.gates.common.trail import listing
 from fivegate.gates.evidence.amounts import amounts_in
 from fivegate.gates.evidence.matching import Search, TooMuchToSearch, fold
-from fivegate.gates.verdict import PAUSE, Judging, Verdict
+from fivegate.gates.verdict import Judging, Verdict
 from fivegate.schemas.contracts.contract import AmountTerms, ClaimTerms
 from fivegate.schemas.json_schema.shape import ANYTHING
 from fivegate.schemas.mistakes import Mistake, Place, validated
@@ -43,11 +45,9 @@ class Evidence:
         self._shared = fragments is not None and _fragment_table(fragments, tables).shared
 
     def judge(self, record: Record, now: datetime) -> Judging:
-        payload = record.payload
-        yield PAUSE
         claims = [
             claim
-            for claim in self._claims.of(payload)
+            for claim in self._claims.of(record.payload)
             if (body := claim[2]) is not None and body["status"] == "supported"
         ]
         if record.arrival.replay_of and (statement := statements.cited(record)):
@@ -55,15 +55,16 @@ class Evidence:
         sources: dict[str, Source | BrokenRow] = {
             source.id: source for source in record.envelope.sources or ()
         }
-        if self._fragments is None:
-            yield PAUSE
-        else:
+        if self._fragments is not None:
             tenant = None if self._shared else record.envelope.tenant
             cited = {reference for *_, body in claims for reference in _references(body)}
             keys = {each: RowKey(self._fragments, tenant, (each,)) for each in cited - sources.keys()}
             rows = yield keys.values()
             sources |= {reference: _fragment(rows[key]) for reference, key in keys.items() if key in rows}
-        return _Examination(record.envelope, now, sources).verdict(claims)
+        verdict = _Examination(record.envelope, now, sources).verdict(claims)
+        # No later gate reads the sources.
+        verdict.findings = {"envelope": structs.replace(record.envelope, sources=None)}
+        return verdict
 
     def stored(self, tenant: str | None, references: Collection[str], fetch: Fetch) -> list[Source]:
         """Those of the references that are in the table of fragments, as they are now."""

@@ -1,23 +1,25 @@
 """Gate 4: may this person have this command carried out?"""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any
 
 from fivegate.gates.cel.expressions import Message, Scope, Variables, evaluator
+from fivegate.gates.cel.results import canonical
 from fivegate.gates.common import statements
 from fivegate.gates.common.lookups import Answers, Lookups, describe_non_boolean
 from fivegate.gates.common.variables import TRUSTED
 from fivegate.gates.policy.approval import Approval
-from fivegate.gates.verdict import Findings, Judging, Verdict
+from fivegate.gates.verdict import Findings, Judging, Verdict, rejected
 from fivegate.schemas.contracts.policy import PolicyRuleTerms, PolicyTerms
 from fivegate.schemas.json_schema.shape import ANYTHING, Shape
 from fivegate.schemas.mistakes import at, validated
 from fivegate.schemas.records.outcome import Reason
-from fivegate.schemas.records.record import JudgedRows, Record
+from fivegate.schemas.records.record import Draft, Record
 from fivegate.schemas.records.rows import RowKey
 from fivegate.schemas.settings.tables import TableSettings
 from fivegate.schemas.values import JsonObject, digest_json
 
+_NO_DRAFT = Draft(fault="the record has not passed the semantics gate")
 _BY_DEFAULT = Reason("not_permitted", "", "no rule of the policy allows this")
 
 
@@ -39,8 +41,19 @@ class Policy:
             self.approval = Approval(terms.approval, shapes, tables)
         self._used = {"policy": self.name, "revision": self.revision, "policy_digest": digest_json(document)}
 
-    def judge(self, record: Record, variables: Variables, findings: Findings, judged: JudgedRows) -> Judging:
-        """`variables` and `findings` both hold the command. `judged` are the semantics gate's rows."""
+    def judge(self, record: Record, variables: Variables, contracts_tables: Set[str]) -> Judging:
+        """`variables` are the trusted ones, to which the command is added."""
+        draft = record.draft or _NO_DRAFT
+        if draft.fault is not None:
+            return rejected("rule_error", draft.fault)
+        variables["command"] = draft.command
+        findings: Findings = {
+            "command": canonical(draft.command),
+            "plan": draft.plan,
+            "draft": None,
+            "rows_packed": b"",
+        }
+        judged = {} if self.tables.isdisjoint(contracts_tables) else record.rows
         # Only somebody who could decide on a command may supply a value in it.
         if record.arrival.replay_of and (author := statements.author(record)):
             authority = yield from self.approval.authority(author, variables)

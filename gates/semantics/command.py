@@ -1,20 +1,12 @@
 """The canonical command: what would be done, built from checked values alone."""
 
-import math
 from collections.abc import Mapping
-from datetime import datetime
-from typing import Any
 
-import orjson
-
-from fivegate.gates.cel.expressions import Failure, Scope, Variables, evaluator
-from fivegate.schemas.json_schema.shape import ANYTHING, Shape
+from fivegate.gates.cel.expressions import Scope, Variables, evaluator
+from fivegate.gates.cel.results import as_json
+from fivegate.schemas.json_schema.shape import Shape
 from fivegate.schemas.mistakes import Mistake, at
-from fivegate.schemas.values import MAX_SAFE_INTEGER, Json, format_time
-
-
-class Unbuildable(Exception):
-    pass
+from fivegate.schemas.values import Json
 
 
 class Command:
@@ -47,26 +39,3 @@ class Command:
             name: value if value is None or type(value) is str else as_json(self._labels[name], value)
             for name, value in zip(self._labels, values, strict=True)
         }
-
-
-def canonical(command: Json) -> Json:
-    """5.0 and 5 are one command."""
-    return ANYTHING.typed(command) if b".0" in orjson.dumps(command) else command
-
-
-def as_json(name: str, value: Any) -> Json:
-    if value is None or isinstance(value, (str, bool)):
-        return value
-    match value:
-        case int() if abs(value) <= MAX_SAFE_INTEGER:
-            return value
-        case float() if math.isfinite(value):
-            return value
-        case datetime():
-            return format_time(value)
-        case list():
-            return [as_json(name, item) for item in value]
-        case dict() if all(isinstance(key, str) for key in value):
-            return {key: as_json(name, value[key]) for key in sorted(value)}
-    complaint = value.message if isinstance(value, Failure) else "JSON cannot hold this value exactly"
-    raise Unbuildable(f"{name}: {complaint}")

@@ -1,18 +1,23 @@
 """Gate 2: is what the model says coherent, and true of the world that the tables describe?"""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from fivegate.gates.cel.expressions import Scope, Variables
+from fivegate.gates.cel.results import Unbuildable
 from fivegate.gates.common.claims import Claims
 from fivegate.gates.common.lookups import Lookups, row_digest
 from fivegate.gates.common.trail import listing
 from fivegate.gates.common.variables import View
+from fivegate.gates.semantics import chain, supplied
 from fivegate.gates.semantics.allow_lists import AllowLists
 from fivegate.gates.semantics.checks import Checks, Subject
+from fivegate.gates.semantics.command import Command
 from fivegate.gates.semantics.lists import Each
-from fivegate.gates.verdict import PAUSE, Judging, Verdict
+from fivegate.gates.semantics.plan import Planner
+from fivegate.gates.verdict import Judging, Verdict
 from fivegate.schemas.contracts.contract import ClaimTerms, ContractTerms
 from fivegate.schemas.json_schema.shape import Shape
 from fivegate.schemas.mistakes import Place, at
@@ -30,8 +35,18 @@ _ABSTENTIONS = {
 
 
 class Semantics:
-    def __init__(self, terms: ContractTerms, claims: Claims, view: View, tables: Mapping[str, TableSettings]):
-        self._claims, self._view = claims, view
+    """`violations_of` is the schema's check, for a payload that a reviewer completes."""
+
+    def __init__(
+        self,
+        terms: ContractTerms,
+        claims: Claims,
+        view: View,
+        tables: Mapping[str, TableSettings],
+        violations_of: Callable[[Json], Sequence[Reason]],
+    ) -> None:
+        self._claims, self._view, self._follows = claims, view, terms.follows
+        self._violations_of = violations_of
         with at("lookups"):
             self._lookups = Lookups(terms.lookups, Scope(view.shapes), tables)
         self._lists = []
@@ -43,18 +58,30 @@ class Semantics:
         subject = Subject(("payload", "value"), (), claims)
         self._checks = Checks(subject, self._lookups, terms.rules, self.scope)
         self._allow_lists = AllowLists(terms, claims) if terms.urls or terms.paths else None
+        with at("effect"):
+            with at("command"):
+                self.command = Command(terms.effect.command, self.scope)
+            self._planner = Planner(terms, Scope({**self.scope.variables, "command": self.command.shape}))
 
-    def judge(self, record: Record, now: datetime, draft: Callable[[Variables], Draft]) -> Judging:
-        payload = record.payload
-        yield PAUSE
-        doubts = [
-            doubt for place, terms, body in self._claims.of(payload) if (doubt := _doubt(place, terms, body))
-        ]
+    def judge(self, record: Record, now: datetime) -> Judging:
+        # The label only says that a statement is worth looking for. The row is what counts.
+        judging = self._judge_replay(record, now) if record.arrival.replay_of else self._judge(record, now)
+        return chain.judge(record, self._follows, judging) if self._follows else judging
+
+    def _judge_replay(self, record: Record, now: datetime) -> Judging:
+        judge = partial(self._judge, now=now)
+        verdict = yield from judge(record)
+        if verdict.outcome != "abstained":
+            return verdict
+        return (yield from supplied.consult(record, verdict, self._claims, self._violations_of, judge))
+
+    def _judge(self, record: Record, now: datetime) -> Judging:
+        variables = self._view.of(record, now)
+        claims = self._claims.of(variables["payload"])
+        doubts = [doubt for place, terms, body in claims if (doubt := _doubt(place, terms, body))]
         if doubts:
             doubts.sort(key=lambda doubt: doubt.code != "claim_inconsistent")
             return Verdict({}, doubts, None if doubts[0].code == "claim_inconsistent" else "abstained")
-        yield PAUSE
-        variables = self._view.of(record, now)
         if self._allow_lists and (breaches := list(self._allow_lists.breaches(variables["value"]))):
             return Verdict({}, breaches)
         asked = self._lookups.ask(variables)
@@ -80,8 +107,14 @@ class Semantics:
         used = listing("rows", digests)
         if reasons:
             return Verdict(used, reasons)
-        yield PAUSE
-        return Verdict(used, (), None, {"rows_packed": pack_rows(judged), "draft": draft(variables)})
+        return Verdict(used, (), None, {"rows_packed": pack_rows(judged), "draft": self._draft(variables)})
+
+    def _draft(self, variables: Variables) -> Draft:
+        try:
+            variables["command"] = self.command.build(variables)
+            return Draft(variables["command"], self._planner.plan(variables))
+        except Unbuildable as error:
+            return Draft(fault=str(error))
 
 
 def _doubt(place: Place, terms: ClaimTerms, body: Json) -> Reason | None:

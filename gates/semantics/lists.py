@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from fivegate.gates.cel.effort import REREADS_TOO_MUCH, rereads_too_much
 from fivegate.gates.cel.expressions import Scope, Variables
+from fivegate.gates.cel.results import Unbuildable
 from fivegate.gates.common.claims import Claims
 from fivegate.gates.common.lookups import Answers, Asked, Lookups, refuse_taken_name
 from fivegate.gates.semantics.checks import Checks, Subject
-from fivegate.gates.semantics.command import Command, Unbuildable
+from fivegate.gates.semantics.command import Command
 from fivegate.schemas.contracts.contract import EachTerms
 from fivegate.schemas.json_schema.shape import EACH, FieldPath, Shape, find, parse_path
 from fivegate.schemas.mistakes import Place, at

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from fivegate.gates.cel.expressions import Expression, Scope, Variables, evaluator
+from fivegate.gates.cel.results import Unbuildable, as_json, canonical
 from fivegate.gates.cel.shortcut import Evaluator
-from fivegate.gates.semantics.command import Unbuildable, as_json, canonical
 from fivegate.schemas.contracts.contract import ContractTerms
 from fivegate.schemas.contracts.effect import BudgetTerms
 from fivegate.schemas.json_schema.shape import ANYTHING

@@ -10,7 +10,7 @@ from fivegate.gates.structure.providers import FORMATS
 from fivegate.gates.structure.strict_json import Bounds, Document, Flaw
 from fivegate.schemas.mistakes import checker, explain, suggestion
 from fivegate.schemas.records.outcome import MAX_REASONS, Reason
-from fivegate.schemas.records.submission import MAX_IDENTIFIER, Envelope, plain_envelope
+from fivegate.schemas.records.submission import MAX_IDENTIFIER, Envelope
 from fivegate.schemas.values import Json, JsonObject, pointer
 
 _check = checker(Envelope).validator.validate_python
@@ -40,8 +40,7 @@ def open_envelope(data: bytes) -> Opened:
     # What is wrong inside the output is the model's doing, and is judged later.
     output = fields.pop("output", None)
     try:
-        plain = strict_json.checked(fields, _BOUNDS)
-        envelope = plain_envelope(plain) or _check(plain)
+        envelope = _check(strict_json.checked(fields, _BOUNDS))
     except Flaw as own:
         return _refused(fields, [_bad(own.path, own.message)])
     except ValidationError as error:

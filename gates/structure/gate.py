@@ -9,7 +9,7 @@ from fivegate.gates.structure.providers import read_response, uses_media_type
 from fivegate.gates.structure.providers.response import Embedded, Response, State
 from fivegate.gates.structure.strict_json import Bounds, Document, Flaw
 from fivegate.gates.structure.validator import STANDARD_FORMATS, Validator
-from fivegate.gates.verdict import PAUSE, Findings, Judging, Verdict
+from fivegate.gates.verdict import Verdict
 from fivegate.schemas.contracts.contract import StructureTerms
 from fivegate.schemas.json_schema.reader import SchemaReader
 from fivegate.schemas.mistakes import Mistake, Place, at, suggestion
@@ -54,13 +54,12 @@ class Structure:
             "validator": self._validator.settings,
         }
 
-    def judge(self, record: Record, output: Document) -> Judging:
+    def judge(self, record: Record, output: Document) -> Verdict:
         made: list[JsonObject] = []
         try:
             if self._max_bytes and len(record.arrival.value) > self._max_bytes:
                 raise Flaw("limit_exceeded", f"this contract takes at most {self._max_bytes} bytes")
             found, outer_flaw = self._find_payload(record.envelope, output)
-            yield PAUSE
             parsed, made = (Document(found.value), []) if isinstance(found, Embedded) else self._parse(found)
             payload, payload_json = strict_json.checked_and_written(parsed.value, self._bounds)
             if unplaced := parsed.flaw or outer_flaw:
@@ -69,7 +68,6 @@ class Structure:
             reason = Reason(flaw.code, flaw.path, flaw.message)
             return Verdict(self._used, [reason], _NOT_REJECTIONS.get(flaw.code), {"repairs": made})
 
-        yield PAUSE
         violations = self._validator.violations(payload)
         if violations:
             payload, mapped = self._retirements.apply(payload, violations[0])
@@ -78,18 +76,11 @@ class Structure:
                 payload_json = orjson.dumps(payload)
                 violations = self._validator.violations(payload)
         # `checked` returns the very same value only if it holds no fractions.
-        may_hold_floats = payload is not parsed.value
-        if not violations and may_hold_floats:
+        if not violations and payload is not parsed.value:
             violations = self._validator.unsafe_integers(payload)
         if violations:
             return Verdict(self._used, violations, None, {"repairs": made})
-        findings: Findings = {
-            "payload_json": payload_json,
-            "parsed_payload": payload,
-            "repairs": made,
-            "may_hold_floats": may_hold_floats,
-        }
-        return Verdict(self._used, (), None, findings)
+        return Verdict(self._used, (), None, {"payload_json": payload_json, "repairs": made})
 
     def violations(self, payload: Json) -> list[Reason]:
         """For a payload that has been completed since this gate passed it."""

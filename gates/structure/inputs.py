@@ -8,9 +8,9 @@ import orjson
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fivegate.gates.catalog import Contract
 from fivegate.gates.structure.envelope import Opened, open_envelope
 from fivegate.gates.structure.providers import FORMATS
+from fivegate.schemas.contracts.contract import ContractTerms
 from fivegate.schemas.mistakes import Mistake, suggestion
 from fivegate.schemas.records.outcome import Reason
 from fivegate.schemas.records.submission import MAX_IDENTIFIER
@@ -79,7 +79,7 @@ def wrap(envelope: bytes, response: bytes | None, reasons: Sequence[Reason] = ()
     return Unpacked(b'%s,"output":%s}' % (envelope[:-1], orjson.dumps(text)), reasons)
 
 
-def check_input(terms: InputSettings, contracts: Mapping[str, Contract]) -> None:
+def check_input(terms: InputSettings, contracts: Mapping[str, ContractTerms]) -> None:
     """Refuse settings under which every record would be rejected."""
     if terms.contract is None:
         return

@@ -1,21 +1,16 @@
 """All that a reviewer is shown of one request. The page and `fivegate review show` both print this."""
 
 from collections.abc import Collection, Iterator
-from datetime import UTC
-from itertools import pairwise
 from pathlib import Path
 
 from sqlalchemy import select
 
 from fivegate.gates.catalog import Contract
-from fivegate.gates.cel.expressions import show
 from fivegate.gates.common import statements
-from fivegate.gates.common.claims import Claim
-from fivegate.gates.evidence.gate import parts_of
-from fivegate.gates.evidence.passages import Passages, Span
 from fivegate.reconcile.ledger.entries import personal_hold
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.review import reviews
+from fivegate.reconcile.review.marking import marked
 from fivegate.reconcile.review.missing_values import missing_paths
 from fivegate.reconcile.review.reviews import NotAllowed, Request
 from fivegate.reconcile.review.visibility import Viewpoint
@@ -23,16 +18,11 @@ from fivegate.schemas.json_schema.shape import EACH
 from fivegate.schemas.mistakes import Mistake, Place
 from fivegate.schemas.records.outcome import Outcome
 from fivegate.schemas.records.record import record_id
-from fivegate.schemas.records.submission import Source
 from fivegate.schemas.values import Json, JsonObject, digest, digest_json, pointer
 from fivegate.store.database.connection import as_object
 from fivegate.store.database.schema import decisions, holds
 from fivegate.store.objects.media import media_type
 from fivegate.store.objects.storage import DamagedObject, Objects
-
-# Of the claims that cite one source. Each costs a search of it.
-_MAX_MARKED = 200
-_MAX_PARTS = 10
 
 
 def describe(ledger: Ledger, request: Request, viewpoint: Viewpoint) -> JsonObject:
@@ -70,7 +60,7 @@ def describe(ledger: Ledger, request: Request, viewpoint: Viewpoint) -> JsonObje
         "fields": []
         if record.payload is None
         else _fields(visible.redacted(record.payload), contract, request),
-        "sources": [_marked(source, claims, judged.get(source.id)) for source in visible.readable],
+        "sources": [marked(source, claims, judged.get(source.id)) for source in visible.readable],
         "hidden_sources": len(visible.hidden),
         "trail": record.trail,
         "repairs": record.repairs,
@@ -166,41 +156,3 @@ def _hints(contract: Contract, place: Place) -> JsonObject:
     except Mistake:
         return {"choices": [], "members": []}
     return {"choices": sorted(shape.choices or ()), "members": list(shape.fields)}
-
-
-def _marked(source: Source, claims: list[Claim], judged_digest: str | None) -> JsonObject:
-    """The text in consecutive pieces, each with the claims that it bears out."""
-    text = source.text or ""
-    citing = [claim for claim in claims if claim[2] and source.id in (claim[2].get("evidence_refs") or ())]
-    passages = Passages(text if citing else "")
-    marks = [(span, claim[0]) for claim in citing[:_MAX_MARKED] for span in _spans(passages, claim) if span]
-    edges = sorted({0, len(text), *(edge for span, _ in marks for edge in span)})
-    pieces = [
-        {
-            "text": text[start:end],
-            "claims": sorted({".".join(map(str, at)) for span, at in marks if span[0] <= start < span[1]}),
-        }
-        for start, end in pairwise(edges)
-    ]
-    return {
-        "id": source.id,
-        "class": source.kind,
-        "document": source.document,
-        "version": source.version,
-        "retrieved_at": source.retrieved_at.astimezone(UTC),
-        "digest": source.digest,
-        "pieces": pieces,
-        "cited_by": [".".join(map(str, place)) for place, *_ in citing],
-        "changed": source.text is not None and judged_digest not in (None, digest(text.encode())),
-    }
-
-
-def _spans(passages: Passages, claim: Claim) -> Iterator[Span | None]:
-    _, terms, body = claim
-    if isinstance(body.get("quote"), str):
-        yield passages.find(body["quote"], whole=False)
-    for part in parts_of(body.get("value"))[:_MAX_PARTS]:
-        if terms.amount and type(part) in (int, float):
-            yield passages.find_amount(part, terms.amount)
-        else:
-            yield passages.find(show(part), whole=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fivegate.gates.catalog import Catalog, Contract
 from fivegate.gates.common import statements
+from fivegate.gates.semantics.supplied import completed
 from fivegate.gates.structure import strict_json
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.review import reviews
@@ -91,7 +92,7 @@ def supply(
 
 def _read(text: str, path: str, payload: Json, contract: Contract) -> Json:
     """The text itself, where the schema takes it. Otherwise the text is read as JSON."""
-    violations = contract.structure.violations(statements.completed(payload, contract.claims, {path: text}))
+    violations = contract.structure.violations(completed(payload, contract.claims, {path: text}))
     if not any(f"{each.path}/".startswith(f"{path}/") for each in violations):
         return text
     try:

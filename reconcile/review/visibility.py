@@ -48,12 +48,10 @@ class Viewpoint:
         references = set(_references(payload))
         if arrival is None:
             return VisibleSources([], references, whole=False)
-        data = arrival.envelope or arrival.value
-        envelope, _, faults = open_envelope(data)
+        envelope, _, faults = open_envelope(arrival.envelope or arrival.value)
         if any(fault.path != "/output" for fault in faults):
-            # Its sources cannot be told apart, so any sign of a restriction covers them all.
-            restricted = b"\0" in data or b"reader" in data or data.count(b'"tenant"') > 1
-            return VisibleSources([], references, whole=not restricted)
+            # Nobody can tell who may read its sources. A bare response has none.
+            return VisibleSources([], references, whole=arrival.bare)
         sources = list(envelope.sources or ())
         if elsewhere := references - {source.id for source in sources}:
             contract = self.catalog().contracts.get(envelope.contract or "")

@@ -1,5 +1,6 @@
 """A contract, as its owner writes it. `docs/reference/contracts.md` explains each key."""
 
+from functools import cached_property
 from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -117,6 +118,11 @@ class ContractTerms(Model):
     @property
     def name(self) -> str:
         return f"{self.id}@{self.version}"
+
+    @cached_property
+    def needs(self) -> list[str]:
+        """The fields that a submission must have."""
+        return [field for field in ("tenant", "actor", "intent") if field not in self.waive]
 
     @property
     def tables(self) -> list[str]:

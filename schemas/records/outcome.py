@@ -103,16 +103,15 @@ class Outcome:
     # Set where the ledger gave the outcome.
     ledger: JsonObject | None = None
 
-    @classmethod
+    @staticmethod
     def of(
-        cls,
         record: Record,
         gate: GateName,
         outcome: OutcomeName,
         reasons: Sequence[Reason] = (),
         *,
         cut: bool = False,
-    ) -> Self:
+    ) -> "Outcome":
         """With `cut`, only the beginning of the submission is kept."""
         # The bytes hold the sources, which readers of `accepted` may not see.
         keep = 0 if outcome == "accepted" else BEGINNING_BYTES if cut else None
@@ -122,22 +121,22 @@ class Outcome:
         except orjson.JSONDecodeError:
             # No gate wrote it, and it must not block its partition.
             payload, trail = None, [*_readable(record.entries_json)]
-        return cls(*_fields(record, gate, outcome, bounded, payload, trail, original).values())
+        return _outcome(record, gate, outcome, bounded, payload, trail, original)
 
     def to_json(self) -> bytes:
-        return _to_json(self)
+        # A copy, since orjson leaves room for many times the length, and a batch would hold it all.
+        return bytes(memoryview(orjson.dumps(self)))
 
 
 def accepted_json(record: Record) -> bytes:
     """`Outcome.of(record, "effect", "accepted").to_json()`, with no parsing of the payload or the trail."""
     payload, trail = orjson.Fragment(record.payload_json), [*map(orjson.Fragment, record.entries_json)]
-    fields = _fields(record, "effect", "accepted", [], payload, trail, Original.of(record.arrival, 0))
-    # orjson is slow to write a class with slots.
-    fields["origin"] = record.arrival.origin.to_json()
-    return _to_json(fields)
+    return _outcome(
+        record, "effect", "accepted", [], payload, trail, Original.of(record.arrival, 0)
+    ).to_json()
 
 
-def _fields(
+def _outcome(
     record: Record,
     gate: GateName,
     outcome: OutcomeName,
@@ -145,42 +144,33 @@ def _fields(
     payload: Json,
     trail: Json,
     original: Original,
-) -> JsonObject:
-    """All of an `Outcome`'s, in their order."""
+) -> Outcome:
     arrival, envelope = record.arrival, record.envelope
     key, key_base64 = (None, None) if arrival.key is None else _spell(arrival.key)
-    return {
-        "id": record.id,
-        "outcome": outcome,
-        "gate": gate,
-        "reasons": reasons,
-        "contract": envelope.contract,
-        "tenant": envelope.tenant,
-        "actor": envelope.actor,
-        "intent": envelope.intent,
-        "supersedes": envelope.supersedes,
-        "release": envelope.release,
-        "language": envelope.language,
-        "channel": envelope.channel,
-        "origin": arrival.origin,
-        "replay_of": arrival.replay_of,
-        "key": key,
-        "key_base64": key_base64,
-        "payload": payload,
-        "repairs": list(record.repairs),
-        "trail": trail,
-        "action_key": record.action_key,
-        "command": record.command,
-        "submission": original,
-        "duplicate_of": None,
-        "receipt": None,
-        "ledger": None,
-    }
-
-
-def _to_json(outcome: Outcome | JsonObject) -> bytes:
-    # A copy, since orjson leaves room for many times the length, and a batch would hold it all.
-    return bytes(memoryview(orjson.dumps(outcome)))
+    return Outcome(
+        id=record.id,
+        outcome=outcome,
+        gate=gate,
+        reasons=reasons,
+        contract=envelope.contract,
+        tenant=envelope.tenant,
+        actor=envelope.actor,
+        intent=envelope.intent,
+        supersedes=envelope.supersedes,
+        release=envelope.release,
+        language=envelope.language,
+        channel=envelope.channel,
+        origin=arrival.origin,
+        replay_of=arrival.replay_of,
+        key=key,
+        key_base64=key_base64,
+        payload=payload,
+        repairs=list(record.repairs),
+        trail=trail,
+        action_key=record.action_key,
+        command=record.command,
+        submission=original,
+    )
 
 
 def _readable(entries: Iterable[bytes]) -> Iterator[JsonObject]:

@@ -77,10 +77,10 @@ class Draft(Struct, frozen=True, omit_defaults=True):
     fault: str | None = None
 
 
-class Record(Struct, omit_defaults=True, gc=False):
+class Record(Struct, frozen=True, omit_defaults=True, gc=False):
     """An arrival, and what the gates have established about it so far.
 
-    Gates only read it. What they find comes back in their verdict, and the pipeline writes it here.
+    What a gate finds comes back in its verdict, from which the pipeline makes the next record.
     It is stored under these names, so add fields only with defaults, here and in its parts, and rename none.
     """
 
@@ -94,20 +94,14 @@ class Record(Struct, omit_defaults=True, gc=False):
     command: Json = None
     # How the command is to be carried out, if the contract names a system of record.
     plan: Plan | None = None
-    # False only where the payload is known to hold no float, which spares rules a look at each number.
-    may_hold_floats: bool = True
     # These three are encoded once, and decoded only by a gate that reads them.
     payload_json: bytes = b""
     entries_json: tuple[bytes, ...] = ()
     rows_packed: bytes = b""
-    # Only spares a second parse, and is never stored.
-    parsed_payload: Json = None
 
     @property
     def payload(self) -> Json:
-        if self.parsed_payload is None and self.payload_json:
-            self.parsed_payload = orjson.loads(self.payload_json)
-        return self.parsed_payload
+        return orjson.loads(self.payload_json) if self.payload_json else None
 
     @property
     def trail(self) -> list[JsonObject]:

@@ -1,19 +1,15 @@
 """The envelope around a model's output. Every field here comes from the application, not the model."""
 
-from datetime import MAXYEAR, MINYEAR, datetime
 from typing import Annotated
 
-from msgspec import Meta, ValidationError, convert, field
+from msgspec import field
 from pydantic import Field
 
 from fivegate.schemas.values import Form, JsonObject, Time, digest_json
 
 MAX_IDENTIFIER = 256
 
-# Each bound stands twice: for msgspec, which passes an envelope, and for pydantic, which explains.
-Identifier = Annotated[
-    str, Field(min_length=1, max_length=MAX_IDENTIFIER), Meta(min_length=1, max_length=MAX_IDENTIFIER)
-]
+Identifier = Annotated[str, Field(min_length=1, max_length=MAX_IDENTIFIER)]
 
 
 class Source(Form, frozen=True):
@@ -21,7 +17,7 @@ class Source(Form, frozen=True):
 
     id: Identifier
     kind: Identifier = field(name="class")
-    document: Annotated[str, Field(min_length=1, max_length=2048), Meta(min_length=1, max_length=2048)]
+    document: Annotated[str, Field(min_length=1, max_length=2048)]
     version: Identifier
     retrieved_at: Time
     text: str | None = None
@@ -43,7 +39,7 @@ class Envelope(Form, frozen=True):
     actor: Identifier | None = None
     intent: Identifier | None = None
     format: Identifier | None = None
-    call: Annotated[int, Field(ge=0), Meta(ge=0)] | None = None
+    call: Annotated[int, Field(ge=0)] | None = None
     sources: Annotated[list[Source], Field(fail_fast=True)] | None = None
     context: JsonObject | None = None
     on_behalf_of: Identifier | None = None
@@ -64,32 +60,6 @@ class Envelope(Form, frozen=True):
         if self.contract is None or self.intent is None:
             return None
         return action_key(self.tenant, self.contract, self.intent)
-
-
-_ENVELOPE_KEYS = frozenset(Envelope.__struct_encode_fields__)
-_SOURCE_KEYS = frozenset(Source.__struct_encode_fields__)
-
-
-def plain_envelope(fields: JsonObject) -> Envelope | None:
-    """A quick `validated`, whose times keep their zone and are rounded to the microsecond.
-
-    None for a mistake, or a time in a rare form.
-    """
-    try:
-        envelope = convert(fields, Envelope)
-    except ValidationError:
-        return None
-    # A reader of stored records must skip unknown keys, so `convert` does.
-    for index, source in enumerate(envelope.sources or ()):
-        if not (fields["sources"][index].keys() <= _SOURCE_KEYS and _is_ordinary(source.retrieved_at)):
-            return None
-    is_plain = fields.keys() <= _ENVELOPE_KEYS and (not envelope.deadline or _is_ordinary(envelope.deadline))
-    return envelope if is_plain else None
-
-
-def _is_ordinary(time: datetime) -> bool:
-    """In the first and last years, a time may not exist in UTC."""
-    return time.tzinfo is not None and MINYEAR < time.year < MAXYEAR
 
 
 def action_key(tenant: str | None, contract: str, intent: str) -> str:

@@ -1,37 +1,17 @@
 """How records and keys are written on internal topics."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 import orjson
-from msgspec import Raw, json, msgpack
+from msgspec import json, msgpack
 
-from fivegate.schemas.records.record import GateName, KeyEntry, Origin, Record
-from fivegate.schemas.records.submission import Envelope
-
-
-# A gate leaves encoded what it only passes on.
-class _WithoutSources(Envelope, frozen=True):
-    sources: Raw = Raw(b"\xc0")  # type: ignore[assignment]
-
-
-class _ForSemantics(Record):
-    envelope: _WithoutSources
-
-
-class _ForEvidence(Record):
-    draft: Raw = Raw(b"\xc0")  # type: ignore[assignment]
-
+from fivegate.schemas.records.record import KeyEntry, Origin, Record
 
 # MessagePack, with every field under its name. A reader skips those that it does not know, and fills
 # in defaults for those that are absent, so old and new workers can run together.
-_encode = msgpack.Encoder().encode
+encode = msgpack.Encoder().encode
 decode = msgpack.Decoder(Record).decode
-_DECODERS: dict[GateName | None, Callable[[bytes], Record]] = {
-    "semantics": msgpack.Decoder(_ForSemantics).decode,
-    "evidence": msgpack.Decoder(_ForEvidence).decode,
-}
 encode_key = json.Encoder().encode
 decode_key = json.Decoder(KeyEntry).decode
 
@@ -39,15 +19,10 @@ _RELEASE = b"release "
 _EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
 
 
-def encode(record: Record) -> bytes:
-    record.parsed_payload = None
-    return _encode(record)
-
-
-def decode_if_ours(data: bytes | None, gate: GateName | None = None) -> Record | None:
+def decode_if_ours(data: bytes | None) -> Record | None:
     """Others may have written to our topics."""
     try:
-        record = _DECODERS.get(gate, decode)(data or b"")
+        record = decode(data or b"")
     except Exception:
         return None
     return record if record.payload_json else None

@@ -13,7 +13,6 @@ import orjson
 from msgspec.structs import replace
 from referencing import Registry
 
-from fivegate.gates.rounds import resolve
 from fivegate.gates.structure.envelope import open_envelope
 from fivegate.gates.structure.gate import Structure
 from fivegate.gates.structure.validator import Validator
@@ -129,7 +128,7 @@ def _read_again(judged: Judged, terms: JsonObject) -> Record | None:
     if reasons or envelope.contract != judged.labels.contract:
         return None
     record = Record(judged.arrival, envelope)
-    (verdict,) = resolve([record], [_any_payload(tuple(terms.get("repairs", ()))).judge(record, output)])
+    verdict = _any_payload(tuple(terms.get("repairs", ()))).judge(record, output)
     if verdict.reasons or not verdict.findings:
         return None
     return replace(record, **verdict.findings)

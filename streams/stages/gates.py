@@ -60,7 +60,7 @@ class GateStage:
         """Whatever is no record of ours still gets an outcome, so that it cannot block its partition."""
         records, writes = [], []
         for message in batch:
-            record = wire.decode_if_ours(message.value(), self.gate)
+            record = wire.decode_if_ours(message.value())
             if record is not None and self.belongs(record):
                 records.append(record)
             else:
@@ -139,17 +139,8 @@ class RowStage(GateStage):
         if not {record.envelope.contract for record in records} <= pipeline.catalog.contracts.keys():
             pipeline.catalog = self.registry.catalog()
         for record, result in zip(records, pipeline.judge(self.gate, records, self.fetch), strict=True):
-            self._lighten(record)
             writes.append(self._write(record.arrival, result))
         return writes
-
-    def _lighten(self, record: Record) -> None:
-        """Drop what no later gate reads."""
-
-
-class EvidenceStage(RowStage):
-    def _lighten(self, record: Record) -> None:
-        record.envelope = replace(record.envelope, sources=None)
 
 
 class PolicyStage(RowStage):
@@ -162,11 +153,8 @@ class PolicyStage(RowStage):
                 write.partition = owner(write.key, partitions)
         return writes
 
-    def _lighten(self, record: Record) -> None:
-        record.rows_packed, record.draft = b"", None
 
-
-ROW_STAGES = {"semantics": RowStage, "evidence": EvidenceStage, "policy": PolicyStage}
+ROW_STAGES = {"semantics": RowStage, "evidence": RowStage, "policy": PolicyStage}
 
 
 @dataclass
@@ -213,8 +201,8 @@ class EffectStage(GateStage):
         results, taken = pipeline.effect(records, held, self.cluster.settings.key_window)
         changes |= taken
         for record, result in zip(records, results, strict=True):
-            if result is record and (record.plan is None or self.cluster.observing):
-                writes.append(self._conclude(record.arrival, record, "accepted", accepted_json(record)))
+            if isinstance(result, Record) and (result.plan is None or self.cluster.observing):
+                writes.append(self._conclude(record.arrival, result, "accepted", accepted_json(result)))
             else:
                 writes.append(self._write(record.arrival, result))
         return writes

@@ -3,12 +3,14 @@
 import json
 import random
 from datetime import timedelta
+from unittest.mock import patch
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fivegate import Project
+from fivegate.schemas import batches
 from fivegate.schemas.records.record import Arrival, Origin
 
 from support.maintenance import EXAMPLE, cases
@@ -195,3 +197,16 @@ def test_a_time_at_the_edge_of_the_calendar_is_rejected_soundly(time):
     outcome = shutdown("tehran-1", "2027-03-10T09:00:00Z", time)
     assert outcome.outcome == "rejected_semantics"
     assert_sound(outcome)
+
+
+@given(st.integers(0, 2**32), st.integers(1, 40))
+@settings(max_examples=10)
+def test_a_batch_gets_the_same_outcomes_in_parts_as_whole(seed, size):
+    sent = [json.dumps(each).encode() for each, _ in cases.generate(60, seed, NOW, 0.5, cases.CASES)]
+    arrivals = [Arrival(Origin("t", 0, n), NOW, value) for n, value in enumerate(sent + sent[:5])]
+
+    def outcomes(at_once):
+        with patch.object(batches, "_OPEN_RECORDS", at_once):
+            return PROJECT.check_batch(arrivals, {}, NOW)
+
+    assert outcomes(size) == outcomes(len(arrivals))

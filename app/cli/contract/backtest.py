@@ -14,9 +14,10 @@ from fivegate.cli.connect import connect
 from fivegate.cli.contract.layout import counted, show_columns, show_line
 from fivegate.cli.lines import read_lines
 from fivegate.cli.options import JsonOption, ProjectOption, moment_of, project_root
-from fivegate.cli.terminal import colour, plain, show_json
+from fivegate.cli.terminal import colour, show_json
 from fivegate.gates.catalog import Catalog
 from fivegate.gates.policy.gate import Policy
+from fivegate.runtime.logs import plain
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.records.outcome import Outcome
 from fivegate.schemas.records.record import Arrival, Origin

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from fivegate.cli.terminal import out, plain
+from fivegate.cli.terminal import out
+from fivegate.runtime.logs import plain
 
 
 def show_line(*pieces: str | tuple[str, str]) -> None:

@@ -10,8 +10,9 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from fivegate.cli.terminal import colour, plain
+from fivegate.cli.terminal import colour
 from fivegate.gates.cel.expressions import show
+from fivegate.runtime.logs import plain
 from fivegate.schemas.records.outcome import REJECTION
 from fivegate.schemas.records.record import GATES, GateName
 from fivegate.schemas.values import JsonObject

@@ -10,6 +10,7 @@ from fivegate.cli import terminal
 from fivegate.cli.connect import connect
 from fivegate.cli.options import JsonOption, ProjectOption, project_root
 from fivegate.doctor.findings import Diagnosis
+from fivegate.runtime.logs import plain
 from fivegate.runtime.roles import RECONCILE, default_roles
 from fivegate.store import files
 
@@ -46,9 +47,9 @@ def doctor(
 def _show(check: str, finding: Diagnosis) -> None:
     text = Text.assemble(
         (f"{finding.status:<8}", _COLOURS[finding.status]),
-        (f"{terminal.plain(check):<17} ", "bold"),
-        terminal.plain(finding.detail),
+        (f"{plain(check):<17} ", "bold"),
+        plain(finding.detail),
     )
     if finding.remedy:
-        text += Text(f"\n{'':<26}→ {terminal.plain(finding.remedy)}")
+        text += Text(f"\n{'':<26}→ {plain(finding.remedy)}")
     terminal.out.print(text, soft_wrap=True)

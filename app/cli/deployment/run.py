@@ -12,6 +12,7 @@ from fivegate.cli import terminal
 from fivegate.cli.connect import connect, deploy, deploy_patiently, local_broker
 from fivegate.cli.deployment import monitoring
 from fivegate.cli.options import ProjectOption, project_root, start_of
+from fivegate.runtime.logs import log_to_stderr
 from fivegate.runtime.roles import CONSOLE, RECONCILE, ROLES, check_systems, default_roles, migrate
 from fivegate.runtime.supervisor import Supervisor
 from fivegate.schemas.errors import SetupError
@@ -68,7 +69,7 @@ def run(
     root = project_root(context, project)
     settings, definitions = _load(root)
     roles = [*GATES] if observe else roles or default_roles(settings, definitions)
-    terminal.log_to_stderr("run", log_level, log_format)
+    log_to_stderr("run", log_level, log_format)
     if RECONCILE in roles:
         check_systems(root, settings)
     if CONSOLE in roles:

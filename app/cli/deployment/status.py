@@ -11,6 +11,7 @@ from fivegate.cli import terminal
 from fivegate.cli.connect import connect, observed
 from fivegate.cli.deployment.traffic import ObservedOption
 from fivegate.cli.options import JsonOption, ProjectOption, SinceOption, project_root, start_of
+from fivegate.runtime.logs import plain
 from fivegate.schemas.values import JsonObject
 from fivegate.store import files
 from fivegate.streams.admin import observation, progress
@@ -73,7 +74,7 @@ def _show(report: JsonObject, since: str) -> None:
         for cause in report["causes"]:
             codes[cause["code"]] += cause["count"] if cause["outcome"] == outcome else 0
         main = ", ".join(f"{code} {count}" for code, count in codes.most_common(3) if count)
-        recent.add_row(Text(outcome, terminal.colour(outcome)), str(total), Text(terminal.plain(main)))
+        recent.add_row(Text(outcome, terminal.colour(outcome)), str(total), Text(plain(main)))
     terminal.out.print(lags, "", recent)
     if report["observing"]:
         _show_stopped(report)
@@ -85,11 +86,11 @@ def _show_stopped(report: JsonObject) -> None:
     terminal.out.print(Text(f"\n{stopped} of {total} would have been stopped", "bold"))
     for cause in report["causes"][:_MOST_CAUSES]:
         example = cause["example"]
-        place = f" at {terminal.plain(example['path'])}" if example["path"] else ""
+        place = f" at {plain(example['path'])}" if example["path"] else ""
         line = Text.assemble(
             f"{cause['count']:>7}  ",
-            (terminal.plain(cause["code"]), f"bold {terminal.colour(cause['outcome'])}"),
-            (f"  {terminal.plain(cause['contract'] or '')}\n", "dim"),
-            f"{'':9}such as {terminal.plain(example['id'])}{place}: {terminal.plain(example['message'])}",
+            (plain(cause["code"]), f"bold {terminal.colour(cause['outcome'])}"),
+            (f"  {plain(cause['contract'] or '')}\n", "dim"),
+            f"{'':9}such as {plain(example['id'])}{place}: {plain(example['message'])}",
         )
         terminal.out.print(line, soft_wrap=True)

@@ -8,6 +8,7 @@ from rich.text import Text
 from fivegate.cli import terminal
 from fivegate.cli.connect import connect
 from fivegate.cli.options import JsonOption, ProjectOption, project_root, start_of
+from fivegate.runtime.logs import plain
 from fivegate.schemas.errors import Unavailable
 from fivegate.store import files
 
@@ -63,4 +64,4 @@ def _show(findings: "AuditReport") -> None:
         heading = Text.assemble((f"{each.kind} ({each.count:,})", "bold red"), f": {each.meaning}")
         terminal.out.print(heading, soft_wrap=True)
         for place in each.places:
-            terminal.out.print(f"  {terminal.plain(place)}", soft_wrap=True)
+            terminal.out.print(f"  {plain(place)}", soft_wrap=True)

@@ -15,6 +15,7 @@ from fivegate.cli.options import (
     project_root,
 )
 from fivegate.cli.records.opening import ledger_of
+from fivegate.runtime.logs import plain
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import suggestion
 from fivegate.schemas.values import MAX_SAFE_INTEGER
@@ -87,4 +88,4 @@ def set_limit(
             raise SetupError(f"no contract has a budget '{budget}'{suggestion(budget, known)}")
         budgets.set_limit(ledger, budget, units, tenant=tenant, scope=scope, by=operator or getuser())
     whose = " ".join(filter(None, (tenant or "each tenant", scope and f"and {scope}")))
-    terminal.out.print(terminal.plain(f"The limit of {budget} is {units}, for {whose}"))
+    terminal.out.print(plain(f"The limit of {budget} is {units}, for {whose}"))

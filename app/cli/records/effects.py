@@ -18,6 +18,7 @@ from fivegate.cli.options import (
     start_of,
 )
 from fivegate.cli.records.opening import ledger_of, publishing_ledger_of
+from fivegate.runtime.logs import plain
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.values import JsonObject
 
@@ -74,7 +75,7 @@ def show(
     with ledger_of(project_root(context, project)) as ledger:
         accounts = [operating.account_of(ledger, effect) for effect in operating.matching(ledger, name)]
     if not accounts:
-        terminal.err.print(terminal.plain(f"The ledger has nothing under {name}"))
+        terminal.err.print(plain(f"The ledger has nothing under {name}"))
         raise typer.Exit(1)
     if as_json:
         terminal.show_json(accounts)
@@ -102,7 +103,7 @@ def settle(
         raise SetupError("give either --done SYSTEM_ID or --not-done")
     with publishing_ledger_of(project_root(context, project)) as (ledger, _):
         effect = operating.settle(ledger, id, receipt_id=done, operator=operator, reason=reason)
-    terminal.out.print(terminal.plain(f"{effect.intent.intent} is {effect.state}"))
+    terminal.out.print(plain(f"{effect.intent.intent} is {effect.state}"))
 
 
 @app.command()
@@ -151,16 +152,14 @@ def _seconds(seconds: float | None) -> str:
 
 def _show(account: JsonObject) -> None:
     heading = f" · {account['contract']} · {account['intent']} · {account['attempt']}"
-    terminal.out.print(Text.assemble((account["state"], "bold"), terminal.plain(heading)), soft_wrap=True)
+    terminal.out.print(Text.assemble((account["state"], "bold"), plain(heading)), soft_wrap=True)
     for name in ("id", "action_key", "tenant", "person", "system", "attention", "command", "receipt"):
         if account[name] is not None:
             terminal.out.print(f"  {name:<11}{terminal.spell(account[name])}", soft_wrap=True)
     for each in account["budgets"]:
         used = f", settled at {each['units']} ({each['basis']})" if "units" in each else ""
         place = " ".join(filter(None, (each["budget"], each["scope"], each["period"])))
-        terminal.out.print(
-            terminal.plain(f"  budget     {place}: reserved {each['estimate']}{used}"), soft_wrap=True
-        )
+        terminal.out.print(plain(f"  budget     {place}: reserved {each['estimate']}{used}"), soft_wrap=True)
     for event in account["history"]:
         detail = [
             f"{name}={terminal.spell(part)}"

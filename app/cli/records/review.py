@@ -18,6 +18,7 @@ from fivegate.cli.options import (
     project_root,
 )
 from fivegate.cli.records.opening import judging_in, ledger_of, publishing_ledger_of
+from fivegate.runtime.logs import plain
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.values import JsonObject
 
@@ -159,10 +160,10 @@ def supply(
             preview = missing_values.try_values(*about, reviewer)
         else:
             preview = missing_values.supply(*about, reviewer=reviewer, reason=reason)
-            terminal.out.print(terminal.plain(f"Supplied the values of {request.intent or id}"))
+            terminal.out.print(plain(f"Supplied the values of {request.intent or id}"))
     terminal.out.print(f"  would run: {terminal.spell(preview.command)}", soft_wrap=True)
     for doubt in preview.doubts:
-        terminal.out.print(terminal.plain(f"  somebody else must approve: {doubt.message}"), soft_wrap=True)
+        terminal.out.print(plain(f"  somebody else must approve: {doubt.message}"), soft_wrap=True)
 
 
 def _decide(
@@ -175,7 +176,7 @@ def _decide(
         reviews.decide(
             ledger, *judging, request, approved=approved, reviewer=reviewer, reason=reason, shown=shown
         )
-    terminal.out.print(terminal.plain(f"{'Approved' if approved else 'Denied'} {request.intent or id}"))
+    terminal.out.print(plain(f"{'Approved' if approved else 'Denied'} {request.intent or id}"))
 
 
 def _described(request: "Request") -> JsonObject:
@@ -197,9 +198,7 @@ def _show(request: JsonObject) -> None:
     text = Text.assemble((request["id"], "bold"), "  ", " · ".join(map(terminal.spell, about)))
     for reason in request["reasons"]:
         place = f" at {reason['path']}" if reason["path"] else ""
-        text += Text.assemble(
-            "\n  ", (reason["code"], "yellow"), terminal.plain(f"{place}: {reason['message']}")
-        )
+        text += Text.assemble("\n  ", (reason["code"], "yellow"), plain(f"{place}: {reason['message']}"))
     if request["kind"] != "abstained":
         text += Text(f"\n  would run: {terminal.spell(request['command'])}")
     terminal.out.print(text + Text("\n"), soft_wrap=True)

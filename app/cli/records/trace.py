@@ -16,6 +16,7 @@ from fivegate.cli.options import (
     project_root,
 )
 from fivegate.cli.records.opening import journal_of, ledger_of
+from fivegate.runtime.logs import plain
 from fivegate.schemas.values import JsonObject
 from fivegate.streams.kafka.cluster import Cluster
 
@@ -46,7 +47,7 @@ def trace(
     with journal_of(root) as journal, ledger_of(root) as ledger:
         found = trace(journal, ledger, name, [tenant] if tenant else None, most=most)
     if not found["records"]:
-        terminal.err.print(terminal.plain(f"Neither the journal nor the ledger has anything under {name}"))
+        terminal.err.print(plain(f"Neither the journal nor the ledger has anything under {name}"))
         raise typer.Exit(1)
     if as_json:
         terminal.show_json([found])
@@ -134,15 +135,13 @@ def save(
         is_unended = path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")
         with path.open("ab") as file:
             file.write(b"\n" * is_unended + orjson.dumps(escaped.case) + b"\n")
-    terminal.out.print(terminal.plain(f"{path} has the case '{escaped.case['name']}'"), soft_wrap=True)
+    terminal.out.print(plain(f"{path} has the case '{escaped.case['name']}'"), soft_wrap=True)
 
 
 def _show_record(number: int, record: JsonObject) -> None:
     about = " · ".join(record[name] for name in ("attempt", "contract", "tenant", "intent") if record[name])
     outcome = record["outcome"] or "on its way"
-    heading = Text.assemble(
-        (f"#{number} ", "bold"), (outcome, terminal.colour(outcome)), "  ", terminal.plain(about)
-    )
+    heading = Text.assemble((f"#{number} ", "bold"), (outcome, terminal.colour(outcome)), "  ", plain(about))
     terminal.out.print(heading, soft_wrap=True)
     original = record["submission"] or {}
     raw = original.get("text") or original.get("base64")
@@ -163,10 +162,10 @@ def _told(kind: str, detail: JsonObject) -> tuple[tuple[str, str], str]:
         reasons = "; ".join(f"{each['code']}: {each['message']}" for each in detail["reasons"])
         receipt = detail["receipt"]
         told = f"{receipt['system']} {receipt['id']}" if receipt else reasons
-        return (f"{name:<11} ", f"bold {terminal.colour(name)}"), terminal.plain(told)
+        return (f"{name:<11} ", f"bold {terminal.colour(name)}"), plain(told)
     verdict = ["passed" if detail.pop("passed") else "stopped"] if kind == "gate" else []
     parts = [f"{key}={_briefly(key, part)}" for key, part in detail.items() if part not in (None, [], {})]
-    return (terminal.plain(f"{name:<11} "), "bold"), " ".join([*verdict, *parts])
+    return (plain(f"{name:<11} "), "bold"), " ".join([*verdict, *parts])
 
 
 def _briefly(name: str, value: object) -> str:

@@ -94,7 +94,8 @@ def decide(
         backend.require_up_to_date()
         if action == "supply":
             preview = missing_values.supply(*about, texts, reviewer=visitor.name, reason=reason, shown=shown)
-            notice = f"Supplied the values of {name}.{' Somebody else must now approve it.' * bool(preview.doubts)}"
+            next_step = " Somebody else must now approve it." if preview.doubts else ""
+            notice = f"Supplied the values of {name}.{next_step}"
         else:
             if action == "approve" and details.superseded(backend.ledger, [asked]):
                 raise NotAllowed("an edit has superseded this intent, so nothing was approved")

@@ -159,7 +159,7 @@ def test_the_command_uses_the_row_that_was_judged_even_if_its_key_was_the_date(t
     [record] = before.structure(
         [Arrival(Origin("raw", 0, 0), NOW, json.dumps(submission({})).encode())], 1000
     )
-    before.judge("semantics", [record], fetch)
+    [record] = before.judge("semantics", [record], fetch)
     assert after.judge("policy", [record], fetch)[0].command == {"rate": 5}
 
 

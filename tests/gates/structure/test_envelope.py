@@ -1,14 +1,8 @@
 import json
-from datetime import timedelta
 
 import pytest
-from hypothesis import example, given
-from hypothesis import strategies as st
-from msgspec import msgpack
 
 from fivegate import Project
-from fivegate.schemas.mistakes import Mistake, validated
-from fivegate.schemas.records.submission import Envelope, Source, plain_envelope
 
 from support.projects import NOW, codes, judge, load_project, places, source
 
@@ -84,46 +78,3 @@ def test_a_deadline_passes_at_its_very_moment(tmp_path):
     project = load_project(tmp_path)
     assert judge(project, {}, deadline=NOW.isoformat()).outcome == "expired"
     assert judge(project, {}, deadline="2027-03-01T15:30:01+03:30").outcome == "accepted"
-
-
-def accepted_or_none(fields):
-    try:
-        return validated(Envelope, fields)
-    except Mistake:
-        return None
-
-
-NEARLY_A_TIME = (
-    r"(0001|2030|9999)-(01|12)-(01|31)[Tt _](00|23|24):59(:59|:60)?([.,][0-9]{0,9})?"
-    r"([Zz]|[+-](00|03|23|24)(:?(00|30|60))?)?"
-)
-ODD_VALUES = [
-    *(None, True, 0, -1, 1.0, "", "é" * 256, "é" * 257, "a" * 2048, "a" * 2049),
-    *("2030-01-01T00:00:00+03:30", "2030-01-01 00:00z", "2030-01-01T00:00:00", "0001-01-01T00:00:00+01:00"),
-    *([], [""], ["a"], [None], [{}], [source("a")], {}, {"a": [1.5]}),
-]
-
-
-def test_the_quick_reading_passes_only_what_the_careful_one_does_and_reads_it_alike():
-    envelopes = [{key: value} for key in (*Envelope.__struct_fields__, "unknown") for value in ODD_VALUES]
-    for key in (*Source.__struct_encode_fields__, "kind"):
-        without = {name: value for name, value in source("a").items() if name != key}
-        envelopes += [{"sources": [without | more]} for more in [{}, *({key: value} for value in ODD_VALUES)]]
-    readings = [(plain_envelope(each), accepted_or_none(each)) for each in envelopes]
-    assert [
-        quick for quick, careful in readings if quick and msgpack.encode(quick) != msgpack.encode(careful)
-    ] == []
-    assert 100 < sum(quick is not None for quick, _ in readings) < len(readings) - 100
-
-
-@given(st.from_regex(NEARLY_A_TIME, fullmatch=True))
-@example("2030-12-31T23:59:59.9999999+03:30")
-@example("9999-12-31T23:59:59-01:00")
-@example("0001-01-01T00:00:00+01:00")
-def test_both_readings_agree_on_a_time_to_the_microsecond(time):
-    fields = {"deadline": time, "sources": [source("a") | {"retrieved_at": time}]}
-    for given_once in ({name: value} for name, value in fields.items()):
-        if quick := plain_envelope(given_once):
-            careful = validated(Envelope, given_once)
-            one, other = (each.deadline or each.sources[0].retrieved_at for each in (quick, careful))
-            assert abs(one - other) <= timedelta(microseconds=1)

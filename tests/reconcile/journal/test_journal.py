@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 
 import pytest
+from msgspec.structs import replace
 
 from fivegate import Project
 from fivegate.reconcile.journal import defects, replay
@@ -121,7 +122,9 @@ def test_records_that_were_made_good_do_not_hide_those_that_can_be_replayed(jour
 
 def test_a_trace_keeps_its_effect_however_many_tenants_use_the_same_intent(journal, books):
     ours = command("a")
-    ours.entries_json = (json.dumps({"gate": "structure", "at": books.now.isoformat()}).encode(),)
+    ours = replace(
+        ours, entries_json=(json.dumps({"gate": "structure", "at": books.now.isoformat()}).encode(),)
+    )
     books.reserve(ours)
     journal.store([], [outcome_row(Outcome.of(ours, "effect", "accepted").to_json(), books.now)])
     books.wait(seconds=1)

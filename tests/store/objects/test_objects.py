@@ -19,7 +19,7 @@ from fivegate.schemas.settings.objects import Label, ObjectSettings, reference_t
 from fivegate.schemas.settings.project import Settings
 from fivegate.schemas.settings.tables import TableSettings
 from fivegate.schemas.values import digest
-from fivegate.store.objects import media
+from fivegate.store.objects import examiner
 from fivegate.store.objects.examiner import Examiner
 from fivegate.store.objects.media import UnfitImage
 from fivegate.store.objects.storage import Objects
@@ -210,9 +210,11 @@ def test_the_installed_policy_objects_to_a_blank_image(tmp_path):
 
 
 def _install(monkeypatch, policy):
-    monkeypatch.setattr(media, "policy_under_test", policy, raising=False)
-    point = EntryPoint("ours", "fivegate.store.objects.media:policy_under_test", media.POLICY_ENTRY_POINTS)
-    monkeypatch.setattr(media, "entry_points", lambda group: EntryPoints([point]))
+    monkeypatch.setattr(examiner, "policy_under_test", policy, raising=False)
+    point = EntryPoint(
+        "ours", "fivegate.store.objects.examiner:policy_under_test", examiner.POLICY_ENTRY_POINTS
+    )
+    monkeypatch.setattr(examiner, "entry_points", lambda group: EntryPoints([point]))
 
 
 @pytest.mark.parametrize("policy", [lambda *_: 1 / 0, lambda *_: False, lambda *_: ""])
@@ -252,7 +254,7 @@ def test_an_unknown_policy_is_named(tmp_path):
 def test_declaring_objects_imports_nothing_heavy():
     program = """
 import pathlib, sys, fivegate.cli.main
-from fivegate.store.tables import ObjectSettings, Tables, TableSettings
+from fivegate.store.tables.reference import ObjectSettings, Tables, TableSettings
 Tables({"a": TableSettings(objects=True)}, pathlib.Path(), "", ObjectSettings(content_policy="not-blank"))
 print(sorted({"PIL", "fsspec"} & sys.modules.keys()))
 """

@@ -4,7 +4,7 @@ import json
 
 import orjson
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import DecodeError, msgpack
 from msgspec.structs import replace
@@ -45,7 +45,6 @@ def record(payload="نشتی"):
         envelope,
         action_key=envelope.action_key,
         payload_json=orjson.dumps(sent["output"]),
-        parsed_payload=sent["output"],
         repairs=[{"repair": "fence"}],
         rows_packed=pack_rows(ROWS),
         command={"count": MAX_SAFE_INTEGER},
@@ -58,15 +57,17 @@ def record(payload="نشتی"):
 def test_a_record_comes_back_unchanged(value):
     """As text, since to Python 1, 1.0 and true are equal."""
     back = wire.decode(wire.encode(record(value)))
-    assert repr(back) == repr(replace(record(value), parsed_payload=None))
+    assert repr(back) == repr(record(value))
     assert repr([back.payload, back.trail, back.rows]) == repr(
         [{"title": value}, [{"gate": "structure"}], ROWS]
     )
 
 
-@given(VALUES)
-def test_an_accepted_outcome_is_the_same_with_no_parsing(value):
-    back = wire.decode(wire.encode(record(value)))
+@given(VALUES, VALUES, st.lists(st.dictionaries(st.text(), VALUES, max_size=2), max_size=3))
+@settings(max_examples=40)
+def test_an_accepted_outcome_is_the_same_with_no_parsing(value, command, trail):
+    sent = replace(record(value), command=command, entries_json=tuple(map(orjson.dumps, trail)))
+    back = wire.decode(wire.encode(sent))
     assert accepted_json(back) == Outcome.of(back, "effect", "accepted").to_json()
 
 
@@ -80,7 +81,7 @@ def test_the_fields_that_a_newer_release_adds_are_skipped():
     arrival, envelope = fields["arrival"], fields["envelope"]
     for part in (fields, arrival, arrival["origin"], envelope, envelope["sources"][0], fields["plan"]):
         part["hops"] = [7]
-    assert wire.decode(msgpack.encode(fields)) == replace(record(), parsed_payload=None)
+    assert wire.decode(msgpack.encode(fields)) == record()
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,7 @@ def test_what_we_did_not_write_is_no_record(data):
 
 
 def test_a_record_with_no_payload_is_not_ours_but_one_with_null_is():
-    ours = replace(record(), payload_json=b"null", parsed_payload=None)
+    ours = replace(record(), payload_json=b"null")
     fields = msgpack.decode(wire.encode(ours))
     assert wire.decode_if_ours(msgpack.encode(fields)) == ours
     del fields["payload_json"]
