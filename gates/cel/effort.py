@@ -1,32 +1,24 @@
-"""Bounds the work that grows with the product of two sizes. CEL itself only counts the turns of loops."""
+"""The one allowance for an expression's work. It is counted and not timed, so every machine agrees."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 
 from fivegate.schemas.json_schema.shape import FieldPath, find
 
-# Items, times the bytes that are read again for each.
-MAX_REREAD = 10_000_000
-REREADS_TOO_MUCH = f"reads over {MAX_REREAD:,} bytes, counting each value again for every item that uses it"
+# A step is one turn of a loop, or this many bytes that the turn reads again.
+MAX_STEPS, BYTES_A_STEP = 1_000_000, 100
+
+TOO_MUCH_EFFORT = (
+    f"takes over {MAX_STEPS:,} steps: one for each turn of a loop, "
+    f"and one for each {BYTES_A_STEP} bytes that are read again for every item"
+)
 
 
-class Repetition(NamedTuple):
-    """For each item or character at `over`, all that is at `reads` is read."""
-
-    over: list[FieldPath]
-    reads: list[FieldPath]
-
-    def is_excessive(self, variables: Mapping[str, Any]) -> bool:
-        values = (value for path in self.over for _, value in find(variables, path))
-        turns = sum(len(value) for value in values if isinstance(value, str | list | dict))
-        return rereads_too_much(turns, self.reads, variables)
-
-
-def rereads_too_much(turns: int, paths: Iterable[FieldPath], variables: Mapping[str, Any]) -> bool:
-    sizes = (max((_size(value) for _, value in find(variables, path)), default=0) for path in set(paths))
-    return turns > 1 and turns * sum(sizes) > MAX_REREAD
+def steps(turns: int, rereads: Iterable[FieldPath], variables: Mapping[str, Any]) -> int:
+    size = sum(_size(value) for path in rereads for _, value in find(variables, path)) if turns else 0
+    return turns + turns * size // BYTES_A_STEP
 
 
 def _size(value: Any) -> int:

@@ -3,40 +3,33 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
-from typing import Any, TypeAlias
+from typing import Any
 
 import orjson
 from cel_expr_python import cel
 
-from fivegate.gates.cel.effort import REREADS_TOO_MUCH, Repetition
-from fivegate.gates.cel.fields import Usage
-from fivegate.gates.cel.functions import EXTENSIONS, FUNCTIONS
-from fivegate.gates.cel.shortcut import Evaluator, shortcut, translate
-from fivegate.gates.cel.syntax import parse
-from fivegate.schemas.json_schema.shape import EACH, FieldPath, Shape, find
+from fivegate.gates.cel import protos
+from fivegate.gates.cel.checker import Usage
+from fivegate.gates.cel.library import Failure, Program, Variables, environment
+from fivegate.gates.cel.loops import takes_effort, with_loops
+from fivegate.gates.cel.shortcut import Evaluator, shortcut
+from fivegate.gates.cel.syntax import Node, with_null_as_absent, with_unique_names
+from fivegate.schemas.json_schema.shape import FieldPath, Shape
 from fivegate.schemas.mistakes import Mistake, suggestion
 
-Variables: TypeAlias = dict[str, Any]
-# The fields that are read of a value, and of each of those in turn. None stands for the whole value.
-_Parts: TypeAlias = "dict[str, _Parts] | None"
-
-# The library copies the result at every step of map() and filter(): 9,000 items take over a gigabyte.
-MAX_MAPPED_ITEMS = 2000
-
-_ERROR = cel.Type.ERROR
 _COMPLAINT = re.compile(r"<input>:\d+:\d+: (.*)")
 _UNDECLARED = re.compile(r"undeclared reference to '(\w+)")
-_STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
+_MIXED_NUMBERS = re.compile(r"\((int, double|double, int)\)")
 _PLACEHOLDER = re.compile(r"(\{\{|\}\})|\{([^{}]+)\}")
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
-    """An expression had no value for this record."""
-
-    message: str
-    missing_field: bool = False
+class Expression:
+    source: str
+    tree: Node
+    reads: list[FieldPath]
+    # Of what it gives.
+    shape: Shape
 
 
 class Scope:
@@ -49,21 +42,32 @@ class Scope:
         self.variables, self._lists = variables, lists
         # All that has been compiled here, or in a scope that includes more, reads.
         self.reads: list[FieldPath] = []
-        types = {name: cel.Type.TIMESTAMP if name == "now" else cel.Type.DYN for name in variables}
-        self.environment = cel.NewEnv(variables=types, functions=FUNCTIONS, extensions=EXTENSIONS)
+        self._environment = environment(variables)
 
     def including(self, more: Mapping[str, Shape]) -> "Scope":
         wider = Scope({**self.variables, **more}, self._lists)
         wider.reads = self.reads
         return wider
 
-    def compile(self, source: str) -> "Expression":
+    def compile(self, source: str, *, stored: bool = False) -> Expression:
+        """The digest of a `stored` value is kept, so there a null is passed on as it always was."""
+        return self._compile(source, stored=stored, is_condition=False)
+
+    def condition(self, source: str) -> Expression:
+        return self._compile(source, stored=False, is_condition=True)
+
+    def _compile(self, source: str, *, stored: bool, is_condition: bool) -> Expression:
         try:
-            program = self.environment.compile(source)
+            program = self._environment.compile(source)
         except RuntimeError as error:
             raise Mistake(self._complaint(str(error))) from None
-        tree = parse(program.serialize())
+        if is_condition and program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
+            raise Mistake("must be true or false")
+        tree = with_unique_names(protos.decode(program.serialize()), {})
+        tree = tree if stored else with_null_as_absent(tree)
         usage = Usage(tree, self.variables)
+        if is_condition:
+            usage.require_condition()
         for whole in self._lists:
             if any(path[: len(whole)] == whole[: len(path)] for path in usage.paths):
                 raise Mistake(
@@ -71,61 +75,22 @@ class Scope:
                     " use the item here, or check the whole list in the contract's own rules"
                 )
         self.reads += usage.paths
-        return Expression(
-            source,
-            program,
-            translate(tree, self.variables),
-            usage.paths,
-            _parts(usage.paths),
-            usage.builds_lists,
-            usage.repetitions,
-        )
-
-    def condition(self, source: str) -> "Expression":
-        expression = self.compile(source)
-        if expression.program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
-            raise Mistake("must be true or false")
-        return expression
+        return Expression(source, tree, usage.paths, usage.shape)
 
     def _complaint(self, error: str) -> str:
         if unknown := _UNDECLARED.search(error):
             return f"'{unknown[1]}' is not known here{suggestion(unknown[1], self.variables)}"
-        found = _COMPLAINT.search(error)
-        return found[1] if found else _STATUS.sub("", error)
-
-
-@dataclass(frozen=True, slots=True)
-class Expression:
-    source: str
-    program: cel.Expression
-    python: str
-    reads: list[FieldPath]
-    parts: _Parts
-    builds_lists: bool
-    repetitions: list[Repetition]
-
-    def in_library(self, variables: Variables) -> Any:
-        if self.builds_lists and any(_has_long_list(variables, path) for path in self.reads):
-            return Failure(f"map() and filter() take lists of at most {MAX_MAPPED_ITEMS} items")
-        if self.repetitions and any(each.is_excessive(variables) for each in self.repetitions):
-            return Failure(REREADS_TOO_MUCH)
-        try:
-            # The library converts the whole of each variable, at every call.
-            result = self.program.eval(data=_only(self.parts, variables))
-            value = result.plain_value()
-        except RuntimeError as error:
-            return Failure(_STATUS.sub("", str(error)))
-        except SystemError:
-            # How the library fails on a result that Python has no type for.
-            return Failure("the result is not a plain value; end an optional with orValue()")
-        if isinstance(value, str) and result.type() == _ERROR:
-            return Failure(_STATUS.sub("", value), missing_field=value.startswith("NOT_FOUND"))
-        return value
+        complaint = found[1] if (found := _COMPLAINT.search(error)) else error
+        return complaint + ("; write 2.0 for 2, or use double()" if _MIXED_NUMBERS.search(complaint) else "")
 
 
 def evaluator(expressions: Collection[Expression]) -> Evaluator:
     """Gives the value of each expression, or its `Failure`."""
-    return shortcut([each.python for each in expressions], [each.in_library for each in expressions])
+    trees = [each.tree for each in expressions]
+    return shortcut(
+        [None if takes_effort(tree) else tree for tree in trees],
+        [with_loops(tree) if takes_effort(tree) else Program(tree) for tree in trees],
+    )
 
 
 class Message:
@@ -141,27 +106,6 @@ class Message:
         return _PLACEHOLDER.sub(
             lambda match: match[1][0] if match[1] else show(values[match[2]]), self._template
         )
-
-
-def _parts(paths: list[FieldPath]) -> _Parts:
-    paths = [tuple(takewhile(lambda name: name != EACH, path)) for path in paths]
-    if () in paths:
-        return None
-    return {first: _parts([path[1:] for path in paths if path[0] == first]) for first, *_ in paths}
-
-
-def _only(parts: _Parts, value: Any) -> Any:
-    if parts is None or type(value) is not dict:
-        return value
-    return {name: _only(inner, value[name]) for name, inner in parts.items() if name in value}
-
-
-def _has_long_list(variables: Variables, path: FieldPath) -> bool:
-    return any(
-        isinstance(value, list) and len(value) > MAX_MAPPED_ITEMS
-        for length in range(1, len(path) + 1)
-        for _, value in find(variables, path[:length])
-    )
 
 
 def show(value: Any) -> str:

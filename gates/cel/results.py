@@ -6,8 +6,8 @@ from typing import Any
 
 import orjson
 
-from fivegate.gates.cel.expressions import Failure
-from fivegate.schemas.json_schema.shape import ANYTHING
+from fivegate.gates.cel.library import Failure
+from fivegate.schemas.json_schema.shape import ANYTHING, Shape, of_kind
 from fivegate.schemas.values import MAX_SAFE_INTEGER, Json, format_time
 
 
@@ -36,3 +36,11 @@ def as_json(name: str, value: Any) -> Json:
             return {key: as_json(name, value[key]) for key in sorted(value)}
     complaint = value.message if isinstance(value, Failure) else "JSON cannot hold this value exactly"
     raise Unbuildable(f"{name}: {complaint}")
+
+
+def as_stored(shape: Shape) -> Shape:
+    """The shape of what `as_json` makes."""
+    if shape.kinds is None or "timestamp" not in shape.kinds:
+        return shape
+    is_always = shape.kinds <= {"timestamp", "null"}
+    return of_kind("string", *shape.kinds - {"timestamp"}, format="date-time" if is_always else None)

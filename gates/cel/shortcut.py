@@ -1,110 +1,117 @@
 """The plain part of CEL, as Python. Most rules compare a few fields, and entering CEL costs ten times that.
 
-A shortcut gives exactly the value that CEL would, or raises. Whatever it is not sure of, errors
-included, is then left to the library, which stays the one authority on what an expression means.
+A shortcut gives exactly the value that the library would, or raises. Whatever it is not sure of, errors
+included, is then left to the library.
 """
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from types import NoneType
 from typing import Any, TypeAlias, cast
 
+from fivegate.gates.cel import syntax
 from fivegate.gates.cel.functions import add_up
-from fivegate.gates.cel.syntax import Comprehension, Constant, FunctionCall, List, Name, Node, Select
+from fivegate.gates.cel.library import Variables, may_be_time
+from fivegate.gates.cel.syntax import Constant, Name, Node, Operation
 
-Evaluator: TypeAlias = Callable[[dict[str, Any]], list[Any]]
+Evaluator: TypeAlias = Callable[[Variables], list[Any]]
 
 _STEP = """
     try:
         value{number} = {python}
     except Exception:
         value{number} = fallbacks[{number}](v)"""
-_ORDERINGS = {"_<_": "<", "_<=_": "<=", "_>_": ">", "_>=_": ">="}
-_ARITHMETIC = {"_+_": "+", "_-_": "-", "_*_": "*"}
-_CONNECTIVES = {"_&&_": "and", "_||_": "or"}
-_EQUALITIES = {"_==_": "==", "_!=_": "!="}
-_SCALARS = (str, int, float, bool)
+_FALLBACK = """
+    value{number} = fallbacks[{number}](v)"""
+_TESTS = {syntax.NOT, syntax.IN, syntax.AND, syntax.OR, *syntax.EQUALITIES, *syntax.ORDERINGS}
+_UNSURE = "unsure()"
 
 
 class _Unsure(Exception):
     pass
 
 
-def translate(tree: Node, variables: Collection[str]) -> str:
-    """A Python expression over the dictionary `v`."""
-    try:
-        python = _python(tree, {name: f"v[{name!r}]" for name in variables})
-        compile(python, "<rule>", "eval")
-    except (SyntaxError, RecursionError, MemoryError):
-        return "unsure()"
-    return python
-
-
-def shortcut(translations: Sequence[str], fallbacks: Sequence[Callable[[dict[str, Any]], Any]]) -> Evaluator:
-    """One function for the values of several translations. Where one raises, its fallback answers."""
-    steps = "".join(_STEP.format(number=number, python=python) for number, python in enumerate(translations))
-    values = ", ".join(f"value{number}" for number in range(len(translations)))
+def shortcut(trees: Sequence[Node | None], fallbacks: Sequence[Callable[[Variables], Any]]) -> Evaluator:
+    """One function for several trees' values. Where it is unsure, or has no tree, a fallback answers."""
+    steps = ""
+    for number, tree in enumerate(trees):
+        python = _UNSURE if tree is None else _translated(tree)
+        step = _FALLBACK if python == _UNSURE else _STEP
+        steps += step.format(number=number, python=python)
+    values = ", ".join(f"value{number}" for number in range(len(trees)))
     namespace = {**_HELPERS, "fallbacks": fallbacks}
     # Only this module's own templates become code. A contract's text enters them through repr().
     exec(f"def evaluate(v):{steps}\n    return [{values}]", namespace)
     return cast(Evaluator, namespace["evaluate"])
 
 
-def _python(node: Node, names: dict[str, str]) -> str:
+def _translated(tree: Node) -> str:
+    try:
+        python = _python(tree)
+        compile(python, "<rule>", "eval")
+    except (SyntaxError, RecursionError, MemoryError):
+        return _UNSURE
+    return python
+
+
+def _python(node: Node) -> str:
+    """An expression over the dictionary `v`."""
     match node:
-        case Constant(value) if not isinstance(value, float) or math.isfinite(value):
-            return f"({value!r})"
-        case Name(name) if name in names:
-            return names[name]
-        case Select(operand, field, False) | FunctionCall("_[_]", [operand, Constant(str(field))]):
-            return f"{_python(operand, names)}[{field!r}]"
-        case Select(operand, field, True):
-            return f"({field!r} in only(dict, {_python(operand, names)}))"
-        case FunctionCall(function, arguments):
-            return _call(function, arguments, names)
-        # The expansion of `over.map(variable, item)`.
-        case Comprehension(
-            variable, over, total, List([]), Constant(True), FunctionCall("_+_", [Name(same), List([item])])
+        case Constant(value) if _is_constant(node, str, int, bool, NoneType) or (
+            type(value) is float and math.isfinite(value)
         ):
-            if total == same and node.result == Name(total):
-                local = f"item{len(names)}"
-                inner = {**names, variable: local, f"#{local}": ""}
-                return f"[{_python(item, inner)} for {local} in only(list, {_python(over, names)})]"
-    return "unsure()"
+            return f"({value!r})"
+        case Name(name):
+            return f"v[{name!r}]"
+        case Operation(function, arguments):
+            return _operation(function, arguments)
+    return _UNSURE
 
 
-def _call(function: str, arguments: list[Node], names: dict[str, str]) -> str:
-    parts = [_python(argument, names) for argument in arguments]
+def _operation(function: str, arguments: tuple[Node, ...]) -> str:
+    parts, sign = [*map(_python, arguments)], function.strip("_")
     truths = [
         part if _is_boolean(argument) else f"only(bool, {part})"
         for argument, part in zip(arguments, parts, strict=True)
     ]
     match function, arguments:
+        case syntax.SELECT, _:
+            return f"{parts[0]}[{parts[1]}]"
+        case syntax.HAS, _:
+            return f"({parts[1]} in only(dict, {parts[0]}))"
+        case syntax.GIVEN, _:
+            return f"(only(dict, {parts[0]}).get({parts[1]}) is not None)"
+        case syntax.LIST, _:
+            return f"[{', '.join(parts)}]"
         case "dyn", [_]:
             return parts[0]
         case "sum", [_]:
-            return f"integer(add_up(only(list, {parts[0]})))"
-        case "!_", [_]:
+            return f"number(add_up(only(list, {parts[0]})))"
+        case "size", [_]:
+            return f"size({parts[0]})"
+        case syntax.NOT, _:
             return f"(not {truths[0]})"
-        case "_?_:_", [_, _, _]:
+        case syntax.CHOICE, _:
             return f"({parts[1]} if {truths[0]} else {parts[2]})"
-        case "@in", [_, List(items)] if items and all(map(_is_text_or_null, items)):
-            return f"({parts[0]} in ({''.join(_python(item, names) + ',' for item in items)}))"
-        case _, [_, _] if function in _CONNECTIVES:
-            return f"({truths[0]} {_CONNECTIVES[function]} {truths[1]})"
-        case _, [_, _] if function in _EQUALITIES and any(map(_is_text_or_null, arguments)):
-            return f"({parts[0]} {_EQUALITIES[function]} {parts[1]})"
-        case _, [_, _] if function in _EQUALITIES:
-            return f"(equal({parts[0]}, {parts[1]}) {_EQUALITIES[function]} True)"
-        case _, [_, _] if function in _ORDERINGS:
-            return f"(number({parts[0]}) {_ORDERINGS[function]} number({parts[1]}))"
-        case _, [_, _] if function in _ARITHMETIC:
-            return f"integer(integer({parts[0]}) {_ARITHMETIC[function]} integer({parts[1]}))"
-    return "unsure()"
+        case syntax.IN, [_, Operation(syntax.LIST, items)] if items and all(map(_is_word_or_null, items)):
+            return f"({parts[0]} in {parts[1]})"
+        case syntax.IN, _:
+            return f"(word({parts[0]}) in only(list, {parts[1]}))"
+        case syntax.AND | syntax.OR, _:
+            return f"({truths[0]} {'and' if function == syntax.AND else 'or'} {truths[1]})"
+        case _ if function in syntax.EQUALITIES and any(map(_is_word_or_null, arguments)):
+            return f"({parts[0]} {sign} {parts[1]})"
+        case _ if function in syntax.EQUALITIES:
+            return f"(equal({parts[0]}, {parts[1]}) {sign} True)"
+        case _ if function in syntax.ORDERINGS:
+            return f"(number({parts[0]}) {sign} number({parts[1]}))"
+        case "_+_" | "_-_" | "_*_", _:
+            return f"number(number({parts[0]}) {sign} number({parts[1]}))"
+    return _UNSURE
 
 
-def _is_text_or_null(node: Node) -> bool:
-    return _is_constant(node, str, NoneType)
+def _is_word_or_null(node: Node) -> bool:
+    return _is_constant(node, str, NoneType) and not may_be_time(node)
 
 
 def _is_constant(node: Node, *kinds: type) -> bool:
@@ -112,8 +119,7 @@ def _is_constant(node: Node, *kinds: type) -> bool:
 
 
 def _is_boolean(node: Node) -> bool:
-    tests = {"!_", "@in", *_CONNECTIVES, *_EQUALITIES, *_ORDERINGS}
-    return node.function in tests if isinstance(node, FunctionCall) else _is_constant(node, bool)
+    return node.function in _TESTS if isinstance(node, Operation) else _is_constant(node, bool)
 
 
 def _unsure() -> Any:
@@ -124,26 +130,34 @@ def _only(kind: type, value: Any) -> Any:
     return value if type(value) is kind else _unsure()
 
 
+def _word(value: Any) -> Any:
+    """Text that is no time, since one instant has many spellings."""
+    return value if type(value) is str and value[13:14] != ":" else _unsure()
+
+
 def _equal(left: Any, right: Any) -> Any:
     # In Python, but not in CEL, true equals 1, also deep inside a list.
-    return left == right if type(left) is type(right) and type(left) in _SCALARS else _unsure()
+    if type(left) is not type(right):
+        return _unsure()
+    return left == right if type(left) in (int, float, bool) else _word(left) == right
 
 
 def _number(value: Any) -> Any:
     # Past 2^53, CEL rounds an integer to compare it with a double.
-    return value if (type(value) is int and -(2**53) < value < 2**53) or type(value) is float else _unsure()
+    return value if type(value) in (int, float) and -(2**53) < value < 2**53 else _unsure()
 
 
-def _integer(value: Any) -> Any:
-    return value if type(value) is int and -(2**53) < value < 2**53 else _unsure()
+def _size(value: Any) -> Any:
+    return len(value) if type(value) in (str, list, dict) else _unsure()
 
 
 _HELPERS: dict[str, Any] = {
     "__builtins__": {"Exception": Exception, "bool": bool, "dict": dict, "list": list},
     "add_up": add_up,
     "equal": _equal,
-    "integer": _integer,
     "number": _number,
     "only": _only,
+    "size": _size,
     "unsure": _unsure,
+    "word": _word,
 }

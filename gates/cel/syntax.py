@@ -1,20 +1,33 @@
-"""The syntax tree of a compiled CEL expression.
+"""The syntax tree of an expression, with CEL's macros as nodes of their own."""
 
-The library gives it only as a serialised `cel.expr.CheckedExpr`. The numbers below are field
-numbers from CEL's `checked.proto` and `syntax.proto`.
-"""
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Literal, TypeAlias
 
-import struct
-from collections import defaultdict
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+# The functions that take a field, by its name as a constant: a.b or a["b"], has(a.b), and a.?b.
+SELECT, HAS, OPTIONAL = ".", "has", "?."
+# The last two again, where a null counts as absent.
+GIVEN, OPTIONAL_GIVEN = "given", "?.given"
+SELECTIONS = (SELECT, HAS, OPTIONAL, GIVEN, OPTIONAL_GIVEN)
+# Literals. A map's arguments are its keys and values in turn, and [?a] marks an entry that may be left out.
+LIST, MAP, IF_PRESENT = "[]", "{}", "?"
 
-_Message: TypeAlias = defaultdict[int, list[Any]]
+AND, OR, NOT, CHOICE, IN, INDEX = "_&&_", "_||_", "!_", "_?_:_", "@in", "_[_]"
+EQUALITIES = ("_==_", "_!=_")
+ORDERINGS = ("_<_", "_<=_", "_>_", "_>=_")
+ARITHMETIC = ("_+_", "_-_", "_*_", "_/_")
+
+_serial = count()
+
+
+class Unsigned(int):
+    pass
 
 
 @dataclass(frozen=True)
 class Constant:
-    value: str | int | float | bool | None
+    value: str | bytes | int | float | bool | None
 
 
 @dataclass(frozen=True)
@@ -23,118 +36,121 @@ class Name:
 
 
 @dataclass(frozen=True)
-class Select:
-    operand: "Node"
-    field: str
-    # As in has(a.b).
-    tests_presence: bool
+class Operation:
+    """A function, an operator or a literal. A method's receiver is its first argument."""
 
-
-@dataclass(frozen=True)
-class FunctionCall:
     function: str
-    arguments: list["Node"]
-
-
-@dataclass(frozen=True)
-class List:
-    items: list["Node"]
+    arguments: tuple["Node", ...]
+    is_method: bool = False
 
 
 @dataclass(frozen=True)
 class Comprehension:
-    """What macros such as all() and map() expand to."""
+    """`map` stands for filter() too: it gives the `value` of each item that passes the `test`."""
 
+    macro: Literal["all", "exists", "exists_one", "map"]
     variable: str
     over: "Node"
-    accumulator: str
-    start: "Node"
-    condition: "Node"
-    step: "Node"
-    result: "Node"
+    test: "Node"
+    value: "Node"
 
 
 @dataclass(frozen=True)
-class Other:
-    children: list["Node"]
+class Bind:
+    variable: str
+    value: "Node"
+    body: "Node"
 
 
-Node: TypeAlias = Constant | Name | Select | FunctionCall | List | Comprehension | Other
+Node: TypeAlias = Constant | Name | Operation | Comprehension | Bind
 
 
-def parse(serialised: bytes) -> Node:
-    checked = _decode(_decode(serialised)[2][0])
-    return _node(checked[4][0])
+def operation(function: str, *arguments: Node) -> Operation:
+    return Operation(function, arguments)
 
 
-def _node(data: bytes) -> Node:
-    kind, (body,) = next((kind, body) for kind, body in _decode(data).items() if kind > 2)
-    fields = _decode(body)
-
-    def text(number: int) -> str:
-        return b"".join(fields[number]).decode()
-
-    def nodes(*numbers: int) -> list[Node]:
-        return [_node(each) for number in numbers for each in fields[number]]
-
-    match kind:
-        case 3:
-            return _constant(fields)
-        case 4:
-            return Name(text(1))
-        case 5:
-            return Select(nodes(1)[0], text(2), any(fields[3]))
-        case 6:
-            return FunctionCall(text(2), nodes(1, 3))
-        case 7:
-            return Other(nodes(1)) if fields[2] else List(nodes(1))
-        case 8:
-            return Other(
-                [_node(part) for entry in map(_decode, fields[2]) for part in (*entry[3], *entry[4])]
-            )
-    over, start, condition, step, result = nodes(2, 4, 5, 6, 7)
-    return Comprehension(text(1), over, text(3), start, condition, step, result)
+def rebuilt(node: Node, change: Callable[[Node], Node]) -> Node:
+    """The same node, with each of its children changed."""
+    match node:
+        case Operation():
+            return replace(node, arguments=tuple(map(change, node.arguments)))
+        case Comprehension():
+            return replace(node, over=change(node.over), test=change(node.test), value=change(node.value))
+        case Bind():
+            return replace(node, value=change(node.value), body=change(node.body))
+    return node
 
 
-def _constant(fields: _Message) -> Node:
-    match next(iter(fields.items())):
-        case 1, _:
-            return Constant(None)
-        case 2, [truth]:
-            return Constant(bool(truth))
-        case 3, [unsigned]:
-            return Constant(unsigned - 2**64 if unsigned >= 2**63 else unsigned)
-        case 5, [double]:
-            return Constant(struct.unpack("<d", double)[0])
-        case 6, [text]:
-            return Constant(text.decode())
-    return Other([])
+def walk(node: Node) -> Iterator[Node]:
+    yield node
+    match node:
+        case Operation(_, children):
+            pass
+        case Comprehension():
+            children = node.over, node.test, node.value
+        case Bind():
+            children = node.value, node.body
+        case _:
+            children = ()
+    for child in children:
+        yield from walk(child)
 
 
-def _decode(data: bytes) -> _Message:
-    """A protocol buffer's fields, by number: integers for varints, and bytes for the rest."""
-    fields: _Message = defaultdict(list)
-    position = 0
-    while position < len(data):
-        tag, position = _varint(data, position)
-        number, wire_type = tag >> 3, tag & 7
-        if wire_type == 0:
-            value, position = _varint(data, position)
-            fields[number].append(value)
-            continue
-        length, position = (
-            _varint(data, position) if wire_type == 2 else (8 if wire_type == 1 else 4, position)
-        )
-        fields[number].append(data[position : position + length])
-        position += length
-    return fields
+def path_of(node: Node) -> tuple[str, ...]:
+    """The variable and the fields that a node names, or nothing if it does more than that."""
+    match node:
+        case Name(name):
+            return (name,)
+        case Operation(function, (operand, Constant(str(field)))) if function in SELECTIONS:
+            return (*start, field) if (start := path_of(operand)) else ()
+    return ()
 
 
-def _varint(data: bytes, position: int) -> tuple[int, int]:
-    value = shift = 0
-    while True:
-        byte = data[position]
-        value |= (byte & 0x7F) << shift
-        position, shift = position + 1, shift + 7
-        if byte < 0x80:
-            return value, position
+def local_name(name: str = "") -> str:
+    """A name that no expression can spell, and no other has."""
+    return f"#{next(_serial)} {name}"
+
+
+def with_unique_names(node: Node, names: Mapping[str, Node]) -> Node:
+    """No local variable then hides another. A value that Python cannot hold stands in place of its name."""
+    match node:
+        case Name(name):
+            return names.get(name, node)
+        case Comprehension(macro, variable, over, test, value):
+            local = local_name(variable)
+            inner = {**names, variable: Name(local)}
+            parts = with_unique_names(test, inner), with_unique_names(value, inner)
+            return Comprehension(macro, local, with_unique_names(over, names), *parts)
+        case Bind(variable, value, body):
+            value = with_unique_names(value, names)
+            if path_of(value) or any(map(_is_foreign, walk(value))):
+                return with_unique_names(body, {**names, variable: value})
+            local = local_name(variable)
+            return Bind(local, value, with_unique_names(body, {**names, variable: Name(local)}))
+    return rebuilt(node, lambda child: with_unique_names(child, names))
+
+
+def with_null_as_absent(tree: Node) -> Node:
+    """A model says null for what it leaves out. Only an expression that tests for null tells them apart."""
+    tested = {
+        path_of(side)
+        for node in walk(tree)
+        if isinstance(node, Operation) and node.function in EQUALITIES and Constant(None) in node.arguments
+        for side in node.arguments
+    } - {()}
+
+    def change(node: Node) -> Node:
+        node = rebuilt(node, change)
+        if isinstance(node, Operation) and node.function == OPTIONAL:
+            return replace(node, function=OPTIONAL_GIVEN)
+        if isinstance(node, Operation) and node.function == HAS and path_of(node) not in tested:
+            return replace(node, function=GIVEN)
+        return node
+
+    return change(tree)
+
+
+def _is_foreign(node: Node) -> bool:
+    if isinstance(node, Operation):
+        return node.function in (OPTIONAL, "_[?_]", "uint") or node.function.startswith("optional.")
+    return isinstance(node, Constant) and isinstance(node.value, Unsigned)

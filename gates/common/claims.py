@@ -29,7 +29,9 @@ class Claims:
                     raise Mistake(
                         "counts minor units, so the schema must make the value an integer", "amount"
                     )
-                self.value_shape = self.value_shape.replacing(path, value)
+                self.value_shape = self.value_shape.replacing(
+                    path, value.or_null() if claim.optional else value.without_null()
+                )
             self._terms[path] = claim
         # Most claims are fields of the payload itself, and need no walk.
         self._flat = all(len(path) == 1 and path != (EACH,) for path in self._terms)

@@ -4,17 +4,24 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from fivegate.gates.cel.expressions import Failure, Scope, Variables, evaluator, show
+from fivegate.gates.cel.expressions import Expression, Scope, evaluator, show
+from fivegate.gates.cel.library import Failure, Variables
 from fivegate.gates.cel.shortcut import Evaluator
 from fivegate.schemas.contracts.contract import LookupTerms
-from fivegate.schemas.json_schema.shape import FieldPath, Shape
-from fivegate.schemas.mistakes import Mistake, at, suggestion
+from fivegate.schemas.json_schema.shape import FieldPath, Shape, list_of, object_of, of_kind
+from fivegate.schemas.mistakes import Mistake, at, distrust, suggestion
 from fivegate.schemas.records.outcome import Reason
 from fivegate.schemas.records.rows import BrokenRow, Row, RowKey
 from fivegate.schemas.settings.tables import TableSettings
 from fivegate.schemas.values import JsonObject, digest_json
 
 _KEY_TYPES = {"string": str, "integer": int}
+_COLUMN_SHAPES = {
+    **{kind: of_kind(kind) for kind in ("string", "integer", "number", "boolean")},
+    "timestamp": of_kind("string", format="date-time"),
+    "date": of_kind("string", format="date"),
+    "list": list_of(of_kind("string")),
+}
 _DIGESTS_KEPT = 256
 _digests: dict[RowKey, tuple[Row | None, JsonObject]] = {}
 
@@ -39,6 +46,13 @@ def declared_table(name: str, tables: Mapping[str, TableSettings]) -> TableSetti
     if name not in tables:
         raise Mistake(f"fivegate.yaml declares no table '{name}'{suggestion(name, tables)}")
     return tables[name]
+
+
+def row_shape(table: TableSettings) -> Shape:
+    shapes = {name: _COLUMN_SHAPES[kind.removesuffix("?")] for name, kind in table.columns.items()}
+    return object_of(
+        {name: it.or_null() if table.columns[name].endswith("?") else it for name, it in shapes.items()}
+    )
 
 
 def refuse_taken_name(name: str, variables: Collection[str]) -> None:
@@ -74,12 +88,14 @@ class Lookups:
                     if len(lookup.key) != len(table.key):
                         raise Mistake(f"needs one expression for each of: {', '.join(table.key)}")
                     key = [scope.compile(part) for part in lookup.key]
+                    for part, column in zip(key, table.key, strict=True):
+                        _check_key(part, column, table.columns[column])
             types = [_KEY_TYPES[table.columns[column]] for column in table.key]
             applies = evaluator([when]) if when else None
             self._lookups.append(
                 _Lookup(name, lookup, lookup.table, table.shared, applies, evaluator(key), types)
             )
-            self.shapes[name] = Shape.of(table.columns)
+            self.shapes[name] = row_shape(table).or_null()
             self.reads[name] = [path for part in key for path in part.reads]
 
     def ask(self, variables: Variables) -> list[Asked]:
@@ -104,6 +120,14 @@ class Lookups:
                 failures[lookup.name] = key
             variables[lookup.name] = row
         return failures
+
+
+def _check_key(part: Expression, column: str, declared: str) -> None:
+    if (kinds := part.shape.kinds) and declared not in kinds and kinds != {"null"}:
+        convert = "string()" if declared == "string" else "int()"
+        distrust(
+            f"{part.source.strip()} is never of the type of '{column}', which is {declared}; use {convert}"
+        )
 
 
 def _ask(lookup: _Lookup, variables: Variables) -> Asked:

@@ -2,27 +2,21 @@
 
 from datetime import datetime
 
-from fivegate.gates.cel.expressions import Variables
+from fivegate.gates.cel.library import Variables
 from fivegate.gates.common.claims import Claims
 from fivegate.schemas.contracts.contract import ContractTerms
-from fivegate.schemas.json_schema.shape import ANYTHING, Shape
+from fivegate.schemas.json_schema.shape import ANYTHING, Shape, of_kind
 from fivegate.schemas.records.record import Record
 
-_SCALAR = Shape()
+_TEXT = of_kind("string", "null")
+
 # What the application and the contract say. The model has no part in these.
 TRUSTED: dict[str, Shape] = {
-    "tenant": _SCALAR,
-    "actor": _SCALAR,
-    "subject": _SCALAR,
-    "person": _SCALAR,
-    "intent": _SCALAR,
-    "release": _SCALAR,
-    "language": _SCALAR,
-    "channel": _SCALAR,
+    **dict.fromkeys(("tenant", "actor", "subject", "person", "intent"), _TEXT),
+    **dict.fromkeys(("release", "language", "channel", "contract"), _TEXT),
     "context": ANYTHING,
-    "contract": _SCALAR,
-    "risk": Shape(choices=frozenset({"low", "medium", "high", "critical"})),
-    "now": _SCALAR,
+    "risk": Shape(choices=frozenset({"low", "medium", "high", "critical"}), kinds=frozenset({"string"})),
+    "now": of_kind("timestamp"),
 }
 
 

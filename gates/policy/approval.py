@@ -5,12 +5,13 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
-from fivegate.gates.cel.expressions import Message, Scope, Variables, evaluator
+from fivegate.gates.cel.expressions import Message, Scope, evaluator
+from fivegate.gates.cel.library import Variables
 from fivegate.gates.common import statements
 from fivegate.gates.common.lookups import Lookups, describe_non_boolean
 from fivegate.gates.verdict import Judging, Verdict, rejected
 from fivegate.schemas.contracts.policy import ApprovalTerms
-from fivegate.schemas.json_schema.shape import Shape
+from fivegate.schemas.json_schema.shape import Shape, of_kind
 from fivegate.schemas.mistakes import at
 from fivegate.schemas.records.outcome import Reason
 from fivegate.schemas.records.own_tables import DECISIONS, Decision
@@ -28,7 +29,7 @@ class Approval:
     ) -> None:
         terms = terms or _NOBODY
         self.expires = terms.expires
-        shapes = {**shapes, "reviewer": Shape()}
+        shapes = {**shapes, "reviewer": of_kind("string")}
         with at("lookups"):
             self._lookups = Lookups(terms.lookups, Scope(shapes), tables)
         scope = Scope(shapes | self._lookups.shapes)

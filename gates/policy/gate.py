@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Set
 from typing import Any
 
-from fivegate.gates.cel.expressions import Message, Scope, Variables, evaluator
+from fivegate.gates.cel.expressions import Message, Scope, evaluator
+from fivegate.gates.cel.library import Variables
 from fivegate.gates.cel.results import canonical
 from fivegate.gates.common import statements
 from fivegate.gates.common.lookups import Answers, Lookups, describe_non_boolean

@@ -7,7 +7,8 @@ from importlib.metadata import entry_points
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from fivegate.gates.cel.expressions import Expression, Failure, Message, Scope, Variables, evaluator
+from fivegate.gates.cel.expressions import Expression, Message, Scope, evaluator
+from fivegate.gates.cel.library import Failure, Variables
 from fivegate.gates.common.claims import Claims
 from fivegate.gates.common.lookups import Answers, Asked, Lookups, describe_non_boolean
 from fivegate.schemas.contracts.contract import RuleTerms

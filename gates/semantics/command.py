@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
-from fivegate.gates.cel.expressions import Scope, Variables, evaluator
-from fivegate.gates.cel.results import as_json
-from fivegate.schemas.json_schema.shape import Shape
+from fivegate.gates.cel.expressions import Scope, evaluator
+from fivegate.gates.cel.library import Variables
+from fivegate.gates.cel.results import as_json, as_stored
+from fivegate.schemas.json_schema.shape import object_of
 from fivegate.schemas.mistakes import Mistake, at
 from fivegate.schemas.values import Json
 
@@ -23,12 +24,16 @@ class Command:
         expressions = {}
         for name, source in (fields or {}).items():
             with at(name):
-                expressions[name] = scope.compile(source)
+                expressions[name] = scope.compile(source, stored=True)
                 if ("now",) in expressions[name].reads:
                     raise Mistake("cannot use 'now', or a retry would never be the same command")
         self._labels = {name: f"{called} {name}" for name in expressions}
         self._values, self._default = evaluator(expressions.values()), default
-        self.shape = Shape.of(expressions) if fields else scope.variables[default]
+        self.shape = (
+            object_of({name: as_stored(it.shape) for name, it in expressions.items()})
+            if fields
+            else scope.variables[default]
+        )
 
     def build(self, variables: Variables) -> Json:
         """Numbers keep the types that rules know them by."""

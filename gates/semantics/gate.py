@@ -5,7 +5,8 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
-from fivegate.gates.cel.expressions import Scope, Variables
+from fivegate.gates.cel.expressions import Scope
+from fivegate.gates.cel.library import Variables
 from fivegate.gates.cel.results import Unbuildable
 from fivegate.gates.common.claims import Claims
 from fivegate.gates.common.lookups import Lookups, row_digest

@@ -5,15 +5,16 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
 
-from fivegate.gates.cel.effort import REREADS_TOO_MUCH, rereads_too_much
-from fivegate.gates.cel.expressions import Scope, Variables
+from fivegate.gates.cel import effort
+from fivegate.gates.cel.expressions import Scope
+from fivegate.gates.cel.library import Variables
 from fivegate.gates.cel.results import Unbuildable
 from fivegate.gates.common.claims import Claims
 from fivegate.gates.common.lookups import Answers, Asked, Lookups, refuse_taken_name
 from fivegate.gates.semantics.checks import Checks, Subject
 from fivegate.gates.semantics.command import Command
 from fivegate.schemas.contracts.contract import EachTerms
-from fivegate.schemas.json_schema.shape import EACH, FieldPath, Shape, find, parse_path
+from fivegate.schemas.json_schema.shape import EACH, FieldPath, Shape, find, list_of, parse_path
 from fivegate.schemas.mistakes import Place, at
 from fivegate.schemas.records.outcome import MAX_REASONS, Reason
 from fivegate.schemas.settings.tables import TableSettings
@@ -55,7 +56,7 @@ class Each:
         self._checks = Checks(Subject((name,), self._path, claims), self._lookups, terms.rules, scope)
         with at("yields"):
             self._yields = Command(terms.yields, scope, default=name, called="yielded field")
-        self.shape = Shape(items=self._yields.shape)
+        self.shape = list_of(self._yields.shape)
         # The library converts a variable up to its first list, at every call.
         whole = (tuple(takewhile(lambda field: field != EACH, path)) for path in scope.reads)
         self._rereads = {path for path in whole if path[0] != name}
@@ -63,8 +64,8 @@ class Each:
     def ask(self, variables: Variables) -> list[Item]:
         own, items = variables.copy(), []
         found = list(find(variables["value"], self._path))
-        if rereads_too_much(len(found), self._rereads, variables):
-            raise Unbuildable(f"each.{self.name}: {REREADS_TOO_MUCH}")
+        if effort.steps(len(found), self._rereads, variables) > effort.MAX_STEPS:
+            raise Unbuildable(f"each.{self.name}: {effort.TOO_MUCH_EFFORT}")
         for place, value in found:
             own[self.name] = value
             items.append(Item(place, value, self._lookups.ask(own)))

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from functools import lru_cache
 
-from fivegate.gates.cel.expressions import Expression, Scope, Variables, evaluator
+from fivegate.gates.cel.expressions import Expression, Scope, evaluator
+from fivegate.gates.cel.library import Variables
 from fivegate.gates.cel.results import Unbuildable, as_json, canonical
 from fivegate.gates.cel.shortcut import Evaluator
 from fivegate.schemas.contracts.contract import ContractTerms
@@ -19,7 +20,9 @@ class Planner:
     def __init__(self, terms: ContractTerms, scope: Scope) -> None:
         self._terms, self._effect = terms, terms.effect
         with at("unique"):
-            self._unique = evaluator([scope.compile(source) for source in terms.effect.unique or ()])
+            self._unique = evaluator(
+                [scope.compile(source, stored=True) for source in terms.effect.unique or ()]
+            )
         self._budgets = []
         for name, budget in terms.effect.budgets.items():
             with at("budgets", name):
@@ -48,7 +51,7 @@ class _Budget:
         for key in ("amount", "scope", "limit", "price"):
             if (source := getattr(terms, key)) is not None:
                 with at(key):
-                    self._expressions[key] = scope.compile(source)
+                    self._expressions[key] = scope.compile(source, stored=True)
         self._values = evaluator(self._expressions.values())
         if terms.actual is not None:
             with at("actual"):

@@ -7,13 +7,14 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from fivegate.schemas.json_schema.keywords import modernised
+from fivegate.schemas.json_schema.keywords import KINDS, allowed_kinds, modernised
 from fivegate.schemas.json_schema.shape import ANYTHING, EACH, Shape
 from fivegate.schemas.mistakes import Place
 from fivegate.schemas.values import Json, JsonObject
 
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _BRANCHES = ("anyOf", "oneOf")
+_EVERY_KIND = frozenset(KINDS)
 _ANY_KEY = 'lets through keys that it does not name; state its type, and add "additionalProperties": false'
 _ANY_ITEM = 'lets through items of any kind; describe them under "items"'
 
@@ -162,7 +163,25 @@ class SchemaReader:
             shape.items = ANYTHING
         shape.fractional = any("number" in types_of(part) for part in parts)
         shape.choices = None if shape.others else _choices(parts)
+        kinds = frozenset().union(*(self._kinds(node, frozenset()) for node in nodes))
+        if kinds != _EVERY_KIND:
+            # Rules see every value of a `number` field as a double.
+            shape.kinds = kinds - {"integer"} if "number" in kinds else kinds
+        formats = {part.get("format") for part in parts if "format" in part or _is_text_branch(part, parts)}
+        shape.format = formats.pop() if len(formats) == 1 else None
         return shape
+
+    def _kinds(self, node: Json, visiting: frozenset[int]) -> frozenset[str]:
+        if not isinstance(node, dict) or id(node) in visiting:
+            return frozenset() if node is False else _EVERY_KIND
+        visiting |= {id(node)}
+        said = self.keywords(node)
+        kinds = frozenset(allowed_kinds([said]))
+        for part in self._conjuncts(said):
+            kinds &= self._kinds(part, visiting)
+        for branches in (said[keyword] for keyword in _BRANCHES if keyword in said):
+            kinds &= frozenset().union(*(self._kinds(branch, visiting) for branch in branches))
+        return kinds
 
     def parts(self, node: Json) -> list[JsonObject]:
         """A schema, and every schema that applies to the same value."""
@@ -213,6 +232,12 @@ def types_of(node: JsonObject) -> list[str]:
 def _item_schemas(parts: list[JsonObject]) -> list[Json]:
     found = [part[keyword] for part in parts for keyword in ("items", "prefixItems") if keyword in part]
     return [item for each in found for item in (each if isinstance(each, list) else [each])]
+
+
+def _is_text_branch(part: JsonObject, parts: list[JsonObject]) -> bool:
+    """One of a union's alternatives, which need not have the format of another."""
+    is_branch = any(part is branch for each in parts for key in _BRANCHES for branch in each.get(key, ()))
+    return is_branch and "string" in types_of(part)
 
 
 def _choices(parts: list[JsonObject]) -> frozenset[str] | None:

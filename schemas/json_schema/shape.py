@@ -1,6 +1,6 @@
-"""Which fields a value has, so that rules can be checked before any record meets them."""
+"""Which fields and types a value has, so that rules can be checked before any record meets them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -23,10 +23,10 @@ class Shape:
     # Every string that the value can be, where the schema lists them.
     choices: frozenset[str] | None = None
     fractional: bool = False
-
-    @classmethod
-    def of(cls, fields: Mapping[str, object]) -> "Shape":
-        return cls(dict.fromkeys(fields, ANYTHING))
+    # JSON Schema's types, and CEL's timestamp and duration. None if it can be anything.
+    kinds: frozenset[str] | None = None
+    # Of a string.
+    format: str | None = None
 
     def child(self, name: str, of: str) -> "Shape":
         if name == EACH:
@@ -52,6 +52,12 @@ class Shape:
             return replace(self, items=child)
         return replace(self, fields={**self.fields, path[0]: child})
 
+    def or_null(self) -> "Shape":
+        return self if self.kinds is None else replace(self, kinds=self.kinds | {"null"})
+
+    def without_null(self) -> "Shape":
+        return self if self.kinds is None else replace(self, kinds=self.kinds - {"null"})
+
     def has_fractions(self) -> bool:
         seen, waiting = {self}, [self]
         while waiting:
@@ -76,6 +82,31 @@ class Shape:
 
 ANYTHING = Shape()
 ANYTHING.others = ANYTHING.items = ANYTHING
+
+
+def of_kind(*kinds: str, format: str | None = None) -> Shape:
+    return Shape(kinds=frozenset(kinds), format=format)
+
+
+def object_of(fields: Mapping[str, Shape]) -> Shape:
+    return Shape(dict(fields), kinds=frozenset({"object"}))
+
+
+def list_of(items: Shape) -> Shape:
+    return Shape(items=items, kinds=frozenset({"array"}))
+
+
+def either(shapes: Iterable[Shape]) -> Shape:
+    """A shape that allows all that any of them does."""
+    distinct = list(dict.fromkeys(shapes))
+    values = [shape for shape in distinct if shape.kinds != frozenset({"null"})]
+    if len(values) == 1:
+        return values[0].or_null() if len(distinct) > 1 else values[0]
+    if any(shape.kinds is None for shape in distinct):
+        return ANYTHING
+    kinds = frozenset(kind for shape in distinct for kind in shape.kinds or ())
+    formats = {shape.format for shape in values}
+    return Shape({}, ANYTHING, ANYTHING, kinds=kinds, format=formats.pop() if len(formats) == 1 else None)
 
 
 def parse_path(text: str) -> FieldPath:

@@ -88,14 +88,13 @@ def test_cel_and_its_additions(tmp_path, rule, payload):
     [
         "1 / value.count == 1",
         "value.title == 'a'",
-        "value.count",
+        "dyn(value.count)",
         "dyn([value.?count])",
         "minorUnits(0.001, 2) == 0",
-        "sum(['a']) == 0",
+        "sum(dyn(['a'])) == 0",
         "sum([9223372036854775807, 1]) > 0",
-        "localHour(now, 'Mars/Base') > 0.0",
+        "localHour(now, 'Mars/' + tenant) > 0.0",
         "localDate(timestamp('9999-12-31T23:00:00Z'), 'Asia/Tehran') != ''",
-        "value.prices.map(price, price).size() > 0",
     ],
 )
 def test_a_rule_that_cannot_say_is_an_error_and_hides_no_other(tmp_path, rule):
