@@ -104,23 +104,32 @@ def workers_of(supervisor: psutil.Process) -> dict[str, psutil.Process]:
     return {worker.cmdline()[4]: worker for worker in supervisor.children()}
 
 
-def new_project(folder: Path, prefix: str) -> Path:
-    project = copy_example(folder / prefix.rstrip("."), system=False)
+def new_project(folder: Path, prefix: str, checkout: Path | None = None) -> Path:
+    project = copy_example(folder / prefix.rstrip("."), system=False, checkout=checkout)
     with (project / "fivegate.yaml").open("a") as settings:
         settings.write(f"kafka: {{prefix: {prefix}}}\n")
     return project
 
 
-def publish(project: Path, **environment: str) -> None:
-    command = [FIVEGATE, "--project", project, "publish"]
+def publish(project: Path, program: Path = FIVEGATE, **environment: str) -> None:
+    command = [program, "--project", project, "publish"]
     subprocess.run(command, env=os.environ | environment, check=True, capture_output=True)
 
 
 def start_gates(
-    stack: ExitStack, servers: str, folder: Path, prefix: str = "fivegate.", **environment: str
+    stack: ExitStack,
+    servers: str,
+    folder: Path,
+    prefix: str = "fivegate.",
+    checkout: Path | None = None,
+    **environment: str,
 ) -> tuple[Line, psutil.Process]:
-    project = new_project(folder, prefix)
-    publish(project, FIVEGATE_KAFKA=servers)
-    command = [FIVEGATE, "--project", project, "run", *GATES]
+    """With a `checkout`, it is that release's gates, on its own example."""
+    project, program = (
+        new_project(folder, prefix, checkout),
+        checkout / ".venv/bin/fivegate" if checkout else FIVEGATE,
+    )
+    publish(project, program, FIVEGATE_KAFKA=servers)
+    command = [program, "--project", project, "run", *GATES]
     supervisor = stack.enter_context(running(*command, FIVEGATE_KAFKA=servers, **environment))
     return stack.enter_context(closing(Line(servers, f"{prefix}raw", f"{prefix}accepted"))), supervisor

@@ -12,9 +12,10 @@ sys.path.insert(0, str(EXAMPLE))
 import cases  # noqa: E402
 
 
-def copy_example(folder: Path, *, system: bool) -> Path:
+def copy_example(folder: Path, *, system: bool, checkout: Path | None = None) -> Path:
     """With no `system`, records go from the effect gate straight to `accepted`."""
-    project = Path(shutil.copytree(EXAMPLE, folder / "project", ignore=shutil.ignore_patterns(".*")))
+    example = checkout / "examples/maintenance" if checkout else EXAMPLE
+    project = Path(shutil.copytree(example, folder / "project", ignore=shutil.ignore_patterns(".*")))
     if not system:
         for contract in project.glob("contracts/*/*/contract.yaml"):
             contract.write_text(contract.read_text().replace("  system: cmms\n", ""))

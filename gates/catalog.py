@@ -12,6 +12,7 @@ from fivegate.gates.versions import check_adapters
 from fivegate.schemas.contracts.contract import ContractTerms
 from fivegate.schemas.contracts.evolution import RetirementTerms
 from fivegate.schemas.contracts.policy import ALLOW_EVERYONE
+from fivegate.schemas.contracts.published import to_publish
 from fivegate.schemas.mistakes import Mistake, at, validated
 from fivegate.schemas.settings.tables import TableSettings
 from fivegate.schemas.values import JsonObject, digest_json
@@ -23,8 +24,9 @@ class Contract:
     """`document` is the contract's file as JSON, with its schema in place."""
 
     def __init__(self, document: JsonObject, tables: Mapping[str, TableSettings]) -> None:
-        self.document, self.digest = document, digest_json(document)
         self.terms = terms = validated(ContractTerms, document)
+        self.document = to_publish(document)
+        self.digest = digest_json(self.document)
         self.tables = frozenset(terms.tables)
         with at("structure"):
             self.structure = Structure(terms.structure)
@@ -32,8 +34,7 @@ class Contract:
             self.claims = claims = Claims(terms.claims, self.structure.shape)
         self.view = View(terms, self.structure.shape, claims)
         self.semantics = Semantics(terms, claims, self.view, tables, self.structure.violations)
-        with at("fragments"):
-            self.evidence = Evidence(claims, terms.fragments, tables)
+        self.evidence = Evidence(terms, claims, tables)
         check_adapters(terms, self.structure.shape)
         if "intent" in terms.waive and (terms.effect.system or terms.follows):
             raise Mistake(
@@ -63,6 +64,9 @@ class Catalog:
         if name not in self._policies or (name != ALLOW_EVERYONE and revision > self._policies[name][0]):
             self._policies[name] = revision, policy
 
+    def revision_in_force(self, name: str) -> int | None:
+        return self._policies[name][0] if name in self._policies else None
+
     def has_policy(self, name: str) -> bool:
         return name in self._policies
 
@@ -79,6 +83,17 @@ class Catalog:
     def retire(self, name: str, terms: RetirementTerms) -> None:
         if terms.revision >= self.retirements.get(name, terms).revision:
             self.retirements[name] = terms
+
+    def is_retired(self, name: str) -> bool:
+        """Now or from some time on. A contract that follows others goes with the last of them."""
+        if (retirement := self.retirements.get(name)) and retirement.at:
+            return True
+        earlier = [
+            it
+            for it, each in self.contracts.items()
+            if isinstance(each, Contract) and each.terms.effect.then == name
+        ]
+        return bool(earlier) and all(self.retirements.get(it) and self.retirements[it].at for it in earlier)
 
     def contract(self, name: str | None) -> Contract:
         contract = self.contracts.get(name or "", "it is not published")

@@ -2,10 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import quote
 
 import orjson
@@ -18,7 +20,7 @@ from fivegate.schemas.contracts.contract import ContractTerms
 from fivegate.schemas.contracts.evolution import RetirementTerms
 from fivegate.schemas.contracts.policy import ALLOW_EVERYONE
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.mistakes import Mistake, at, suggestion, validated
+from fivegate.schemas.mistakes import Mistake, Untrusted, at, suggestion, tolerating, validated
 from fivegate.schemas.settings.console import OidcSettings
 from fivegate.schemas.settings.kafka_client import with_environment
 from fivegate.schemas.settings.project import Settings
@@ -29,8 +31,15 @@ from fivegate.store.tables.reference import Tables
 SETTINGS_FILE = "fivegate.yaml"
 STATE_FOLDER = ".fivegate"
 
+NEW_VERSION = "Mend it in a new version, and retire this one with a retired.yaml in its folder"
+
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_T = TypeVar("_T")
 _SCHEMA_PLACE = ("structure", "schema")
+
+
+class _UntrustedFile(SetupError):
+    """An `Untrusted`, with its file and line."""
 
 
 @dataclass(frozen=True)
@@ -99,9 +108,11 @@ def system_option(root: Path, settings: Settings, name: str, option: str) -> str
 
 
 def read_definitions(root: Path, settings: Settings) -> Definitions:
+    """What is retired or revised may keep a mistake that 0.1.0 let through, since it can never change."""
+    doubts: dict[Path, SetupError] = {}
     policies: dict[tuple[str, int], tuple[Policy, Path, Parsed]] = {}
     for path in _yaml_files(root / "policies"):
-        policy, parsed = read_policy(path, settings)
+        policy, parsed = _noting(doubts, path, partial(read_policy, path, settings))
         with placed(path, parsed):
             if twin := policies.get((policy.name, policy.revision)):
                 raise Mistake(f"{twin[1]} has the same name and revision", "revision")
@@ -110,12 +121,10 @@ def read_definitions(root: Path, settings: Settings) -> Definitions:
 
     contracts = []
     for path in contract_files(root / "contracts"):
-        contract, parsed = read_contract(path, settings)
+        contract, parsed = _noting(doubts, path, partial(read_contract, path, settings))
         name = contract.terms.policy
         if name in newest:
-            policy, policy_path, policy_parsed = newest[name]
-            with placed(policy_path, policy_parsed, f" (for {contract.terms.name})"):
-                Policy(policy.document, settings.tables, contract.semantics.command.shape)
+            _noting(doubts, path, partial(_check_policy, *newest[name], contract, settings))
         elif name != ALLOW_EVERYONE:
             with placed(path, parsed):
                 hint = suggestion(name, [*newest, ALLOW_EVERYONE])
@@ -128,11 +137,32 @@ def read_definitions(root: Path, settings: Settings) -> Definitions:
     for topic, terms in settings.inputs.items():
         with placed(*_settings_file(root)), at("inputs", topic):
             check_input(terms, by_name)
-    return Definitions(
+    definitions = Definitions(
         [contract for contract, _, _ in contracts],
         [policy for policy, _, _ in policies.values()],
         {each.terms.name: found for each, path, _ in contracts if (found := _retirement(path, each.terms))},
     )
+    for _, path, _ in newest.values():
+        if path in doubts:
+            raise SetupError(f"{doubts[path]}\nIf this revision is published, mend it in a new one.")
+    for contract, path, _ in contracts:
+        if path in doubts and not definitions.catalog().is_retired(contract.terms.name):
+            raise SetupError(f"{doubts[path]}\nIs {contract.terms.name} already published? {NEW_VERSION}.")
+    return definitions
+
+
+def _noting(doubts: dict[Path, SetupError], path: Path, read: Callable[[], _T]) -> _T:
+    try:
+        return read()
+    except _UntrustedFile as error:
+        doubts.setdefault(path, error)
+    with tolerating():
+        return read()
+
+
+def _check_policy(policy: Policy, path: Path, parsed: Parsed, contract: Contract, settings: Settings) -> None:
+    with placed(path, parsed, f" (for {contract.terms.name})"):
+        Policy(policy.document, settings.tables, contract.semantics.command.shape)
 
 
 def read_policy(path: Path, settings: Settings) -> tuple[Policy, Parsed]:
@@ -296,7 +326,8 @@ def placed(path: Path, parsed: Parsed, note: str = "") -> Iterator[None]:
     try:
         yield
     except Mistake as mistake:
-        raise SetupError(f"{path}:{parsed.line(mistake.place)}: {mistake}{note}") from None
+        error = _UntrustedFile if isinstance(mistake, Untrusted) else SetupError
+        raise error(f"{path}:{parsed.line(mistake.place)}: {mistake}{note}") from None
 
 
 def _with_variables(value: Json) -> Json:

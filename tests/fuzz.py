@@ -20,7 +20,13 @@ from support.maintenance import cases
 # The first byte of an input chooses its target.
 TARGETS = [
     (fuzzing.envelope, [json.dumps(fuzzing.RIGHT | {"output": json.loads(fuzzing.PAYLOAD)})]),
-    (fuzzing.amounts, ["Total -1,250.00 EUR, (1.250,00), 1 250,00 or ۱٬۲۵۰٫۰۰"]),
+    (
+        fuzzing.values,
+        [
+            "Total -1,250.00 EUR, (1.250,00), 1 250,00 or ۱٬۲۵۰٫۰۰",
+            "two million on March 5th at half past 4 pm",
+        ],
+    ),
     *((partial(fuzzing.output, format), fuzzing.samples(format)) for format in cases.FORMATS),
 ]
 

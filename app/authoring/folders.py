@@ -12,7 +12,7 @@ from fivegate.gates.structure.validator import Validator
 from fivegate.schemas.contracts.contract import ContractTerms
 from fivegate.schemas.contracts.diff import version_numbers
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.mistakes import Mistake, Place, at, suggestion, validated
+from fivegate.schemas.mistakes import Mistake, Place, at, suggestion, tolerating, validated
 from fivegate.schemas.values import Json, Model
 from fivegate.schemas.yaml_text import YamlError, parse_yaml
 from fivegate.store import files
@@ -34,10 +34,19 @@ class Folder:
     def name(self) -> str:
         return f"{self.file.parents[1].name}@{self.file.parent.name}"
 
+    @property
+    def is_retired(self) -> bool:
+        return any(path.stem.lower() == "retired" for path in self.file.parent.iterdir())
+
     def beside(self, name: str) -> Path:
         return self.file.with_name(name)
 
     def load(self) -> Contract:
+        """Even if it cannot be trusted, so that it can be compared with the version that mends it."""
+        with tolerating():
+            return self.load_strictly()
+
+    def load_strictly(self) -> Contract:
         return files.read_contract(self.file, files.read_settings(self.root))[0]
 
     def terms(self) -> ContractTerms:

@@ -36,5 +36,9 @@ def _first_since(cluster: Cluster, partitions: list[Partition], time: datetime) 
 def time_of(submission: bytes) -> datetime | None:
     """A submission holds no time of its own. The nearest is when its last source was retrieved."""
     with suppress(ValueError, TypeError, KeyError):
-        return max(parse_time(source["retrieved_at"]) for source in orjson.loads(submission)["sources"])
+        return max(
+            parse_time(it["retrieved_at"])
+            for it in orjson.loads(submission)["sources"]
+            if "retrieved_at" in it
+        )
     return None

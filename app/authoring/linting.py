@@ -46,7 +46,7 @@ def _of_contract(folder: Folder) -> list[Problem]:
         findings = [each for each in findings if each.code not in ("trusted_name", "unbounded_string")]
     # With an open object the contract does not load, so it has no command yet, and nothing can excuse that.
     if not any(finding.code == "open_object" for finding in findings):
-        findings += unclaimed_values(folder.load())
+        findings += unclaimed_values(folder.load() if folder.is_retired else folder.load_strictly())
     if (path := folder.beside(LINT_FILE)).exists():
         terms = read_model(path, LintTerms)
         findings = [each for each in findings if each.code == "open_object" or not terms.ignores(each)]

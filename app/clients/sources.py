@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 from fivegate.schemas.mistakes import validated
 from fivegate.schemas.records.submission import Source
@@ -18,9 +18,10 @@ class Sources:
         text: str | None = None,
         *,
         kind: str,
-        document: str,
-        version: str,
+        document: str | None = None,
+        version: str | None = None,
         retrieved_at: datetime | None = None,
+        written_at: date | None = None,
         digest: str | None = None,
         tenant: str | None = None,
         readers: Sequence[str] | None = None,
@@ -35,6 +36,7 @@ class Sources:
             "document": document,
             "version": version,
             "retrieved_at": (retrieved_at or datetime.now(UTC)).isoformat(),
+            "written_at": written_at and written_at.isoformat(),
             "text": text,
             "digest": digest,
             "tenant": tenant,

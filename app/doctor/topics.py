@@ -7,8 +7,9 @@ from functools import cached_property
 from confluent_kafka.admin import ConfigResource, OffsetSpec, TopicMetadata
 
 from fivegate.doctor.findings import Diagnosis, or_else, some
+from fivegate.schemas.contracts.published import conflict
 from fivegate.schemas.records.record import GATES
-from fivegate.schemas.values import Json, digest_json
+from fivegate.schemas.values import Json
 from fivegate.store.files import Definitions
 from fivegate.streams.admin.feeds import feeds
 from fivegate.streams.admin.registry import Registry, describe, documents_of
@@ -143,7 +144,7 @@ class TopicChecks:
         for name, document in documents.items():
             if name not in self._entries:
                 problems.append(Diagnosis("failed", f"{describe(name)} is not published", _PUBLISH))
-            elif digest_json(self._entries[name]) != digest_json(document):
+            elif conflict(self._entries[name], document):
                 detail = f"{describe(name)} is published with other content"
                 problems.append(Diagnosis("failed", detail, "give this one a new number"))
         return or_else(problems, f"all {len(documents)} contracts and policies are published")

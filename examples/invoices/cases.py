@@ -45,6 +45,7 @@ class Line:
     error: int = 0
     # What stands on the page in place of the amount.
     printed: str | None = None
+    on_paper: bool = True
 
     @property
     def amount(self) -> int:
@@ -65,8 +66,8 @@ class Invoice:
     actor: str = "clerk-1"
     attempt: int = 1
     error: int = 0
-    # Changes to the claims of the model's output.
-    misread: dict[str, Json] = field(default_factory=dict)
+    # What the model wrote in place of what is on the paper.
+    misread: Json = field(default_factory=dict)
     earlier: list["Invoice"] = field(default_factory=list)
 
     def submission(self, lines_a_page: int = 40) -> Json:
@@ -75,19 +76,16 @@ class Invoice:
         total = net + tax + self.error
         pages = {
             "header": f"Invoice {self.number} of {self.now:%d.%m.%Y}\nTax id {self.vendor}\n{self.currency}",
-            "totals": f"Net  {self.money(net)}\nTax 20%  {self.money(tax)}\nTotal  {self.money(total)}",
+            "totals": f"Sub total  {self.money(net)}\nTax 20%  {self.money(tax)}\nTotal  {self.money(total)}",
         }
         lines = []
         for index, line in enumerate(self.lines):
             page = f"page-{index // lines_a_page + 1}"
-            pages[page] = pages.get(page, "") + self.row(line)
+            pages[page] = pages.get(page, "") + self.row(line) * line.on_paper
             names = ("sku", "quantity", "unit_price", "amount")
-            lines.append({name: claim(getattr(line, name), page) for name in names})
-        output = {name: claim(getattr(self, name), "header") for name in ("vendor", "number", "currency")}
-        output |= {"lines": lines, "tax": claim(tax, "totals"), "total": claim(total, "totals")}
-        for name, change in self.misread.items():
-            output[name] |= change
-        document = {"class": "invoice", "document": f"{self.number}.pdf", "version": "1"}
+            lines.append({name: getattr(line, name) for name in names})
+        output = {name: getattr(self, name) for name in ("vendor", "number", "currency")}
+        output |= {"lines": lines, "tax": tax, "total": total} | self.misread
         return {
             "id": f"{self.intent}/{self.attempt}",
             "contract": "invoice@1.0.0",
@@ -95,10 +93,7 @@ class Invoice:
             "actor": self.actor,
             "intent": self.intent,
             "output": json.dumps(output),
-            "sources": [
-                {"id": id, **document, "retrieved_at": self.now.isoformat(), "text": text}
-                for id, text in pages.items()
-            ],
+            "sources": [{"id": id, "class": "invoice", "text": text} for id, text in pages.items()],
         }
 
     def row(self, line: Line) -> str:
@@ -111,10 +106,6 @@ class Invoice:
 
     def local(self, number: str) -> str:
         return number.translate(NUMERALS[self.vendor[:2]])
-
-
-def claim(value: object, page: str) -> Json:
-    return {"status": "supported", "value": value, "evidence_refs": [page]}
 
 
 def draft(rng: random.Random, now: datetime, name: str, lines: int) -> Invoice:
@@ -169,17 +160,24 @@ def ambiguous_thousand(invoice: Invoice) -> None:
     invoice.lines.append(Line("OIL-101", 2, 62_500, printed="1.250"))
 
 
+def takes_a_price_from_another_line(invoice: Invoice) -> None:
+    invoice.lines += [Line("BLT-101", 2, 70), Line("OIL-101", 3, 90), Line("BLT-101", 3, 90, on_paper=False)]
+
+
+def counts_a_line_twice(invoice: Invoice) -> None:
+    invoice.lines += [Line("BLT-101", 2, 70), Line("BLT-101", 2, 70, on_paper=False)]
+
+
+def takes_the_tax_id_for_the_number(invoice: Invoice) -> None:
+    invoice.misread = {"number": invoice.vendor}
+
+
 SEMANTICS, EVIDENCE = "rejected_semantics", "rejected_evidence"
 PLAIN = Case("plain", sets())
 CASES = [
     Case("500 lines", lengthens(500)),
     Case("a credited line", adds("BLT-101", 1, -109)),
     Case("501 lines", lengthens(501), "rejected_structure", "schema_violation", "/lines"),
-    Case(
-        "an unreadable total",
-        sets(misread={"total": {"status": "ambiguous", "value": None}}),
-        *("abstained", "claim_ambiguous", "/total"),
-    ),
     Case("an unknown vendor", sets(vendor="GB000000999"), SEMANTICS, "unknown_vendor", "/vendor"),
     Case(
         "another tenant's vendor",
@@ -206,13 +204,23 @@ CASES = [
         "1.250, read either way", ambiguous_thousand, EVIDENCE, "value_not_in_source", "/lines/{last}/amount"
     ),
     Case(
-        "a total cited from the header",
-        sets(misread={"total": {"evidence_refs": ["header"]}}),
-        *(EVIDENCE, "value_not_in_source", "/total"),
+        "a price from another line",
+        takes_a_price_from_another_line,
+        EVIDENCE,
+        "value_not_in_source",
+        "/lines/{last}",
+    ),
+    Case("a line counted twice", counts_a_line_twice, EVIDENCE, "value_not_in_source", "/lines/{last}"),
+    Case(
+        "the tax id as the number",
+        takes_the_tax_id_for_the_number,
+        EVIDENCE,
+        "value_not_in_source",
+        "/number",
     ),
     Case(
         "an invented number",
-        sets(misread={"number": {"value": "Inv-0"}}),
+        sets(misread={"number": "Inv-0"}),
         *(EVIDENCE, "value_not_in_source", "/number"),
     ),
     Case("not a clerk", sets(actor="visitor-1"), "rejected_policy", "not_permitted"),

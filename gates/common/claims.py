@@ -1,7 +1,7 @@
-"""Claims: the fields in which a model says what it found, how sure it is, and where."""
+"""Claims: fields that a source must bear out. A wrapped one also says how sure the model is, and where."""
 
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from fivegate.schemas.contracts.contract import ClaimTerms
 from fivegate.schemas.json_schema.shape import EACH, FieldPath, Shape, find, parse_path
@@ -12,27 +12,35 @@ from fivegate.schemas.values import Json
 Claim: TypeAlias = tuple[Place, ClaimTerms, Json]
 
 
+class ClaimField(NamedTuple):
+    name: str
+    path: FieldPath
+    terms: ClaimTerms
+    value: Shape
+    # As {status, value, evidence_refs}, and not a plain field.
+    is_wrapped: bool
+
+
 class Claims:
+    """Its methods are about wrapped claims. To them, a plain field is a value like any other."""
+
     def __init__(self, terms: Mapping[str, ClaimTerms], shape: Shape) -> None:
+        self.fields: list[ClaimField] = []
         self._terms: dict[FieldPath, ClaimTerms] = {}
         self.value_shape = shape
-        for text, claim in terms.items():
-            with at(text):
-                path = parse_path(text)
-                if any(path[: len(other)] == other[: len(path)] for other in self._terms):
+        for name, claim in terms.items():
+            with at(name):
+                path = parse_path(name)
+                if any(path[: len(other.path)] == other.path[: len(path)] for other in self.fields):
                     raise Mistake("overlaps another claim")
-                fields = shape.at(path)
-                for name in ("status", "evidence_refs"):
-                    fields.child(name, of="a claim needs status, value and evidence_refs, but this")
-                value = fields.child("value", of=text)
-                if claim.amount and value.fractional:
-                    raise Mistake(
-                        "counts minor units, so the schema must make the value an integer", "amount"
-                    )
-                self.value_shape = self.value_shape.replacing(
-                    path, value.or_null() if claim.optional else value.without_null()
-                )
-            self._terms[path] = claim
+                value = shape.at(path)
+                if is_wrapped := _is_wrapper(value):
+                    for part in ("status", "evidence_refs"):
+                        value.child(part, of="a claim needs status, value and evidence_refs, but this")
+                    value, self._terms[path] = value.child("value", of=name), claim
+                    unwrapped = value.or_null() if claim.optional else value.without_null()
+                    self.value_shape = self.value_shape.replacing(path, unwrapped)
+            self.fields.append(ClaimField(name, path, claim, value, is_wrapped))
         # Most claims are fields of the payload itself, and need no walk.
         self._flat = all(len(path) == 1 and path != (EACH,) for path in self._terms)
 
@@ -66,6 +74,11 @@ class Claims:
         """Where the payload has what `values` has at a place on this path."""
         depth = len(self.enclosing(path))
         return place if depth == len(path) else (*place[:depth], "value", *place[depth:])
+
+
+def _is_wrapper(shape: Shape) -> bool:
+    is_open = shape.others is not None and "object" in (shape.kinds or {"object"})
+    return is_open or "evidence_refs" in shape.fields or {"status", "value"} <= shape.fields.keys()
 
 
 def _unwrapped(value: Json, path: FieldPath) -> Json:

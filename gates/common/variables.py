@@ -26,7 +26,7 @@ class View:
     def __init__(self, terms: ContractTerms, shape: Shape, claims: Claims) -> None:
         self.shapes = {**TRUSTED, "payload": shape, "value": claims.value_shape}
         self._id, self._risk, self._shape, self._claims = terms.id, terms.risk, shape, claims
-        self._has_fractions = shape.has_fractions()
+        self._has_fractions = any(each.fractional for each in shape.reachable())
 
     def of(self, record: Record, now: datetime) -> Variables:
         variables, payload = self.trusted(record, now), record.payload

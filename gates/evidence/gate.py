@@ -1,194 +1,241 @@
 """Gate 3: does each claim stand in a source that is real, fresh, fit for it, and the person's to read?"""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from datetime import datetime, timedelta
-from decimal import Decimal
+from datetime import datetime
+from typing import TypeAlias
 
 from msgspec import structs
 
 from fivegate.gates.cel.expressions import show
 from fivegate.gates.common import statements
-from fivegate.gates.common.claims import Claim, Claims
-from fivegate.gates.common.lookups import declared_table
+from fivegate.gates.common.claims import Claims
 from fivegate.gates.common.trail import listing
-from fivegate.gates.evidence.amounts import amounts_in
-from fivegate.gates.evidence.matching import Search, TooMuchToSearch, fold
+from fivegate.gates.evidence.checks import ClaimCheck
+from fivegate.gates.evidence.complaints import complaint, listed
+from fivegate.gates.evidence.locales.language import language
+from fivegate.gates.evidence.readers.words import TEXT
+from fivegate.gates.evidence.search import Passage, Sought
+from fivegate.gates.evidence.sources import fragment, fragment_table, refusal
+from fivegate.gates.evidence.text import Effort, Text, TooMuchToRead
+from fivegate.gates.evidence.together import Units
 from fivegate.gates.verdict import Judging, Verdict
-from fivegate.schemas.contracts.contract import AmountTerms, ClaimTerms
-from fivegate.schemas.json_schema.shape import ANYTHING
-from fivegate.schemas.mistakes import Mistake, Place, validated
+from fivegate.schemas.contracts.contract import ContractTerms
+from fivegate.schemas.json_schema.shape import EACH, find
+from fivegate.schemas.mistakes import Place, at
 from fivegate.schemas.records.outcome import MAX_REASONS, Reason
 from fivegate.schemas.records.record import Record
-from fivegate.schemas.records.rows import BrokenRow, Fetch, Row, RowKey
+from fivegate.schemas.records.rows import BrokenRow, Fetch, RowKey
 from fivegate.schemas.records.submission import Envelope, Source
 from fivegate.schemas.settings.tables import TableSettings
-from fivegate.schemas.values import Json, digest, format_time, pointer
+from fivegate.schemas.values import Json, digest, pointer
 
-_FRAGMENT_COLUMNS = {
-    "id": "string",
-    "class": "string",
-    "document": "string",
-    "version": "string",
-    "retrieved_at": "timestamp",
-    "text": "string",
-}
-_OPTIONAL_COLUMNS = {"digest": "string", "readers": "list"}
-# A producer's clock may run this far ahead of ours.
-_LEAST_AGE = -timedelta(minutes=5)
+MAX_PASSAGES = 2000
+
+# A claim's place, its check, and what the model wrote there.
+_Made: TypeAlias = tuple[Place, ClaimCheck, Json]
 _TOO_MUCH = "too many claims to match against this much text; cite smaller fragments"
 
 
 class Evidence:
-    def __init__(self, claims: Claims, fragments: str | None, tables: Mapping[str, TableSettings]) -> None:
-        self._claims, self._fragments = claims, fragments
-        self._shared = fragments is not None and _fragment_table(fragments, tables).shared
+    def __init__(self, terms: ContractTerms, claims: Claims, tables: Mapping[str, TableSettings]) -> None:
+        for index, tag in enumerate(terms.locales):
+            with at("locales", index):
+                language(tag)
+        self._checks = []
+        for field in claims.fields:
+            with at("claims", field.name):
+                self._checks.append(ClaimCheck(field, terms.locales))
+        self._fragments = terms.fragments
+        with at("fragments"):
+            self._shared = terms.fragments is not None and fragment_table(terms.fragments, tables).shared
 
     def judge(self, record: Record, now: datetime) -> Judging:
-        claims = [
-            claim
-            for claim in self._claims.of(record.payload)
-            if (body := claim[2]) is not None and body["status"] == "supported"
-        ]
+        claims, envelope = self._made(record.payload), record.envelope
         if record.arrival.replay_of and (statement := statements.cited(record)):
             claims = [claim for claim in claims if pointer(claim[0]) not in statement["paths"]]
-        sources: dict[str, Source | BrokenRow] = {
-            source.id: source for source in record.envelope.sources or ()
-        }
+        sources: dict[str, Source | BrokenRow] = {source.id: source for source in envelope.sources or ()}
         if self._fragments is not None:
-            tenant = None if self._shared else record.envelope.tenant
-            cited = {reference for *_, body in claims for reference in _references(body)}
-            keys = {each: RowKey(self._fragments, tenant, (each,)) for each in cited - sources.keys()}
-            rows = yield keys.values()
-            sources |= {reference: _fragment(rows[key]) for reference, key in keys.items() if key in rows}
-        verdict = _Examination(record.envelope, now, sources).verdict(claims)
+            cited = {
+                each for _, check, body in claims if check.field.is_wrapped for each in _references(body)
+            }
+            keys = self._keys(envelope.tenant, cited - sources.keys())
+            rows = yield keys
+            sources |= {str(key.key[0]): fragment(rows[key]) for key in keys if key in rows}
+        examination = _Examination(envelope, now, sources)
+        examination.run(claims)
+        used = listing("fragments", [_described(each) for each in examination.cited.values()])
+        found = [
+            {"path": pointer(place), "source": source, "start": start, "end": end}
+            for place, (source, start, end) in examination.found
+        ]
         # No later gate reads the sources.
-        verdict.findings = {"envelope": structs.replace(record.envelope, sources=None)}
-        return verdict
+        lighter = structs.replace(envelope, sources=None)
+        return Verdict(
+            used | listing("found", found, MAX_PASSAGES), examination.reasons, None, {"envelope": lighter}
+        )
+
+    def passages(self, record: Record, sources: Iterable[Source]) -> list[tuple[Place, Passage]]:
+        """What bears out each claim and its quote, also for a record that never came this far."""
+        examination = _Examination(
+            record.envelope, record.arrival.received_at, {each.id: each for each in sources}
+        )
+        examination.run(self._made(record.payload))
+        return examination.found + examination.quotes
 
     def stored(self, tenant: str | None, references: Collection[str], fetch: Fetch) -> list[Source]:
         """Those of the references that are in the table of fragments, as they are now."""
-        if self._fragments is None:
-            return []
-        keys = [RowKey(self._fragments, None if self._shared else tenant, (each,)) for each in references]
-        return [source for row in fetch(keys).values() if isinstance(source := _fragment(row), Source)]
+        rows = fetch(self._keys(tenant, references)).values() if self._fragments else ()
+        return [source for row in rows if isinstance(source := fragment(row), Source)]
+
+    def _keys(self, tenant: str | None, references: Iterable[str]) -> list[RowKey]:
+        return [
+            RowKey(self._fragments or "", None if self._shared else tenant, (each,)) for each in references
+        ]
+
+    def _made(self, payload: Json) -> list[_Made]:
+        return [
+            (place, check, body)
+            for check in self._checks
+            for place, body in find(payload, check.field.path)
+            if body is not None and (not check.field.is_wrapped or body["status"] == "supported")
+        ]
 
 
 class _Examination:
     """One record's claims against its sources. Each source is read once, however often it is cited."""
 
-    __slots__ = ("_amounts", "_cited", "_envelope", "_folded", "_now", "_readable", "_search", "_sources")
-
     def __init__(self, envelope: Envelope, now: datetime, sources: Mapping[str, Source | BrokenRow]) -> None:
         self._envelope, self._now, self._sources = envelope, now, sources
-        self._cited: dict[str, Source] = {}
-        self._readable: dict[str, Source | Reason] = {}
-        self._folded: dict[str, str] = {}
-        self._amounts: dict[tuple[object, ...], set[int]] = {}
-        self._search = Search()
+        self._effort = Effort()
+        self._texts: dict[str, Text] = {}
+        self._allowed: dict[ClaimCheck, tuple[list[str], list[Reason]]] = {}
+        self._last: dict[ClaimCheck, Passage] = {}
+        # By list and unit, and then by item.
+        self._grouped: dict[tuple[Place, str], dict[Place, list[Sought]]] = {}
+        self.cited: dict[str, Source] = {}
+        self.reasons: list[Reason] = []
+        self.found: list[tuple[Place, Passage]] = []
+        self.quotes: list[tuple[Place, Passage]] = []
 
-    def verdict(self, claims: list[Claim]) -> Verdict:
-        reasons: list[Reason] = []
-        for place, terms, body in claims:
-            try:
-                objections = self._objections(place, terms, body)
-            except TooMuchToSearch:
-                reasons.append(Reason("limit_exceeded", pointer(place), _TOO_MUCH))
-                break
-            if objections:
-                reasons += [replace(objection, path=pointer(place)) for objection in objections]
-                if len(reasons) >= MAX_REASONS:
-                    break
-        fragments = [
-            {"id": source.id, "version": source.version, "digest": _digest(source)}
-            for source in self._cited.values()
-        ]
-        return Verdict(listing("fragments", fragments), reasons)
+    def run(self, claims: list[_Made]) -> None:
+        place: Place = ()
+        try:
+            for place, check, body in claims:
+                self._examine(place, check, body)
+                if len(self.reasons) >= MAX_REASONS:
+                    return
+            for (place, unit), items in self._grouped.items():  # noqa: B007
+                self._place_together(unit, items)
+        except TooMuchToRead:
+            self._object(place, "limit_exceeded", _TOO_MUCH)
 
-    def _objections(self, place: Place, terms: ClaimTerms, body: Json) -> list[Reason]:
-        references = _references(body)
-        if not references:
-            return [Reason("no_evidence", "", f"{place[-1]} cites no source")]
-        objections, kinds, max_age = [], terms.sources, terms.max_age
-        for reference in references:
-            if (source := self._readable.get(reference)) is None:
-                source = self._readable[reference] = self._open(reference)
-            if isinstance(source, Reason):
-                objections.append(source)
-            elif kinds is not None and source.kind not in kinds:
-                objections.append(_of_another_class(source, kinds))
-            elif max_age is not None and not _LEAST_AGE <= self._now - source.retrieved_at <= max_age:
-                objections.append(_stale(source, self._now))
-        if objections:
+    def _examine(self, place: Place, check: ClaimCheck, body: Json) -> None:
+        terms, is_wrapped = check.terms, check.field.is_wrapped
+        if not (is_wrapped or terms.value_in_source):
+            return
+        references, objections = self._cited_by(check, body) if is_wrapped else self._allowed_to(check)
+        if objections or not references:
             # Matching now would tell the producer what a forbidden source says.
-            return objections
-        quote = body.get("quote")
-        if quote is not None and not (
-            isinstance(quote, str) and self._in_any(references, quote, whole=False)
-        ):
-            objections.append(Reason("quote_not_found", "", f'"{quote}" is not in {_listed(references)}'))
-        if terms.value_in_source or terms.amount:
-            for part in parts_of(body["value"]):
-                if complaint := self._unmatched(part, terms.amount, references):
-                    objections.append(Reason("value_not_in_source", "", complaint))
-                    break
-        return objections
+            for each in objections or [
+                Reason("no_evidence", "", f"{place[-1]} {'cites' if is_wrapped else 'has'} no source")
+            ]:
+                self.reasons.append(replace(each, path=pointer(place)))
+            return
+        quote = body.get("quote") if is_wrapped else None
+        if quote is None and not terms.value_in_source:
+            return
+        parts = check.parts(body["value"] if is_wrapped else body) if terms.value_in_source else []
+        sought = Sought(place, check, parts, {each: self._text(each) for each in references})
+        if quote is not None:
+            sought = self._with_quote(sought, quote)
+        if terms.together and parts:
+            depth = max((index + 1 for index, name in enumerate(check.field.path) if name == EACH), default=0)
+            items = self._grouped.setdefault((check.field.path[: max(depth - 1, 0)], terms.together), {})
+            items.setdefault(place[:depth], []).append(sought)
+        elif passages := self._find(sought):
+            self.found += ((place, each) for each in passages)
 
-    def _open(self, reference: str) -> Source | Reason:
-        source = self._sources.get(reference)
-        if source is None:
-            return Reason("unknown_source", "", f"the model was shown no source called '{reference}'")
-        if isinstance(source, BrokenRow):
-            return Reason("rule_error", "", f"fragment '{reference}': {source.message}")
-        self._cited[reference] = source
-        if source.tenant is not None and source.tenant != self._envelope.tenant:
-            return Reason("source_forbidden", "", f"'{source.id}' belongs to another tenant")
-        if source.readers is not None and (person := self._envelope.person) not in source.readers:
-            return Reason(
-                "source_forbidden", "", f"{person or 'an unnamed person'} may not read '{source.id}'"
-            )
-        return source
-
-    def _unmatched(self, part: Json, amount: AmountTerms | None, references: list[str]) -> str | None:
-        if amount is None or type(part) not in (int, float):
-            words = show(part)
-            return (
-                None
-                if self._in_any(references, words, whole=True)
-                else f"{words} is not in {_listed(references)}"
-            )
+    def _cited_by(self, check: ClaimCheck, body: Json) -> tuple[list[str], list[Reason]]:
+        references, objections = _references(body), []
         for reference in references:
-            if part in self._amounts_in(reference, amount):
-                return None
-        written = Decimal(repr(part)).scaleb(-amount.scale)
-        return f"the amount {written:f} is not in {_listed(references)}, whole and with only one reading"
+            source = self._sources.get(reference)
+            if isinstance(source, Source):
+                self.cited[reference] = source
+                if objection := refusal(source, check.terms, self._envelope, self._now):
+                    objections.append(objection)
+            elif source is None:
+                objections.append(
+                    Reason("unknown_source", "", f"the model was shown no source called '{reference}'")
+                )
+            else:
+                objections.append(Reason("rule_error", "", f"fragment '{reference}': {source.message}"))
+        return references, objections
 
-    def _in_any(self, references: list[str], words: str, *, whole: bool) -> bool:
-        words = fold(words)
-        for reference in references:
-            if (text := self._folded.get(reference)) is None:
-                text = self._folded[reference] = fold(self._cited[reference].text or "")
-            if self._search.finds(words, text, whole=whole):
-                return True
-        return False
+    def _allowed_to(self, check: ClaimCheck) -> tuple[list[str], list[Reason]]:
+        """A plain field cites each of the submission's sources that it may. It fails only with none."""
+        if check not in self._allowed:
+            own = [each for each in self._envelope.sources or () if each.id in self._sources]
+            refusals = [refusal(each, check.terms, self._envelope, self._now) for each in own]
+            allowed = {each.id: each for each, it in zip(own, refusals, strict=True) if it is None}
+            self.cited |= allowed
+            self._allowed[check] = [*allowed], [] if allowed else [each for each in refusals if each][:3]
+        return self._allowed[check]
 
-    def _amounts_in(self, reference: str, terms: AmountTerms) -> set[int]:
-        key = (reference, terms.scale, *terms.formats)
-        if key not in self._amounts:
-            # Not folded: one space can join a number's groups, and any other gap parts two columns.
-            self._amounts[key] = amounts_in(self._cited[reference].text or "", terms)
-        return self._amounts[key]
+    def _text(self, reference: str) -> Text:
+        self._effort.spend(1000)
+        if (text := self._texts.get(reference)) is None:
+            source = self.cited[reference]
+            text = self._texts[reference] = Text(source.text or "", self._effort, source.written_on)
+        return text
 
+    def _with_quote(self, sought: Sought, quote: Json) -> Sought:
+        if isinstance(quote, str) and (words := TEXT.wanted(quote)):
+            quoting, last = sought._replace(quote=words), self._last.get(sought.check)
+            starts = [(last.source, last.end)] if last and last.source in sought.texts else []
+            for source, start in (*starts, *((each, 0) for each in sought.texts)):
+                if span := next(quoting.quoted(source, start), None):
+                    self.quotes.append((sought.place, passage := Passage(source, *span)))
+                    if not sought.parts or sought.check.terms.together:
+                        self._last[sought.check] = passage
+                    return quoting
+        self._object(
+            sought.place, "quote_not_found", f'"{quote}" is not in {listed(sought.texts)}, as whole words'
+        )
+        return sought
 
-def _of_another_class(source: Source, wanted: Sequence[str]) -> Reason:
-    message = f"'{source.id}' is of the class {source.kind}, and this needs {' or '.join(wanted)}"
-    return Reason("source_class", "", message)
+    def _find(self, sought: Sought) -> list[Passage]:
+        """A passage for each part. With none, it has said why."""
+        passages = []
+        for part in sought.parts:
+            if not (passage := next(sought.everywhere(part, self._last.get(sought.check)), None)):
+                self._object(sought.place, "value_not_in_source", complaint(sought, part))
+                return []
+            self._last[sought.check] = passage
+            passages.append(passage)
+        return passages
 
+    def _place_together(self, unit: str, items: Mapping[Place, list[Sought]]) -> None:
+        units = Units(unit)
+        for item, claims in items.items():
+            if (
+                len(self.reasons) < MAX_REASONS
+                and not units.place(claims)
+                and all([*map(self._find, claims)])
+            ):
+                names = ", ".join(str(each.place[-1]) for each in claims)
+                trouble = "that no other item has" if any(units.fitting(claims)) else "together"
+                self._object(
+                    item,
+                    "value_not_in_source",
+                    f"no {unit} of {listed(claims[0].texts)} has its {names} {trouble}",
+                )
+        for number, claims in enumerate(items.values()):
+            for sought, passages in zip(claims, units.found.get(number, ()), strict=False):
+                self.found += ((sought.place, each) for each in passages)
 
-def _stale(source: Source, now: datetime) -> Reason:
-    when = "in the future" if source.retrieved_at > now else "too long ago"
-    time = format_time(source.retrieved_at.replace(microsecond=0))
-    return Reason("source_stale", "", f"'{source.id}' was retrieved {when}, at {time}")
+    def _object(self, place: Place, code: str, message: str) -> None:
+        self.reasons.append(Reason(code, pointer(place), message))
 
 
 def _references(body: Json) -> list[str]:
@@ -200,40 +247,6 @@ def _references(body: Json) -> list[str]:
     return list(dict.fromkeys(map(show, references)))
 
 
-def _listed(references: list[str]) -> str:
-    return "the source " + " or ".join(f"'{reference}'" for reference in references)
-
-
-def parts_of(value: Json) -> list[Json]:
-    """Every part of a value must stand in a source."""
-    if isinstance(value, (str, int)):
-        return [value]
-    if isinstance(value, (dict, list)):
-        return [
-            part for each in (value.values() if isinstance(value, dict) else value) for part in parts_of(each)
-        ]
-    return [] if value is None else [ANYTHING.typed(value)]
-
-
-def _digest(source: Source) -> str | None:
-    return source.digest if source.text is None else digest(source.text.encode())
-
-
-def _fragment(row: Row | BrokenRow) -> Source | BrokenRow:
-    if isinstance(row, BrokenRow):
-        return row
-    try:
-        return validated(Source, {name: row.get(name) for name in _FRAGMENT_COLUMNS | _OPTIONAL_COLUMNS})
-    except Mistake as mistake:
-        return BrokenRow(str(mistake))
-
-
-def _fragment_table(name: str, tables: Mapping[str, TableSettings]) -> TableSettings:
-    table = declared_table(name, tables)
-    if table.key != ["id"]:
-        raise Mistake(f"the table '{name}' must have the key 'id'")
-    for column, kind in (_FRAGMENT_COLUMNS | _OPTIONAL_COLUMNS).items():
-        declared = table.columns.get(column, kind if column in _OPTIONAL_COLUMNS else "")
-        if declared.removesuffix("?") != kind:
-            raise Mistake(f"the table '{name}' needs the column '{column}', as a {kind}")
-    return table
+def _described(source: Source) -> dict[str, str | None]:
+    its_digest = source.digest if source.text is None else digest(source.text.encode())
+    return {"id": source.id, "version": source.version, "digest": its_digest}

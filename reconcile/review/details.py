@@ -10,7 +10,7 @@ from fivegate.gates.common import statements
 from fivegate.reconcile.ledger.entries import personal_hold
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.review import reviews
-from fivegate.reconcile.review.marking import marked
+from fivegate.reconcile.review.marking import marked_sources
 from fivegate.reconcile.review.missing_values import missing_paths
 from fivegate.reconcile.review.reviews import NotAllowed, Request
 from fivegate.reconcile.review.visibility import Viewpoint
@@ -29,8 +29,6 @@ def describe(ledger: Ledger, request: Request, viewpoint: Viewpoint) -> JsonObje
     record, catalog = request.record, viewpoint.catalog()
     contract, _ = reviews.terms_of(catalog, request)
     visible = viewpoint.of(record.arrival, record.payload)
-    claims = [] if record.payload is None else contract.claims.of(record.payload)
-    judged = {each["id"]: each["digest"] for entry in record.trail for each in entry.get("fragments", ())}
     is_superseded = request.id in superseded(ledger, [request])
     with ledger.reading() as (connection, _):
         decision = connection.execute(select(decisions).where(decisions.c.request == request.id)).first()
@@ -60,7 +58,7 @@ def describe(ledger: Ledger, request: Request, viewpoint: Viewpoint) -> JsonObje
         "fields": []
         if record.payload is None
         else _fields(visible.redacted(record.payload), contract, request),
-        "sources": [marked(source, claims, judged.get(source.id)) for source in visible.readable],
+        "sources": marked_sources(contract, record, visible.readable),
         "hidden_sources": len(visible.hidden),
         "trail": record.trail,
         "repairs": record.repairs,

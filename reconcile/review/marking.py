@@ -1,32 +1,48 @@
 """A source as a reviewer sees it: with the passages marked that bear out each claim."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from datetime import UTC
 from itertools import pairwise
 
-from fivegate.gates.cel.expressions import show
-from fivegate.gates.common.claims import Claim
-from fivegate.gates.evidence.gate import parts_of
-from fivegate.gates.evidence.passages import Passages, Span
+from fivegate.gates.catalog import Contract
+from fivegate.gates.evidence.search import Passage
+from fivegate.schemas.mistakes import Place
+from fivegate.schemas.records.record import Record
 from fivegate.schemas.records.submission import Source
 from fivegate.schemas.values import JsonObject, digest
 
-# Of the claims that cite one source. Each costs a search of it.
-_MAX_MARKED = 200
-_MAX_PARTS = 10
+_MAX_MARKED = 500
 
 
-def marked(source: Source, claims: list[Claim], judged_digest: str | None) -> JsonObject:
+def marked_sources(contract: Contract, record: Record, sources: Sequence[Source]) -> list[JsonObject]:
+    claims = contract.claims.of(record.payload) if record.payload_json else []
+    passages = contract.evidence.passages(record, sources) if record.payload_json else []
+    judged = {each["id"]: each["digest"] for entry in record.trail for each in entry.get("fragments", ())}
+    return [
+        _marked(
+            source,
+            passages,
+            [place for place, _, body in claims if body and source.id in (body.get("evidence_refs") or ())],
+            judged.get(source.id),
+        )
+        for source in sources
+    ]
+
+
+def _marked(
+    source: Source,
+    passages: Sequence[tuple[Place, Passage]],
+    citing: Sequence[Place],
+    judged_digest: str | None,
+) -> JsonObject:
     """The text in consecutive pieces, each with the claims that it bears out."""
     text = source.text or ""
-    citing = [claim for claim in claims if claim[2] and source.id in (claim[2].get("evidence_refs") or ())]
-    passages = Passages(text if citing else "")
-    marks = [(span, claim[0]) for claim in citing[:_MAX_MARKED] for span in _spans(passages, claim) if span]
-    edges = sorted({0, len(text), *(edge for span, _ in marks for edge in span)})
+    marks = [(_name(place), each) for place, each in passages if each.source == source.id][:_MAX_MARKED]
+    edges = sorted({0, len(text), *(edge for _, each in marks for edge in (each.start, each.end))})
     pieces = [
         {
             "text": text[start:end],
-            "claims": sorted({".".join(map(str, at)) for span, at in marks if span[0] <= start < span[1]}),
+            "claims": sorted({name for name, it in marks if it.start <= start < it.end}),
         }
         for start, end in pairwise(edges)
     ]
@@ -35,20 +51,13 @@ def marked(source: Source, claims: list[Claim], judged_digest: str | None) -> Js
         "class": source.kind,
         "document": source.document,
         "version": source.version,
-        "retrieved_at": source.retrieved_at.astimezone(UTC),
+        "retrieved_at": source.retrieved_at and source.retrieved_at.astimezone(UTC),
         "digest": source.digest,
         "pieces": pieces,
-        "cited_by": [".".join(map(str, place)) for place, *_ in citing],
+        "cited_by": list(dict.fromkeys([*map(_name, citing), *(name for name, _ in marks)])),
         "changed": source.text is not None and judged_digest not in (None, digest(text.encode())),
     }
 
 
-def _spans(passages: Passages, claim: Claim) -> Iterator[Span | None]:
-    _, terms, body = claim
-    if isinstance(body.get("quote"), str):
-        yield passages.find(body["quote"], whole=False)
-    for part in parts_of(body.get("value"))[:_MAX_PARTS]:
-        if terms.amount and type(part) in (int, float):
-            yield passages.find_amount(part, terms.amount)
-        else:
-            yield passages.find(show(part), whole=True)
+def _name(place: Place) -> str:
+    return ".".join(map(str, place))

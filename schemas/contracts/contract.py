@@ -13,6 +13,9 @@ from fivegate.schemas.words import Cel, CelList, Name, Positive, Version, Word
 NumberFormat: TypeAlias = Literal[
     "1,250.00", "1.250,00", "1 250,00", "1 250.00", "1'250.00", "1,250/00", "1,25,000.00"
 ]
+DEFAULT_FORMATS: tuple[NumberFormat, ...] = ("1,250.00", "1.250,00", "1 250,00")
+ValueKind: TypeAlias = Literal["text", "name", "number", "percent", "date", "time", "currency"]
+Phrases: TypeAlias = Annotated[list[Annotated[str, Field(pattern=r"[^\s_-]")]], Field(min_length=1)]
 Choices: TypeAlias = Annotated[list[str], Field(min_length=1)]
 
 
@@ -47,21 +50,35 @@ class StructureTerms(Model):
 
 class AmountTerms(Model):
     scale: Annotated[int, Field(ge=0, le=15)]
-    formats: Annotated[list[NumberFormat], Field(min_length=1)] = ["1,250.00", "1.250,00", "1 250,00"]
+    formats: Annotated[list[NumberFormat], Field(min_length=1)] | None = None
+    negative: list[Literal["brackets", "trailing", "CR"]] = []
 
 
 class ClaimTerms(Model):
     sources: Choices | None = None
     max_age: Duration | None = None
-    value_in_source: bool = False
-    # An empty `amount:` must not pass for no amount, which would check nothing.
+    value_in_source: bool = True
+    read_as: ValueKind | None = Field(default=None, alias="as")
+    # An empty `amount:` must not pass for no amount, which would read cents as whole units.
     amount: Annotated[AmountTerms | None, BeforeValidator(_or_empty)] = None
+    aliases: dict[str, Phrases] = {}
+    labels: Phrases | None = None
+    not_labels: Phrases | None = None
+    together: Literal["line", "paragraph"] | None = None
     optional: bool = False
 
     @model_validator(mode="after")
-    def _matches_its_amount(self) -> Self:
-        if self.amount and "value_in_source" in self.model_fields_set and not self.value_in_source:
-            raise ValueError("has 'amount', which is always matched, so 'value_in_source' cannot be false")
+    def _is_coherent(self) -> Self:
+        for key in ("amount", "read_as", "aliases", "labels", "not_labels", "together"):
+            if getattr(self, key) and not self.value_in_source:
+                name = key.removeprefix("read_")
+                raise ValueError(
+                    f"has '{name}', which is always matched, so 'value_in_source' cannot be false"
+                )
+        if self.aliases and self.read_as not in (None, "name"):
+            raise ValueError(
+                f"has 'aliases', which are matched as names, so it cannot have 'as: {self.read_as}'"
+            )
         return self
 
 
@@ -103,6 +120,7 @@ class ContractTerms(Model):
     waive: list[Literal["tenant", "actor", "intent"]] = []
     releases: Choices | None = None
     structure: StructureTerms
+    locales: list[str] = []
     claims: dict[str, Annotated[ClaimTerms, BeforeValidator(_or_empty)]] = {}
     fragments: str | None = None
     lookups: dict[Word, LookupTerms] = {}

@@ -58,14 +58,19 @@ class Shape:
     def without_null(self) -> "Shape":
         return self if self.kinds is None else replace(self, kinds=self.kinds - {"null"})
 
-    def has_fractions(self) -> bool:
-        seen, waiting = {self}, [self]
+    def reachable(self) -> list["Shape"]:
+        """This shape, and every one inside it."""
+        seen, waiting = {self: None}, [self]
         while waiting:
             shape = waiting.pop()
-            new = {child for child in (*shape.fields.values(), shape.others, shape.items) if child} - seen
-            seen |= new
+            new = [
+                child
+                for child in (*shape.fields.values(), shape.others, shape.items)
+                if child and child not in seen
+            ]
+            seen |= dict.fromkeys(new)
             waiting += new
-        return any(shape.fractional for shape in seen)
+        return [*seen]
 
     def typed(self, value: Json) -> Json:
         """JSON does not tell 5 from 5.0, but CEL does. Give each number the type that its field has."""

@@ -1,15 +1,22 @@
 """The envelope around a model's output. Every field here comes from the application, not the model."""
 
+from datetime import date
 from typing import Annotated
 
 from msgspec import field
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from fivegate.schemas.values import Form, JsonObject, Time, digest_json
+from fivegate.schemas.values import Form, JsonObject, Time, digest_json, parse_time
 
 MAX_IDENTIFIER = 256
 
 Identifier = Annotated[str, Field(min_length=1, max_length=MAX_IDENTIFIER)]
+
+
+def _is_a_day_or_time(text: str) -> str:
+    if not 1900 <= parse_time(f"{text}T12:00Z" if len(text) == 10 else text).year < 9000:
+        raise ValueError("must be in a year from 1900 to 8999")
+    return text
 
 
 class Source(Form, frozen=True):
@@ -17,9 +24,11 @@ class Source(Form, frozen=True):
 
     id: Identifier
     kind: Identifier = field(name="class")
-    document: Annotated[str, Field(min_length=1, max_length=2048)]
-    version: Identifier
-    retrieved_at: Time
+    document: Annotated[str, Field(min_length=1, max_length=2048)] | None = None
+    version: Identifier | None = None
+    retrieved_at: Time | None = None
+    # As text, since its own zone decides what "tomorrow" is.
+    written_at: Annotated[str, AfterValidator(_is_a_day_or_time)] | None = None
     text: str | None = None
     digest: Identifier | None = None
     tenant: Identifier | None = None
@@ -28,6 +37,10 @@ class Source(Form, frozen=True):
     def __post_init__(self) -> None:
         if self.text is None and self.digest is None:
             raise ValueError("needs 'text' or 'digest'")
+
+    @property
+    def written_on(self) -> date | None:
+        return date.fromisoformat(self.written_at[:10]) if self.written_at else None
 
 
 class Envelope(Form, frozen=True):

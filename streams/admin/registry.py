@@ -12,10 +12,12 @@ from fivegate.gates.policy.gate import Policy
 from fivegate.schemas.contracts.contract import ContractTerms
 from fivegate.schemas.contracts.diff import refuse_breaking
 from fivegate.schemas.contracts.evolution import RetirementTerms
+from fivegate.schemas.contracts.published import as_published, conflict
 from fivegate.schemas.errors import SetupError, Unavailable, describe_bug
-from fivegate.schemas.mistakes import validated
+from fivegate.schemas.mistakes import Untrusted, tolerating, validated
+from fivegate.schemas.settings.tables import TableSettings
 from fivegate.schemas.values import Json, digest_json
-from fivegate.store.files import Definitions
+from fivegate.store.files import NEW_VERSION, Definitions
 from fivegate.streams.kafka.cluster import CONTRACTS, REQUEST_SECONDS, Cluster, Partition, fault, kafka_faults
 from fivegate.streams.kafka.reader import Reader
 
@@ -31,6 +33,8 @@ class Registry:
         self._position = 0
         self._catalog = Catalog()
         self._uncompiled: list[str] = []
+        # Why each definition that does not mean what it says was opened all the same.
+        self._untrusted: dict[str, str] = {}
         self.entries: dict[str, Json] = {}
 
     def catch_up(self) -> None:
@@ -52,7 +56,7 @@ class Registry:
             entry = self._uncompiled.pop()
             match entry.split("/"):
                 case ["contract", name]:
-                    self._catalog.contracts[name] = self._compile(Contract, entry)
+                    self._catalog.contracts[name] = self._compile(_published_contract, entry)
                 case ["policy", name, revision] if revision.isdecimal():
                     self._catalog.add_policy(name, int(revision), self._compile(Policy, entry))
                 case ["retirement", name, revision] if revision.isdecimal():
@@ -63,7 +67,7 @@ class Registry:
         """A contract's published versions, for a client, which has no tables to compile them with."""
         self.catch_up()
         documents = [each for name, each in self.entries.items() if name.startswith(f"contract/{id}@")]
-        return [validated(ContractTerms, each) for each in documents if _is_contract(each)]
+        return [validated(ContractTerms, as_published(each)) for each in documents if _is_contract(each)]
 
     def publish(self, definitions: Definitions) -> list[str]:
         """Returns the names that are new."""
@@ -71,7 +75,9 @@ class Registry:
         self.catch_up()
         self._refuse_changes(documents)
         contracts = [
-            each for name, each in (documents | self.entries).items() if name.startswith("contract/")
+            as_published(each)
+            for name, each in (documents | self.entries).items()
+            if name.startswith("contract/")
         ]
         for name, document in documents.items():
             if name.startswith("contract/") and name not in self.entries:
@@ -79,7 +85,20 @@ class Registry:
         new = self.add(documents)
         # Another publisher may have got there first.
         self._refuse_changes(documents)
+        self.refuse_untrusted()
         return new
+
+    def refuse_untrusted(self) -> None:
+        """Raise if something that is published, and still in force, would give wrong verdicts."""
+        catalog = self.catalog()
+        for entry, cause in self._untrusted.items():
+            match entry.split("/"):
+                case ["contract", name] if not catalog.is_retired(name):
+                    raise SetupError(
+                        f"{describe(entry)} is published, and cannot be trusted: {cause}. {NEW_VERSION}"
+                    )
+                case ["policy", name, revision] if catalog.revision_in_force(name) == int(revision):
+                    raise SetupError(f"{describe(entry)} cannot be trusted: {cause}. Publish a new revision")
 
     def add(self, documents: Mapping[str, Json]) -> list[str]:
         """Write the entries that are not there yet, and read back whichever writes won."""
@@ -103,20 +122,28 @@ class Registry:
 
     def _refuse_changes(self, documents: Mapping[str, Json]) -> None:
         for name, document in documents.items():
-            if digest_json(self.entries.get(name, document)) != digest_json(document):
+            if name in self.entries and (why := conflict(self.entries[name], document)):
                 number = "version" if name.startswith("contract/") else "revision"
-                raise SetupError(
-                    f"{describe(name)} is already published with other content, and what is published "
-                    f"never changes; give this one a new {number}"
-                )
+                raise SetupError(f"{describe(name)} {why} give this one a new {number}")
 
     def _compile(self, build: Callable[..., _T], name: str) -> _T | str:
         try:
-            return build(self.entries[name], self._cluster.settings.tables)
+            try:
+                return build(self.entries[name], self._cluster.settings.tables)
+            except Untrusted as mistake:
+                self._untrusted[name] = str(mistake)
+            with tolerating():
+                return build(self.entries[name], self._cluster.settings.tables)
         except Exception as error:
             cause = str(error) if isinstance(error, SetupError) else describe_bug(error)
             log.error("%s does not load, so its records will be rejected: %s", describe(name), cause)
             return cause
+
+
+def _published_contract(stored: Json, tables: Mapping[str, TableSettings]) -> Contract:
+    contract = Contract(as_published(stored), tables)
+    contract.digest = digest_json(stored)
+    return contract
 
 
 def documents_of(definitions: Definitions) -> dict[str, Json]:

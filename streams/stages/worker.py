@@ -45,6 +45,7 @@ def run_worker(gate: GateName, root: Path, cluster: Cluster, stop: Stop) -> None
         name = transactional_id(cluster, slot)
 
         if gate == "structure":
+            Backoff(stop).retry(registry.refuse_untrusted)
             turn = threading.Lock()
             run_in_threads(
                 [_feed_loop(cluster, registry, feed, turn, name, stop).run for feed in feeds(cluster)], stop

@@ -106,5 +106,5 @@ def test_bodies_streams_and_repairs(format):
 
 @settings(max_examples=300)
 @given(st.text("0123456789۱٣४²½,.'’/:-−() \u00a0\u202f٫٬%$€CR\u200f") | st.text())
-def test_amounts(text):
-    fuzzing.amounts(text.encode())
+def test_values(text):
+    fuzzing.values(text.encode())

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from decimal import Decimal
 from typing import get_args, get_origin
 
 import pytest
@@ -10,14 +11,14 @@ import yaml
 from fivegate.gates.cel.expressions import Scope
 from fivegate.gates.cel.functions import EXTENSIONS, FUNCTIONS
 from fivegate.gates.common.variables import TRUSTED
-from fivegate.gates.evidence.amounts import amounts_in
 from fivegate.gates.structure.gate import UNFINISHED
-from fivegate.schemas.contracts.contract import AmountTerms, ContractTerms, NumberFormat
+from fivegate.schemas.contracts.contract import ContractTerms, NumberFormat
 from fivegate.schemas.json_schema.shape import ANYTHING
 from fivegate.schemas.values import Model
 
 from support import ROOT
 from support.projects import STRING, closed, load_project
+from support.reading import check_of, read
 
 PAGES = [
     "reference/contracts",
@@ -155,7 +156,8 @@ def test_every_number_format_is_listed():
 @pytest.mark.parametrize(("texts", "units"), [row[:2] for row in rows("Amounts")])
 def test_the_table_of_amounts_is_true(texts, units):
     for text in quoted(texts):
-        assert amounts_in(text, AmountTerms(scale=2)) == (set() if units == "nothing" else {int(units)})
+        found = read(check_of({"type": "integer"}, amount={"scale": 2}), 0, text)
+        assert [100 * Decimal(each) for each in found] == ([] if units == "nothing" else [int(units)])
 
 
 def test_the_examples_of_functions_compile():

@@ -62,7 +62,7 @@ tables:
         (CONTRACT, 'value.level == "high"', '""', 11, "is empty"),
         (CONTRACT, "queue.id", "queue.name", 12, "no field 'name'"),
         (CONTRACT, "policy: desk", "policy: dsk", 13, "did you mean 'desk'"),
-        (CONTRACT, "policy: desk", "policy: desk\nclaims:\n  queue:", 15, "a claim needs"),
+        (CONTRACT, "policy: desk", "policy: desk\nclaims:\n  queue: {as: money}", 15, "must be 'text'"),
         (CONTRACT, "policy: desk", "policy: desk\nclaims:\n  queue: {optinal: true}", 15, "mean 'optional'"),
         (CONTRACT, "policy: desk", "policy: desk\nwaive: [tenant]", 14, "declared shared"),
         (CONTRACT, "policy: desk", "policy: desk\neffect:\n  command: {at: now}", 15, "cannot use 'now'"),

@@ -1,7 +1,7 @@
 """What is fuzzed, for the seeded tests and for the coverage-guided run. Each target takes any bytes."""
 
 import json
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cache
 from pathlib import Path
 from shutil import copytree
@@ -11,12 +11,12 @@ from typing import get_args
 import orjson
 
 from fivegate import Project
-from fivegate.gates.evidence.amounts import amounts_in
-from fivegate.schemas.contracts.contract import AmountTerms, NumberFormat
+from fivegate.schemas.contracts.contract import NumberFormat
 from fivegate.schemas.records.outcome import OUTCOMES
 from fivegate.schemas.values import digest
 
 from support.maintenance import EXAMPLE, cases, drafted
+from support.reading import check_of, read
 
 NOW = datetime.now(UTC)
 RIGHT = drafted("fuzzed", lambda draft: draft.envelope.update(format="text"))
@@ -50,10 +50,13 @@ def output(format, data):
     return [envelope(b'{"output": ' + spelling + b", " + rest[1:].encode()) for spelling in spellings]
 
 
-def amounts(data):
+def values(data):
+    """Any text can be read for any kind of value, and a value in figures needs a digit."""
     text = data.decode(errors="replace")
+    for kind in ("number", "percent", "date", "time", "currency"):
+        read(check_of({"type": "string"}, "en-US fa-IR", **{"as": kind}), "1", text, date(2027, 3, 1))
     for formats in ([*get_args(NumberFormat)], ["1,250.00"]):
-        found = amounts_in(text, AmountTerms(formats=formats, scale=2))
+        found = read(check_of({"type": "integer"}, amount={"formats": formats, "scale": 2}), 0, text)
         assert not found or any(map(str.isdigit, text))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
-from fivegate.schemas.contracts.contract import AmountTerms
+from fivegate.schemas.contracts.contract import DEFAULT_FORMATS
 from fivegate.schemas.contracts.diff.change import (
     ABSENT,
     HARMLESS,
@@ -52,8 +52,9 @@ _DEFAULTS: dict[_Path, Json] = {
     **{("structure", name): [] for name in ("tools", "repairs", "intended", "retired_values")},
     ("structure", "limits", "depth"): 64,
     ("claims", _ANY, "optional"): False,
-    ("claims", _ANY, "value_in_source"): False,
-    ("claims", _ANY, "amount", "formats"): AmountTerms(scale=0).formats,
+    ("claims", _ANY, "value_in_source"): True,
+    ("claims", _ANY, "amount", "formats"): [*DEFAULT_FORMATS],
+    ("locales",): [],
 }
 
 
@@ -149,7 +150,7 @@ def _places(old: Json, new: Json) -> Impact:
 
 
 def _formats(old: list[str], new: list[str]) -> Impact:
-    """One more format can make a number ambiguous, and one fewer can make it plain."""
+    """One more format or locale can make a number ambiguous, and one fewer can make it plain."""
     if set(old) == set(new):
         return HARMLESS
     return Impact("breaking" if set(old) - set(new) else "unknown", "unknown")
@@ -188,6 +189,7 @@ _JUDGES: dict[_Path, Impact | _Judge] = {
     ("claims", _ANY, "amount"): _by_presence(Impact("breaking", "unknown"), UNKNOWN),
     ("claims", _ANY, "amount", "scale"): Impact("breaking", "breaking"),
     ("claims", _ANY, "amount", "formats"): _formats,
+    ("locales",): _formats,
     ("releases",): _allowed,
     ("urls", _ANY): _places,
     ("paths", _ANY): _places,

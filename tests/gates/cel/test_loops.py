@@ -87,5 +87,6 @@ def test_one_allowance_holds_whichever_path_evaluates(monkeypatch, test):
     assert value_of(f"size(a) > 31 || {source}", a=[1] * 32) is True
 
 
-def test_an_inner_loop_of_one_turn_still_pays_for_what_it_reads():
-    assert isinstance(value_of("a.all(x, x.all(y, y in b))", a=[[1]] * 9000, b=[1] * 50_000), Failure)
+def test_an_inner_loop_of_one_turn_still_pays_for_what_it_reads(monkeypatch):
+    monkeypatch.setattr("fivegate.gates.cel.effort.MAX_STEPS", 1000)
+    assert isinstance(value_of("a.all(x, x.all(y, y in b))", a=[[1]] * 100, b=[1] * 500), Failure)

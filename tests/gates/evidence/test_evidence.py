@@ -116,5 +116,5 @@ def test_a_reference_resolves_in_the_tenants_fragments(tmp_path, reference, foun
 
 
 def test_a_table_of_fragments_needs_its_columns(tmp_path):
-    with pytest.raises(SetupError, match="needs the column 'retrieved_at'"):
-        with_fragments(tmp_path)
+    with pytest.raises(SetupError, match="needs the column 'retrieved_at', as a timestamp"):
+        with_fragments(tmp_path, retrieved_at="string")

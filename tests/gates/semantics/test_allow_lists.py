@@ -73,7 +73,10 @@ def test_a_wildcard_covers_only_subdomains(project, url):
 
 
 def test_a_claim_stands_for_its_value_and_null_passes(tmp_path):
-    terms = {"claims": {"link": {"optional": True}}, "urls": {"link": ["https://a.example"]}}
+    terms = {
+        "claims": {"link": {"optional": True, "value_in_source": False}},
+        "urls": {"link": ["https://a.example"]},
+    }
     project = load_project(tmp_path, closed(link=claim_of(STRING)), **terms)
     outcomes = [
         judge(project, payload, sources=[source("see")])

@@ -31,7 +31,7 @@ version: 1.0.0
 owner: support
 structure: {schema: schema.json}
 claims:
-  lines[*].sku:
+  lines[*].sku: {value_in_source: false}
 lookups:
   crate: {table: parts, key: value.crate, missing: unknown_crate}
 each:
@@ -175,14 +175,14 @@ def test_the_trail_names_each_row_once_and_stays_small(project):
         ),
         (
             closed(tags=claim_of(list_of(STRING))),
-            {"claims": {"tags": None}},
+            {"claims": {"tags": {"value_in_source": False}}},
             "tags",
             {"tags": supported(["a", "b"], "note")},
             "/tags/value/1",
         ),
         (
             closed(tags=list_of(claim_of(STRING))),
-            {"claims": {"tags[*]": None}},
+            {"claims": {"tags[*]": {"value_in_source": False}}},
             "tags",
             {"tags": [supported("b", "note")]},
             "/tags/0",

@@ -59,7 +59,11 @@ def with_rule(root, **rule):
     ],
 )
 def test_a_claims_status_decides(tmp_path, claim, optional, outcome, found):
-    project = load_project(tmp_path, closed(tag=claim_of(STRING)), claims={"tag": {"optional": optional}})
+    project = load_project(
+        tmp_path,
+        closed(tag=claim_of(STRING)),
+        claims={"tag": {"optional": optional, "value_in_source": False}},
+    )
     result = judge(project, {"tag": claim} if claim else {}, sources=[source("a")])
     assert (result.outcome, codes(result)) == (outcome, found)
 

@@ -57,7 +57,7 @@ def test_a_suggestion_comes_from_the_keys_of_that_place():
 def test_a_flood_of_mistakes_is_not_spelt_out():
     unknown_keys = ANY.check({"output": "1", **{f"k{n}": 0 for n in range(2000)}})
     assert [reason.message for reason in unknown_keys.reasons] == ["2000 keys are unknown or wrong"]
-    assert len(ANY.check({"output": "1", "sources": [{}] * 2000}).reasons) == 5
+    assert len(ANY.check({"output": "1", "sources": [{}] * 2000}).reasons) == 2
 
 
 def test_the_contract_must_be_named_known_and_in_effect(tmp_path):

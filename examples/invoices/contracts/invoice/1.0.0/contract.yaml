@@ -7,16 +7,18 @@ risk: high
 structure:
   schema: schema.json
 
+locales: [en-GB, de-DE, fr-FR, fa-IR]
+
 claims:
-  vendor: {sources: [invoice], value_in_source: true}
-  number: {sources: [invoice], value_in_source: true}
-  currency: {sources: [invoice], value_in_source: true}
-  tax: {sources: [invoice], amount: {scale: 2}}
-  total: {sources: [invoice], amount: {scale: 2}}
-  lines[*].sku: {sources: [invoice], value_in_source: true}
-  lines[*].quantity: {sources: [invoice], amount: {scale: 0}}
-  lines[*].unit_price: {sources: [invoice], amount: {scale: 2}}
-  lines[*].amount: {sources: [invoice], amount: {scale: 2}}
+  vendor: {sources: [invoice], labels: [tax id]}
+  number: {sources: [invoice], labels: [invoice]}
+  currency: {sources: [invoice], as: currency}
+  tax: {sources: [invoice], amount: {scale: 2}, labels: [tax], not_labels: [tax id]}
+  total: {sources: [invoice], amount: {scale: 2}, labels: [total], not_labels: [sub total]}
+  lines[*].sku: {sources: [invoice], together: line}
+  lines[*].quantity: {sources: [invoice], together: line}
+  lines[*].unit_price: {sources: [invoice], together: line, amount: {scale: 2}}
+  lines[*].amount: {sources: [invoice], together: line, amount: {scale: 2}}
 
 lookups:
   vendor: {table: vendors, key: value.vendor, missing: unknown_vendor}

@@ -11,13 +11,13 @@ structure:
   repairs: [fence]
 
 claims:
-  asset_ref: {sources: [note, photo], max_age: 7d, value_in_source: true}
-  finding: {sources: [note, photo], max_age: 7d}
-  severity: {sources: [note, photo], max_age: 7d}
-  proposed_action: {sources: [note, photo], max_age: 7d}
-  procedure_ref: {sources: [manual], max_age: 7d, value_in_source: true}
-  requested_window: {sources: [schedule], max_age: 7d, optional: true}
-  estimated_cost: {sources: [quotation], max_age: 7d, optional: true}
+  asset_ref: {sources: [note, photo], max_age: 7d}
+  finding: {sources: [note, photo], max_age: 7d, value_in_source: false}
+  severity: {sources: [note, photo], max_age: 7d, value_in_source: false}
+  proposed_action: {sources: [note, photo], max_age: 7d, value_in_source: false}
+  procedure_ref: {sources: [manual], max_age: 7d}
+  requested_window: {sources: [schedule], max_age: 7d, optional: true, value_in_source: false}
+  estimated_cost: {sources: [quotation], max_age: 7d, optional: true, value_in_source: false}
 
 lookups:
   site: {table: sites, key: context.site, missing: unknown_site}

@@ -10,8 +10,8 @@ structure:
   repairs: [fence]
 
 claims:
-  action: {sources: [transcript], max_age: 30d}
-  due: {sources: [transcript], max_age: 30d}
+  action: {sources: [transcript], max_age: 30d, value_in_source: false}
+  due: {sources: [transcript], max_age: 30d, value_in_source: false}
 
 lookups:
   account: {table: accounts, key: context.account, missing: unknown_account}

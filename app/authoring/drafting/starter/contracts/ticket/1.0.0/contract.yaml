@@ -16,10 +16,10 @@ rules:
     require: order.status != "cancelled"
     message: "{order.id} was cancelled"
 
-# Gate 3: each claim cites a source that the model was shown.
+# Gate 3: each claim cites a source, and its value stands there unless it is a judgement.
 claims:
-  order: {sources: [message], value_in_source: true}
-  action: {sources: [message]}
+  order: {sources: [message]}
+  action: {sources: [message], value_in_source: false}
 
 # Gate 4: the actor may have this done. See policies/support.yaml.
 policy: support

@@ -1,19 +1,33 @@
+from decimal import Decimal
+from functools import cache
 from typing import get_args
 
 import pytest
-from hypothesis import given
+from babel.numbers import format_decimal
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from unicode_rbnf import RbnfEngine
 
 from fivegate import SetupError
-from fivegate.gates.evidence.amounts import amounts_in
-from fivegate.schemas.contracts.contract import AmountTerms, NumberFormat
+from fivegate.schemas.contracts.contract import DEFAULT_FORMATS, AmountTerms, NumberFormat
 
 from support.projects import STRING, claim_of, closed, judge, load_project, places, source, supported
+from support.reading import check_of, passage, read
 
 CENTS = AmountTerms(scale=2)
 INTEGER = {"type": "integer"}
 PERSIAN = str.maketrans("0123456789,.", "۰۱۲۳۴۵۶۷۸۹٬٫")
 units = st.integers(-(10**13), 10**13)
+
+
+def amounts_in(text, terms):
+    check = check_of(INTEGER, amount=terms.model_dump(exclude_none=True))
+    amounts = (Decimal(each).scaleb(terms.scale) for each in read(check, 0, text))
+    return {each for each in amounts if each == int(each)}
+
+
+def numbers(locales, text, **terms):
+    return [Decimal(each) for each in read(check_of({"type": "number"}, locales, **terms), 0, text)]
 
 
 def write(amount, format, scale=2):
@@ -39,14 +53,14 @@ def test_persian_digits_and_separators_need_no_format(amount, format, scale):
 
 
 @given(
-    st.lists(st.tuples(units, st.sampled_from(CENTS.formats))), st.sampled_from([" ", "\t", "\r\n", " | "])
+    st.lists(st.tuples(units, st.sampled_from(DEFAULT_FORMATS))), st.sampled_from([" ", "\t", "\r\n", " | "])
 )
 def test_columns_of_amounts_stay_apart(columns, gap):
     text = gap.join(write(amount, format) for amount, format in columns)
     assert amounts_in(text, CENTS) == {amount for amount, _ in columns}
 
 
-@given(units, st.sampled_from(CENTS.formats), st.integers(0, 4))
+@given(units, st.sampled_from(DEFAULT_FORMATS), st.integers(0, 4))
 def test_with_several_formats_a_number_is_read_rightly_or_not_at_all(amount, format, scale):
     assert amounts_in(write(amount, format, scale), AmountTerms(scale=scale)) <= {amount}
 
@@ -83,7 +97,31 @@ def test_what_is_read(text, amounts):
         *["2027-03-15", "15/03/2027", "15.03.2027", "۱۴۰۵/۱۲/۲۴", "12:30", "10-250", "10–250", "1/2"],
         *["19%", "19 %", "٪۱۹", "7,5\u00a0%", "P250", "P-250", "#250", "INV/250", "250k", "1e5", "10²", "2½"],
         *["(250.00)", "($250.00)", "(250,00 €)", "250.00-", "250,00 €-", "250.00 CR", "- 250", "--250"],
-        *["EUR1 250,00", "1,\u200b250", "ABC-250"],
+        *[
+            "1,\u200b250",
+            "ABC-250",
+            "1 1/2",
+            "2 ½",
+            "▲250",
+            "CR 250",
+            "250  DR",
+            "$5 M",
+            "5 k€",
+            "$5 m",
+            "12€50",
+        ],
+        *[
+            "5 millones",
+            "5\nmillion",
+            "5 млн",
+            "5 万",
+            "milioni 5",
+            "5 milhoes",
+            "5 prozent",
+            "3 per cent",
+            "4 pm",
+        ],
+        *["15 March 2027", "2 hundred", "2 and a half", "5m", "3rd", "75 USD million"],
     ],
     ids=lambda text: text[:12],
 )
@@ -177,3 +215,91 @@ def test_a_typesetters_separator_does_not_cut_a_number_in_two(mark):
 def test_no_currency_hides_the_sign_of_a_credit(currency, form):
     assert amounts_in(form.replace("_", currency), CENTS) <= {-25000}
     assert amounts_in(f"SKU-ABC  {currency}   250 {currency}", CENTS) == {25000}
+
+
+speller = cache(RbnfEngine.for_language)
+SPOKEN = [
+    "en-US",
+    "de-DE",
+    "fr-FR",
+    "es-ES",
+    "pt-BR",
+    "it-IT",
+    "nl-NL",
+    "tr-TR",
+    "ru-RU",
+    "fa-IR",
+    "hi-IN",
+    "ja-JP",
+]
+
+
+@pytest.mark.parametrize("locale", SPOKEN)
+@settings(max_examples=15)
+@given(st.integers(0, 999) | st.integers(0, 10**10))
+def test_a_number_as_its_locale_spells_it(locale, number):
+    words = speller(locale[:2]).format_number(number).text
+    figures = format_decimal(number + Decimal("0.25"), locale=locale.replace("-", "_"))
+    assert numbers(locale, f"{words}\n{figures}") == [number, number + Decimal("0.25")]
+
+
+@pytest.mark.parametrize(
+    ("locales", "text", "found"),
+    [
+        (
+            "en-US",
+            "$1.2 million, 5K, $3bn, 75 USD million, 30 MUSD",
+            [1_200_000, 5000, 3 * 10**9, 75 * 10**6, 3 * 10**7],
+        ),
+        ("en-US", "2 million and 500 thousand", [2_500_000]),
+        ("en-US", "5 million and 6 million", [5 * 10**6, 6 * 10**6]),
+        ("en-US", "$2 million and 3 cars", [2 * 10**6, 3]),
+        ("en-US", "between 2 and 3 million", [3 * 10**6]),
+        ("en-US", "between two hundred and three hundred", [200, 300]),
+        ("en-US", "a hundred and five; half a million; two dozen; twelve hundred", [105, 500_000, 24, 1200]),
+        ("en-US", "two and a half million; two point five; minus five", [2_500_000, Decimal("2.5"), -5]),
+        ("en-US", "two fifty; tenants often; thousands of; one-off", [1]),
+        ("en-US", "7 dollars and 20 cents, or 20 cents", [Decimal("7.2"), Decimal("0.2")]),
+        (
+            "en-US",
+            "$5 a night, 6 min, 7 miles, 8 mm, 9kg, a 3-star hotel, 2x3.50",
+            [5, 6, 7, 8, 9, 3, 2, 3.5],
+        ),
+        ("en-US", "for 2 at half past four on March 5", [2]),
+        ("en-US", "MILK 2 125.00 T", [2, 125]),
+        ("en-GB", "1 250 EUR", []),
+        ("en-GB", "£1.6 billion ($2.5 billion) (5 million)", [16 * 10**8, 25 * 10**8]),
+        ("en-IN", "Rs. 1,25,000/- or 3 lakh", [125_000, 300_000]),
+        ("en-MY", "RM12.50 RM-1.50 R250 9.00SR", [12.5, -1.5, 9]),
+        ("de-DE", "2,5 Mio. €, 500,- €, 300 000 €", [2_500_000, 500, 300_000]),
+        ("es-ES", "1,5 mil millones; millones de personas", [15 * 10**8]),
+        ("fa-IR", "۲ و نیم میلیون تومان؛ هزار و پانصد؛ ۵تا", [2_500_000, 1500, 5]),
+        ("ko-KR", "1억 5천만 원, 9천만원", [15 * 10**7, 9 * 10**7]),
+        ("zh-CN", "1万5000元，三百五十", [15_000, 350]),
+        ("en-US de-DE", "1.250 and 5 Millionen and 12,50", [5 * 10**6, 12.5]),
+        ("en-US tr-TR", "5 bin", []),
+    ],
+)
+def test_a_mention_is_the_longest_stretch_that_spells_one_number(locales, text, found):
+    assert numbers(locales, text) == found
+
+
+@pytest.mark.parametrize(
+    ("convention", "text"),
+    [("brackets", "($12.50 )"), ("trailing", "12.50-"), ("CR", "12.50  CR"), ("CR", "Cr. $12.50")],
+)
+def test_a_minus_by_convention_is_read_only_where_the_contract_names_it(convention, text):
+    def with_negative(*named):
+        return read(check_of(INTEGER, "en-US", amount={"scale": 2, "negative": [*named]}), 0, text)
+
+    assert with_negative(convention) == ["-12.50"]
+    assert with_negative(*{"brackets", "trailing", "CR"} - {convention}) == []
+
+
+def test_a_percentage_is_a_kind_of_its_own():
+    assert numbers("tr-TR", "%18 ve 7,5 % ve 20", **{"as": "percent"}) == [18, 7.5]
+
+
+def test_an_article_is_no_amount_of_money():
+    check = check_of(INTEGER, "es-ES", amount={"scale": 2})
+    assert [passage(check, 100, each) for each in ("una mesa", "un euro")] == [None, "un"]

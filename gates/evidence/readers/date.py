@@ -1,0 +1,205 @@
+"""Dates: in figures, spelt out, in the Persian calendar, and relative to when the source was written."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import date, timedelta
+from functools import cache
+from typing import Any
+
+import jdatetime
+import regex
+
+from fivegate.gates.evidence.folding import EDGE, LETTER, any_of, keyword, pattern
+from fivegate.gates.evidence.locales import supplement
+from fivegate.gates.evidence.locales.language import Language, language, or_none
+from fivegate.gates.evidence.locales.number_words import number_words, squeezed
+from fivegate.gates.evidence.readers.reader import Mention, Scanner
+from fivegate.gates.evidence.text import Text
+
+_FIRST_YEAR = 1600
+_JALALI_YEARS, _BUDDHIST_YEARS = range(1200, 1500), range(2400, 2700)
+# A date with no year is in the year of writing, unless it lies just across New Year.
+_SOON, _LATELY = timedelta(days=120), timedelta(days=45)
+_UNDATED = "needs the source's 'written_at'"
+
+_START, _END = r"(?<![\d#]|\d[.,:/])", r"(?!\d|[.,:/]\d|%)"
+_FIGURES = pattern(
+    rf"""(?x){_START}(?<!\d-)(?:
+        (?P<a>\d{{1,4}}) (?P<sep>[-/.\\]|\.\ |\ [-/]\ ) (?P<b>\d\d?) (?P=sep) (?P<c>\d{{4}}|\d\d?)
+        (?!\d|(?P=sep)\d(?!\d?:))
+      | (?P<a>\d\d?) \  (?P<b>\d\d?) \  (?P<c>(?:19|20)\d\d) {_END}
+      | (?P<a>(?:19|20)\d\d) \  (?P<b>\d\d) \  (?P<c>\d\d) {_END}
+      | (?<!\w)(?P<a>20\d\d) (?P<b>[01]\d) (?P<c>[0-3]\d) (?!\w) {_END}
+    )"""
+)
+
+
+class DateReader(Scanner):
+    def __init__(self, languages: Sequence[Language]) -> None:
+        self._languages = or_none(languages)
+
+    def wanted(self, value: Any) -> date | None:
+        """Also from a date-time, as it is where that is written."""
+        with suppress(ValueError):
+            return date.fromisoformat(value[:10])
+        return None
+
+    def scans(self, text: Text) -> list[Iterator[Mention]]:
+        return [_dates(each).scan(text) for each in self._languages]
+
+
+def in_figures(text: str, orders: Sequence[str]) -> set[date]:
+    """The Gregorian dates that a whole text can be. Each order is like "dMy"."""
+    match = _FIGURES.fullmatch(text)
+    return _dates(None).figures(match, orders) if match else set()
+
+
+class _Dates:
+    """English is read under every locale, where that has no use for the same word."""
+
+    def __init__(self, own: Language | None) -> None:
+        english = language("en-GB")
+        spoken = own or english
+        self._orders = [own.date_order] if own else ["dMy", "Mdy"]
+        self._is_jalali, self._is_buddhist = spoken.code in ("fa", "ps"), spoken.code == "th"
+        self._months = english.months | language("en").months | spoken.months
+        jalali = jdatetime.date.j_months_fa + jdatetime.date.j_months_en if self._is_jalali else []
+        self._jalali = {keyword(name): index % 12 + 1 for index, name in enumerate(jalali)}
+        self._days = number_words(spoken).values
+        self._other_months, self._other_years = spoken.relative("month"), spoken.relative("year")
+        self._spelt = _spelt_pattern(spoken, [*self._months, *self._jalali])
+        self._counted = [*_counted_patterns(spoken)]
+        extra = supplement.RELATIVE_DAYS.get(spoken.code, {})
+        days = spoken.relative("day") | {keyword(word): offset for word, offset in extra.items()}
+        self._offsets = {squeezed(word): offset for word, offset in days.items()}
+        shifted = rf"(?:days?|weeks?|months?) (?:after|before|from) |{any_of(supplement.MORNING_AFTER)} "
+        self._relative = pattern(rf"{EDGE}(?P<shifted>{shifted})??(?P<word>{any_of(days)}){EDGE}")
+
+    def scan(self, text: Text) -> Iterator[Mention]:
+        lower, today = text.lower, text.written_on
+        for match in _FIGURES.finditer(lower):
+            if readings := self.figures(match, self._orders):
+                yield Mention(*match.span(), frozenset(readings))
+        for match in self._spelt.finditer(lower):
+            # In French, "dix-sept" is no day in September.
+            if match["month"] in self._days and not (match["day"] or "").isdigit():
+                continue
+            needs_today = match["day"] and not match["year"] and today is None
+            yield Mention(
+                *match.span(), frozenset(self._read(match, today)), doubt=_UNDATED if needs_today else ""
+            )
+        for match in self._relative.finditer(lower):
+            if not match["shifted"]:
+                yield _from_today(match, today, self._offsets[squeezed(match["word"])])
+        for form, sign in self._counted:
+            for match in form.finditer(lower):
+                yield _from_today(match, today, sign * self._number(match[1] or match[2]))
+
+    def figures(self, match: "regex.Match[str]", orders: Sequence[str]) -> set[date]:
+        a, b, c = match["a"], match["b"], match["c"]
+        if len(a) == 4:
+            return self._date(a, int(b), int(c)) if len(c) < 4 else set()
+        if len(a) == 2 and len(c) <= 2 and "yMd" in orders:
+            return self._date(a, int(b), int(c))
+        if len(a) > 2 or len(c) == 1 or (len(c) == 2 and match["sep"] == ". "):
+            return set()
+        read = {"dMy": self._date(c, int(b), int(a)), "Mdy": self._date(c, int(a), int(b))}
+        # One that the locale cannot read may still have only one meaning.
+        ours = {each for order in orders for each in read.get(order, ())}
+        return ours or read["dMy"] | read["Mdy"]
+
+    def _read(self, match: "regex.Match[str]", today: date | None) -> set[date]:
+        if not match["day"]:
+            return set()
+        day, name = self._number(match["day"]), match["month"]
+        is_jalali = name in self._jalali and name not in self._months
+        month = int(match["number"] or (self._jalali if is_jalali else self._months).get(name or "", 0))
+        if match["year"]:
+            found = self._date(match["year"], month, day)
+            is_other_calendar = name and is_jalali != (int(match["year"]) in _JALALI_YEARS)
+            return set() if is_other_calendar else found
+        if today is None:
+            return set()
+        here = (
+            jdatetime.date.fromgregorian(date=today)
+            if is_jalali or (self._is_jalali and not month)
+            else today
+        )
+        if match["other_month"]:
+            year, index = divmod(
+                here.year * 12 + here.month - 1 + self._other_months[match["other_month"]], 12
+            )
+            return self._date(str(year), index + 1, day)
+        if match["other_year"]:
+            return self._date(str(here.year + self._other_years[match["other_year"]]), month, day)
+        last, this, following = (self._date(str(here.year + step), month, day) for step in (-1, 0, 1))
+        near = {each for each in following if each - today <= _SOON} | {
+            each for each in last if today - each <= _LATELY
+        }
+        nearest = sorted(last | this | following, key=lambda each: abs(each - today))[:1]
+        return near or this | {*nearest}
+
+    def _number(self, written: str) -> int:
+        return int(written) if written.isdigit() else self._days[squeezed(written)]
+
+    def _date(self, written_year: str, month: int, day: int) -> set[date]:
+        year = int(written_year)
+        with suppress(ValueError):
+            if self._is_jalali and year in _JALALI_YEARS:
+                return {jdatetime.date(year, month, day).togregorian()}
+            if self._is_buddhist and year in _BUDDHIST_YEARS:
+                year -= 543
+            elif len(written_year) == 2 and not (self._is_jalali or self._is_buddhist):
+                # As POSIX reads it.
+                year += 2000 if year < 69 else 1900
+            if year >= _FIRST_YEAR:
+                return {date(year, month, day)}
+        return set()
+
+
+def _spelt_pattern(spoken: Language, months: list[str]) -> "regex.Pattern[str]":
+    words = number_words(spoken)
+    # Such as "de" in "9 de agosto de 1971".
+    literals = regex.findall(r"'(\p{L}+)\.?'", spoken.locale.date_formats["long"].pattern)
+    joiners = any_of([*supplement.DATE_JOINERS, *map(keyword, literals)])
+    gap = rf"(?:\.?[ \u00a0]?[-/.,]?[ \u00a0]?(?:{joiners} )?)"
+    endings = any_of([*words.ordinal_endings, *supplement.ORDINAL_ENDINGS])
+    counts = [] if spoken.code in ("en", "de") else [word for word, n in words.counts.items() if 0 < n < 32]
+    in_words = rf"{EDGE}(?P<day>{any_of([*words.ordinals, *counts])})(?:م| ?ام)?{EDGE}"
+    day = rf"(?:{_START}(?P<day>[0-3]?\d)(?:{endings}{EDGE})?|{in_words})"
+    month = rf"{EDGE}(?P<month>{any_of(months)}){EDGE}(?: ?ماه)?"
+    other_month, other_year = (any_of(spoken.relative(field), " ") for field in ("month", "year"))
+    year = rf"{gap}(?:(?:سال )?(?P<year>\d{{4}}){_END}|(?P<other_year>{other_year}){EDGE})"
+    short_year = rf"(?:[-/']|,? '|(?<=(?<!{LETTER}){LETTER}{{3}}) ?)(?P<year>\d\d){_END}(?! ?[ap]\.?m)"
+    forms = [
+        # In "for 2 March 5th", the day is the ordinal.
+        rf"{day}{gap}{month}(?:{year}|{short_year})?(?!{gap}\d\d?(?:st|nd|rd|th))",
+        rf"{month}\.?[-/ \u00a0]?(?:the )?{day}(?!\d|[.:]\d\d(?!\d))(?:{year}|[-/](?P<year>\d\d){_END})?",
+        rf"{_START}(?P<year>\d{{4}}){gap}{month}{gap}{day}{_END}(?!{year})",
+        rf"{_START}(?P<year>\d{{4}})[-/](?P<day>\d\d?)[-/]{month}",
+        r"(?:(?P<year>\d{4}) ?[年년] ?)?(?<!\d)(?P<number>\d\d?) ?[月월] ?(?P<day>\d\d?) ?[日일号]",
+        rf"{day}{gap}(?P<other_month>{other_month}){EDGE}",
+        # No date, and yet its year is no number.
+        rf"{month}{gap}(?P<year>(?:1[3-9]|20)\d\d){_END}",
+    ]
+    return pattern(rf"(?=\w){EDGE}(?:{'|'.join(forms)})")
+
+
+def _counted_patterns(spoken: Language) -> Iterator[tuple["regex.Pattern[str]", int]]:
+    """Such as "in 3 days", each with its direction."""
+    count = rf"(?:{_START}(\d{{1,3}})|({number_words(spoken).count_pattern}))"
+    for tense, direction in (("future", 1), ("past", -1)):
+        for form in sorted({*map(keyword, spoken.data("date_fields")["day"][tense].values())}):
+            if "{0}" in form:
+                yield pattern(EDGE + count.join(map(regex.escape, form.split("{0}"))) + EDGE), direction
+
+
+def _from_today(match: "regex.Match[str]", today: date | None, days: int) -> Mention:
+    if today is None:
+        return Mention(*match.span(), doubt=_UNDATED)
+    return Mention(*match.span(), frozenset({today + timedelta(days)}))
+
+
+@cache
+def _dates(own: Language | None) -> _Dates:
+    return _Dates(own)
