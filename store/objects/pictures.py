@@ -1,9 +1,11 @@
 """Decodes untrusted bytes as a picture, at a bounded cost."""
 
+import zlib
 from io import BytesIO
 
 from PIL import Image, ImageFile, ImageOps, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
+from fivegate.store.objects import jpeg, png
 from fivegate.store.objects.media import UnfitImage, media_type
 
 # Named one by one, so that no other of Pillow's parsers ever sees the bytes.
@@ -12,9 +14,6 @@ _READERS: dict[str, type[ImageFile.ImageFile]] = {
     "image/jpeg": JpegImagePlugin.JpegImageFile,
     "image/webp": WebPImagePlugin.WebPImageFile,
 }
-# Each scan of a progressive JPEG is a pass over every pixel, and takes only a few bytes to ask for.
-_MAX_SCANS = 256
-_START_OF_SCAN = b"\xff\xda"
 
 
 def decode(data: bytes, max_pixels: int) -> Image.Image:
@@ -29,8 +28,10 @@ def decode(data: bytes, max_pixels: int) -> Image.Image:
             )
         if getattr(picture, "is_animated", False):
             raise UnfitImage("animated", "it has several frames, and only one could be checked")
-        if picture.info.get("progressive") and data.count(_START_OF_SCAN) > _MAX_SCANS:
-            raise UnfitImage("damaged", f"it has more than {_MAX_SCANS} scans")
+        if kind == "image/png":
+            png.require_every_row(data)
+        elif kind == "image/jpeg" and _pixels(_READERS[kind](BytesIO(jpeg.padded(data)))) != _pixels(picture):
+            raise UnfitImage("damaged", "a scan ends before the picture does")
         picture.load()
         ImageOps.exif_transpose(picture, in_place=True)
     except UnfitImage:
@@ -39,6 +40,11 @@ def decode(data: bytes, max_pixels: int) -> Image.Image:
         # Pillow's parsers raise errors of many kinds on bad bytes.
         raise UnfitImage("damaged", f"it begins as {kind}, but does not decode") from None
     return picture
+
+
+def _pixels(picture: Image.Image) -> int:
+    """A checksum, so that two large pictures need not be held at once."""
+    return zlib.crc32(picture.tobytes())
 
 
 def not_blank(data: bytes, kind: str) -> str | None:
