@@ -39,7 +39,7 @@ class ImagesApi(ThreadingHTTPServer):
             return error(400, "unknown_parameter", unknown.pop())
         width, height = map(int, fields["size"].split("x"))
         fixed = fields["size"] in ("1024x1024", "1536x1024", "1024x1536")
-        free = fields["model"] == "gpt-image-2" and width % 16 == height % 16 == 0
+        free = fields["model"] == "gpt-image-2.6-flare" and width % 16 == height % 16 == 0
         if not (fixed or free):
             return error(400, "invalid_value", "size")
         data = picture((width, height), compress_level=1)

@@ -43,7 +43,7 @@ _OUR_PARAMETERS = ("model", "size", "n", "output_format")
 
 class _Options(ClientOptions):
     url: Url = _OPENAI
-    model: Annotated[str, Field(min_length=1)] = "gpt-image-2"
+    model: Annotated[str, Field(min_length=1)] = "gpt-image-2.6-flare"
     sizes: dict[AspectRatio, Annotated[str, Field(pattern=r"^[1-9][0-9]*x[1-9][0-9]*$")]] = {}
     max_reply_bytes: Positive = 48 * MIB
 

@@ -137,7 +137,13 @@ def test_a_generation_sends_only_what_the_api_takes_and_is_paid_for_once(bench):
     answer = bench.send(call(aspect_ratio="16:9"))
     assert answer.receipt.usage == {"text_tokens": 50, "image_tokens": 200, "output_tokens": 1000}
     assert bench.send(call(aspect_ratio="16:9")) == answer
-    fields = {"model": "gpt-image-2", "size": "1536x864", "quality": "low", "output_format": "png", "n": 1}
+    fields = {
+        "model": "gpt-image-2.6-flare",
+        "size": "1536x864",
+        "quality": "low",
+        "output_format": "png",
+        "n": 1,
+    }
     assert bench.api.requests == [("/v1/images/generations", fields | {"prompt": COMMAND["prompt"]})]
 
 
