@@ -1,5 +1,6 @@
 """Reads what a contract has accepted, as the application's own model."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
@@ -20,10 +21,14 @@ from fivegate.streams.kafka.cluster import CONTRACTS, fault, kafka_faults, subsc
 from fivegate.streams.kafka.reader import Reader, offset_of, partition_of
 from fivegate.streams.kafka.stop import Backoff, Stop
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 
 _COMMIT_SECONDS = 1
 _POLL_SECONDS = 0.2
+# So many in a row show that the model is at fault, and not the records.
+_MAX_PASSED_OVER = 100
 
 
 @dataclass(frozen=True)
@@ -42,11 +47,16 @@ class Unreadable(FivegateError):
         self.outcome = outcome
 
 
+class _NoRoute(Unconvertible):
+    """A fault of the set-up, which all the records of a version share."""
+
+
 class Subscriber(Generic[T]):
     """Yields each committed record at least once, for use from one thread.
 
     A record counts as handled when the next is asked for, or when the `with` block ends with no error.
-    One that is `Unreadable` is raised again and again, unless `on_unreadable` takes it and returns.
+    One that is `Unreadable` goes to `on_unreadable`, or else is logged and passed over. It is raised
+    again and again if its version has no adapter, or after too many in a row.
     """
 
     def __init__(
@@ -67,6 +77,8 @@ class Subscriber(Generic[T]):
         self._routes: dict[str, list[VersionAdapter]] = {}
         self._patience = Backoff(Stop())
         self._in_hand: Message | None = None
+        # Since the last readable record: how many were passed over. And the partitions that end in one.
+        self._passed_over, self._held_back = 0, set[tuple[str, int]]()
         self._committed_at = time.monotonic()
         with ExitStack() as stack:
             self._cluster = cluster = stack.enter_context(connect(deployment))
@@ -134,16 +146,26 @@ class Subscriber(Generic[T]):
             with kafka_faults():
                 self._kafka.seek(TopicPartition(*partition_of(message), offset_of(message)))
             raise
-        self._in_hand = message
+        if accepted:
+            self._passed_over = 0
+            self._held_back.discard(partition_of(message))
+        # What was passed over is committed only with a later record, so a wrong model loses nothing.
+        if partition_of(message) not in self._held_back:
+            self._in_hand = message
         return accepted
 
     def _read_or_hand_over(self, message: Message) -> Accepted[T] | None:
         try:
             return self._read(message)
         except Unreadable as error:
-            if self._on_unreadable is None:
+            if self._on_unreadable is not None:
+                self._on_unreadable(error)
+                return None
+            if isinstance(error.__context__, _NoRoute) or self._passed_over >= _MAX_PASSED_OVER:
                 raise
-            self._on_unreadable(error)
+            self._passed_over += 1
+            self._held_back.add(partition_of(message))
+            log.error("Passed over an accepted record: %s. To keep such records, give on_unreadable", error)
             return None
 
     def _read(self, message: Message) -> Accepted[T] | None:
@@ -166,7 +188,7 @@ class Subscriber(Generic[T]):
         if version not in self._routes:
             route = Versions(self._registry.versions(self._id)).route(version, self._range.contains)
             if route is None:
-                raise Unconvertible(f"no adapter leads to a version {self._range}")
+                raise _NoRoute(f"no adapter leads to a version {self._range}")
             self._routes[version] = route
         return self._routes[version]
 
