@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from os import PathLike
 from pathlib import Path
@@ -14,6 +14,7 @@ import jiter
 from fivegate.gates.catalog import Catalog
 from fivegate.gates.pipeline import ROW_GATES, Pipeline
 from fivegate.gates.structure.gate import Structure
+from fivegate.gates.structure.inputs import Unpacked
 from fivegate.schemas.batches import in_parts
 from fivegate.schemas.contracts.contract import StructureTerms
 from fivegate.schemas.errors import SetupError
@@ -56,6 +57,11 @@ class Project:
             settings, Catalog(), files.open_tables(Path(), settings), Structure(terms, as_written=True)
         )
 
+    def for_any_tenant(self) -> Self:
+        """For a contract's own cases, which come by no topic."""
+        raw = self.settings.raw.model_copy(update={"tenants": None})
+        return replace(self, settings=self.settings.model_copy(update={"raw": raw}))
+
     def check(self, submission: Mapping[str, Any] | str | bytes, *, now: datetime | None = None) -> Outcome:
         """Judge one submission. No key is remembered, so nothing is ever a duplicate.
 
@@ -77,8 +83,13 @@ class Project:
     def _judge(
         self, pipeline: Pipeline, arrivals: Sequence[Arrival], keys: dict[str, KeyEntry]
     ) -> list[Outcome]:
-        limit = self.settings.max_submission_bytes
-        results = pipeline.structure(arrivals, limit, self._alone)
+        limit, tenants = self.settings.max_submission_bytes, self.settings.raw.tenants
+        # As on `raw`, or for a replay on `resubmissions`, which is bound to no tenant.
+        unpacked = [
+            Unpacked(each.value if len(each.value) <= limit else b"", (), None if each.replay_of else tenants)
+            for each in arrivals
+        ]
+        results = pipeline.structure(arrivals, limit, self._alone, unpacked)
         if self._alone is not None:
             return [Outcome.of(r, "structure", "accepted") if isinstance(r, Record) else r for r in results]
         results = pipeline.judge_in_turn(ROW_GATES, results, self._tables.fetch)

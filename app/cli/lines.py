@@ -22,9 +22,13 @@ _UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 def read_submissions(path: Path, *, split: bool) -> Iterator[tuple[int, int, bytes]]:
     """Each submission, after its line's number and its place among those of that line."""
+    number = 0
     for number, line in read_lines(path):
         for place, submission in enumerate(each_call(line) if split else [line]):
             yield number, place, submission
+    # Most likely, whatever should have written them has failed.
+    if not number:
+        raise SetupError(f"{'standard input' if path == STANDARD_INPUT else path} has no submissions")
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, bytes]]:

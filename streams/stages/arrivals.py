@@ -17,14 +17,12 @@ from fivegate.streams.encodings.frames import MAGIC, BadFrame
 from fivegate.streams.kafka.cluster import RESUBMISSIONS, Cluster
 from fivegate.streams.kafka.reader import offset_of, partition_of
 
+# Both are believed only on `resubmissions`, which no producer may write to.
 REPLAY_HEADER = "fivegate-replay-of"
-# Believed only on `resubmissions`, which no producer may write to.
 _ENVELOPE_HEADER = "fivegate-envelope"
 
-_LABELS = {
-    "traceparent": re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}"),
-    REPLAY_HEADER: re.compile(rb"[\w.-]{1,249}:\d{1,10}:\d{1,19}"),
-}
+_TRACEPARENT = re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
+_ORIGIN = re.compile(rb"[\w.-]{1,249}:\d{1,10}:\d{1,19}")
 _LAST_MILLISECOND = wire.to_milliseconds(datetime(9999, 1, 1, tzinfo=UTC))
 
 
@@ -37,22 +35,19 @@ def replay_headers(arrival: Arrival) -> dict[str, str | None]:
 def arrival_of(message: Message, headers: RecordHeaders, now: datetime) -> Arrival:
     kind, milliseconds = message.timestamp()
     time = wire.from_milliseconds(milliseconds) if 0 <= milliseconds < _LAST_MILLISECOND else now
-    traceparent = replay_of = None
-    if headers:
-        named = dict(headers)
-        traceparent, replay_of = (
-            value.decode() if (value := named.get(name)) and form.fullmatch(value) else None
-            for name, form in _LABELS.items()
-        )
     return Arrival(
         Origin(*partition_of(message), offset_of(message)),
         # A producer's clock must not keep a record young.
         time if kind == TIMESTAMP_LOG_APPEND_TIME else min(time, now),
         message.value() or b"",
         message.key(),
-        traceparent,
-        replay_of,
+        _label(headers, "traceparent", _TRACEPARENT) if headers else None,
     )
+
+
+def _label(headers: RecordHeaders, name: str, form: re.Pattern[bytes]) -> str | None:
+    value = dict(headers or ()).get(name)
+    return value.decode() if value and form.fullmatch(value) else None
 
 
 def headers_of(message: Message) -> RecordHeaders:
@@ -69,6 +64,7 @@ def unpack(cluster: Cluster, feed: Feed, message: Message, now: datetime) -> tup
     fits = len(arrival.value) <= cluster.settings.max_submission_bytes
     envelope, reasons = fill(terms, arrival.key, headers) if terms.contract else (None, [])
     if feed.group == RESUBMISSIONS:
+        arrival = replace(arrival, replay_of=_label(headers, REPLAY_HEADER, _ORIGIN))
         envelope = dict(headers or ()).get(_ENVELOPE_HEADER)
     if envelope is not None:
         # An envelope that lacks a field must not be replayed as if it were whole.

@@ -50,7 +50,7 @@ def probe(
         if each not in endpoints:
             raise SetupError(f"{ENDPOINTS_FILE} has no endpoint '{each}'{suggestion(each, endpoints)}")
     scores = []
-    with Project.load(root) as gates:
+    with Project.load(root).for_any_tenant() as gates:
         prober = Probe(gates, folder)
         for each in only or endpoints:
             with err.status(f"Asking {each}"):

@@ -39,7 +39,7 @@ def run_tests(
 
     root = project_root(context, project)
     folders = find_folders(root, names)
-    with Project.load(root) as gates:
+    with Project.load(root).for_any_tenant() as gates:
         results = {folder.name: list(run_cases(gates, folder)) for folder in folders}
     if not any(results.values()):
         example = '{"name": "a good one", "outcome": "accepted", "submission": {…}}'

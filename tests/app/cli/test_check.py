@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from fivegate import Project
 from fivegate.cli.main import main
 
 from support.projects import submission, write_project
@@ -42,6 +43,22 @@ def test_a_file_is_read_as_people_save_it(check, end):
     data = end.join([b"\xef\xbb\xbf" + line("a\u2028b"), b"", b" \t", line(intent="t-2")])
     code, out, _ = check(data, "--json")
     assert (code, outcomes(out)) == (0, [(1, "accepted"), (4, "accepted")])
+
+
+@pytest.mark.parametrize("data", [b"", b"\xef\xbb\xbf\r\n \n"])
+def test_a_file_with_no_submissions_is_no_success(check, data):
+    code, _, err = check(data)
+    assert (code, "has no submissions" in err) == (2, True)
+
+
+def test_submissions_are_held_to_the_tenants_of_raw_but_a_contracts_cases_are_not(check, tmp_path):
+    (tmp_path / "fivegate.yaml").write_text("raw: {tenants: [north]}")
+    _, out, _ = check(b"\n".join([line(), line(tenant="south")]), "--json")
+    assert (outcomes(out), "tenant_not_allowed" in out) == (
+        [(1, "accepted"), (2, "rejected_structure")],
+        True,
+    )
+    assert Project.load(tmp_path).for_any_tenant().check(line(tenant="south")).outcome == "accepted"
 
 
 def test_a_bad_line_gets_its_own_outcome(check):
