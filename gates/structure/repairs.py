@@ -11,8 +11,11 @@ from fivegate.schemas.mistakes import Mistake, at, suggestion
 from fivegate.schemas.records.outcome import MAX_REASON_CHARACTERS, Reason
 from fivegate.schemas.values import Json, JsonObject
 
-_REASONING_OPENS = re.compile(r"\s*<(think|thinking)>")
-_FENCE_OPENS = re.compile(r"\s*(```+)(?:json)?[ \t]*\r?\n", re.IGNORECASE)
+_REASONING_TAGS = "think|thinking|thought|reasoning"
+_REASONING_OPENS = re.compile(rf"\s*<({_REASONING_TAGS})>")
+_REASONING_TAG = re.compile(rf"<(/?)(?:{_REASONING_TAGS})>")
+_PAYLOAD_OPENS = re.compile(r"\s*[{\[`~]")
+_FENCE_OPENS = re.compile(r"\s*(```+|~~~+)(?:[ \t]*json)?[ \t]*(?:\r?\n|(?=[{\[]))", re.IGNORECASE)
 
 
 def unwrap(text: str, allowed: Sequence[str], error: str) -> tuple[str, list[JsonObject]]:
@@ -29,7 +32,9 @@ def unwrap(text: str, allowed: Sequence[str], error: str) -> tuple[str, list[Jso
 def _after_reasoning(text: str, start: int) -> tuple[int, int] | None:
     opening = _REASONING_OPENS.match(text, start)
     if opening is None:
-        return None
+        # A chat template can write the opening tag. But what begins as a payload may only quote the other.
+        tag = None if _PAYLOAD_OPENS.match(text, start) else _REASONING_TAG.search(text, start)
+        return (tag.end(), len(text)) if tag and tag[1] else None
     closing = f"</{opening[1]}>"
     position = text.find(closing, opening.end())
     return None if position < 0 else (position + len(closing), len(text))

@@ -2,7 +2,9 @@
 
 import json
 import math
+import re
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 
@@ -13,6 +15,7 @@ from msgspec import Struct
 from fivegate.schemas.values import MAX_SAFE_INTEGER, Json, JsonObject, pointer
 
 _BACKSLASH = ord("\\")
+_ESCAPED_HALF = re.compile(rb"\\u[dD][89a-fA-F]")
 _NOT_FINITE = Decimal("Infinity")
 _ONLY_PLAIN = orjson.OPT_STRICT_INTEGER | orjson.OPT_PASSTHROUGH_SUBCLASS
 
@@ -23,6 +26,10 @@ class Flaw(Exception):
     def __init__(self, code: str, message: str, path: str = "") -> None:
         super().__init__(code)
         self.code, self.message, self.path = code, message, path
+
+
+class Halves(Flaw):
+    """The only fault of a text is that it escapes halves of surrogate pairs, as a stream's chunks may."""
 
 
 class Document(Struct, frozen=True):
@@ -56,13 +63,13 @@ def read(data: str | bytes) -> Document:
     if isinstance(data, str):
         data = data.encode(errors="surrogatepass")
     try:
-        return Document(
-            jiter.from_json(
-                data, allow_inf_nan=False, catch_duplicate_keys=True, float_mode="decimal", cache_mode="keys"
-            )
-        )
+        return Document(_strictly(data))
     except ValueError as error:
         flaw = _name_flaw(str(error), data)
+    if flaw.code == "invalid_unicode":
+        with suppress(ValueError):
+            _strictly(_ESCAPED_HALF.sub(rb"\\uee", data))
+            flaw = Halves(flaw.code, flaw.message)
     try:
         text = data.decode(errors="surrogatepass")
         value = json.loads(
@@ -96,6 +103,12 @@ def checked_and_written(value: Json, bounds: Bounds) -> tuple[Json, bytes]:
         return value, data
     value = _check(value, bounds, [])
     return value, orjson.dumps(value)
+
+
+def _strictly(data: bytes) -> Json:
+    return jiter.from_json(
+        data, allow_inf_nan=False, catch_duplicate_keys=True, float_mode="decimal", cache_mode="keys"
+    )
 
 
 def _written_if_fine(value: Json, bounds: Bounds) -> bytes | None:

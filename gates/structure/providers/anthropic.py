@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from fivegate.gates.structure.providers.blocks import Block, BlockStream
+from fivegate.gates.structure.providers.blocks import Block, BlockStream, read_blocks
 from fivegate.gates.structure.providers.reading import Reading, Reasons
 from fivegate.gates.structure.providers.response import Embedded
 from fivegate.schemas.values import JsonObject
 
-_STOP_REASONS: Reasons = {
+REASONS: Reasons = {
     "end_turn": "complete",
     "stop_sequence": "complete",
     "tool_use": "complete",
@@ -16,6 +16,8 @@ _STOP_REASONS: Reasons = {
     "server_timeout": "truncated",
     "refusal": "refused",
     "schema_enforcement_failed": "provider_error",
+    "compaction": "unknown",
+    "pause_turn": "unknown",
 }
 
 
@@ -24,16 +26,13 @@ def read_body(body: JsonObject, reading: Reading) -> None:
     if body.get("type") != "message":
         reading.doubt("type is not message")
         return
-    reading.note_reason("stop_reason", body.get("stop_reason"), _STOP_REASONS)
-    for content in reading.objects(body, "content", required=True):
-        _block(content, reading, stopped=True).add_to(reading)
-        if content.get("type") == "fallback" and reading.calls:
-            _doubt_declined_call(reading)
+    reading.note_ending("stop_reason", body.get("stop_reason"), REASONS)
+    contents = reading.objects(body, "content", required=True)
+    read_blocks((_block(content, reading, stopped=True) for content in contents), reading)
 
 
 def read_stream(events: Iterable[JsonObject], reading: Reading) -> None:
     stream = BlockStream(reading)
-    has_call = False
     for event in events:
         _note_error(event, reading)
         match reading.required(event, "type", str):
@@ -43,9 +42,6 @@ def read_stream(events: Iterable[JsonObject], reading: Reading) -> None:
                 content = reading.required(event, "content_block", dict)
                 if reading.index(event) != len(stream.blocks):
                     reading.doubt("a block is out of sequence")
-                if content.get("type") == "fallback" and has_call:
-                    _doubt_declined_call(reading)
-                has_call = has_call or content.get("type") == "tool_use"
                 stream.start_block(reading.index(event), _block(content, reading, stopped=False))
             case "content_block_stop":
                 stream.open_block(reading.index(event)).stopped = True
@@ -70,12 +66,7 @@ def _note_error(body: JsonObject, reading: Reading) -> None:
 
 def _note_stop_reason(message: JsonObject, reading: Reading) -> None:
     if message.get("stop_reason") is not None:
-        reading.note_reason("stop_reason", message["stop_reason"], _STOP_REASONS)
-
-
-def _doubt_declined_call(reading: Reading) -> None:
-    # The stop reason is that of the model which took over, and does not vouch for the call.
-    reading.doubt("a call comes from a model that then declined")
+        reading.note_ending("stop_reason", message["stop_reason"], REASONS)
 
 
 def _block(content: JsonObject, reading: Reading, *, stopped: bool) -> Block:
@@ -85,7 +76,7 @@ def _block(content: JsonObject, reading: Reading, *, stopped: bool) -> Block:
     if kind == "tool_use":
         initial = Embedded(reading.required(content, "input", dict))
         return Block("call", [], reading.required(content, "name", str), initial, stopped)
-    return Block("other", stopped=stopped)
+    return Block("fallback" if kind == "fallback" else "other", stopped=stopped)
 
 
 def _extend_block(stream: BlockStream, index: int, delta: JsonObject, reading: Reading) -> None:

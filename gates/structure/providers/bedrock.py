@@ -7,7 +7,7 @@ from fivegate.gates.structure.providers.reading import Piece, Reading, Reasons, 
 from fivegate.gates.structure.providers.response import Embedded
 from fivegate.schemas.values import JsonObject
 
-_STOP_REASONS: Reasons = {
+REASONS: Reasons = {
     "end_turn": "complete",
     "stop_sequence": "complete",
     "tool_use": "complete",
@@ -27,13 +27,14 @@ def read_body(body: JsonObject, reading: Reading) -> None:
             reading.note("provider_error", "the body is an error message")
         for name in body:
             _note_exception(name, reading)
-    reading.note_reason("stopReason", body.get("stopReason"), _STOP_REASONS)
+    reading.note_ending("stopReason", body.get("stopReason"), REASONS)
     message = reading.required(reading.required(body, "output", dict), "message", dict)
     for content in reading.objects(message, "content", required=True):
         reading.pieces.append(_text(content, reading))
         if (call := _client_call(content, reading)) is not None:
             arguments = Embedded(reading.required(call, "input", dict))
             reading.add_call(reading.required(call, "name", str), arguments)
+    reading.end_choice()
 
 
 def read_stream(events: Iterable[JsonObject], reading: Reading) -> None:
@@ -88,7 +89,7 @@ def _read_event(stream: BlockStream, name: str, event: JsonObject, reading: Read
         case "messageStart":
             stream.start_message()
         case "messageStop":
-            reading.note_reason("stopReason", event.get("stopReason"), _STOP_REASONS)
+            reading.note_ending("stopReason", event.get("stopReason"), REASONS)
             stream.stop_message()
         case "metadata":
             pass

@@ -1,12 +1,13 @@
 """A message streamed as numbered blocks, the way Anthropic and Bedrock send it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from fivegate.gates.structure.providers.reading import Reading
+from fivegate.gates.structure.providers.reading import Reading, joined
 from fivegate.gates.structure.providers.response import Embedded
 
-BlockKind: TypeAlias = Literal["text", "call", "other"]
+BlockKind: TypeAlias = Literal["text", "call", "fallback", "other"]
 
 
 @dataclass(slots=True)
@@ -18,12 +19,22 @@ class Block:
     initial: Embedded | None = None
     stopped: bool = False
 
-    def add_to(self, reading: Reading) -> None:
-        joined = "".join(self.fragments)
-        reading.pieces.append(joined if self.kind == "text" else None)
-        if self.kind == "call":
+
+def read_blocks(blocks: Iterable[Block], reading: Reading) -> None:
+    for block in blocks:
+        if block.kind == "text":
+            reading.pieces += block.fragments
+        elif block.kind != "fallback":
+            reading.pieces.append(None)
+        elif reading.calls:
+            # The model that takes over goes on with the text, but its stop reason does not vouch for a call.
+            reading.doubt("a call comes from a model that then declined")
+        if block.kind == "call":
             # Until its block stops, an empty call may just be cut short.
-            reading.add_call(self.name, joined or (self.stopped and self.initial) or "")
+            reading.add_call(
+                block.name, joined(block.fragments) or (block.initial if block.stopped else None)
+            )
+    reading.end_choice()
 
 
 class BlockStream:
@@ -71,5 +82,4 @@ class BlockStream:
     def finish(self) -> None:
         if self._phase != "after":
             self._reading.doubt("the stream ends before the message stops")
-        for _, block in sorted(self.blocks.items()):
-            block.add_to(self._reading)
+        read_blocks((block for _, block in sorted(self.blocks.items())), self._reading)

@@ -40,7 +40,7 @@ def _parse(text: str, reading: Reading) -> Json:
         if unreadable.code == "limit_exceeded":
             raise
         return None
-    reading.flaw = reading.flaw or document.flaw
+    reading.note_flaw(document.flaw)
     return document.value
 
 

@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from fivegate.gates.structure.providers.reading import Piece, Reading, Reasons, describe
+from fivegate.gates.structure.providers import anthropic, bedrock, gemini, openai_responses
+from fivegate.gates.structure.providers.reading import Piece, Reading, Reasons, joined
 from fivegate.gates.structure.providers.response import Embedded
 from fivegate.schemas.values import JsonObject
 
@@ -13,6 +15,7 @@ _FINISH_REASONS: Reasons = {
     "tool_calls": "complete",
     "function_call": "complete",
     "eos": "complete",
+    "end_turn": "complete",
     "length": "truncated",
     "model_length": "truncated",
     "repetition": "truncated",
@@ -20,39 +23,65 @@ _FINISH_REASONS: Reasons = {
     "abort": "provider_error",
     "error": "provider_error",
     "insufficient_system_resource": "provider_error",
+    "network_error": "provider_error",
 }
-# OpenRouter can report a cut call as tool_calls, and keep the truth in the native reason.
-_NATIVE_TRUNCATIONS = frozenset({"length", "max_output_tokens", "max_tokens", "MAX_TOKENS"})
+# OpenRouter and LiteLLM can report any ending as a good one, and keep the provider's own word beside it.
+_NATIVE_REASONS: Reasons = {
+    reason: state
+    for reasons in (
+        anthropic.REASONS,
+        bedrock.REASONS,
+        gemini.REASONS,
+        openai_responses.REASONS,
+        _FINISH_REASONS,
+    )
+    for reason, state in reasons.items()
+    if state != "complete"
+}
 _FILTER_CODES = frozenset({"content_filter"})
 _LEGACY_CALL_INDEX = -1
 
 
+class _Fragment(NamedTuple):
+    """A call, or in a stream a part of one."""
+
+    position: int | None
+    id: str
+    name: str
+    arguments: str | Embedded | None
+
+
 @dataclass(slots=True)
 class _StreamedCall:
-    id: str = ""
     name: str = ""
+    has_id: bool = False
+    # Another call has come to use its index.
+    displaced: bool = False
     fragments: list[str | Embedded] = field(default_factory=list)
 
 
 @dataclass(slots=True)
 class _StreamedChoice:
     pieces: list[Piece] = field(default_factory=list)
-    calls: defaultdict[int, _StreamedCall] = field(default_factory=lambda: defaultdict(_StreamedCall))
+    # Some servers give all their calls one index, or none, and tell them apart by id.
+    calls: defaultdict[int, list[_StreamedCall]] = field(default_factory=lambda: defaultdict(list))
+    by_id: dict[tuple[int, str], _StreamedCall] = field(default_factory=dict)
+    reasons: set[str] = field(default_factory=set)
     finished: bool = False
 
 
 def read_body(body: JsonObject, reading: Reading) -> None:
     _note_errors(body, reading)
     for choice in reading.objects(body, "choices", required=True):
-        reading.note_reason("finish_reason", choice.get("finish_reason"), _FINISH_REASONS)
+        reading.note_ending("finish_reason", choice.get("finish_reason"), _FINISH_REASONS)
         _note_choice(choice, reading)
         message = reading.required(choice, "message", dict)
         reading.pieces += _content(message, reading)
-        reading.pieces.append(None)
         for _, _, name, arguments in _calls(message, reading):
             if arguments is None:
                 reading.doubt("a call has no arguments")
-            reading.add_call(name, arguments or "")
+            reading.add_call(name, arguments)
+        reading.end_choice()
 
 
 def read_stream(chunks: Iterable[JsonObject], reading: Reading) -> None:
@@ -64,9 +93,13 @@ def read_stream(chunks: Iterable[JsonObject], reading: Reading) -> None:
     for _, streamed in sorted(choices.items()):
         if not streamed.finished:
             reading.doubt("the stream ends before a finish_reason")
-        reading.pieces += (*streamed.pieces, None)
-        for _, call in sorted(streamed.calls.items()):
-            reading.add_call(call.name, _join(call.fragments, reading))
+        for reason in sorted(streamed.reasons):
+            reading.note_ending("finish_reason", reason, _FINISH_REASONS)
+        reading.pieces += streamed.pieces
+        for index in sorted(streamed.calls):
+            for call in streamed.calls[index]:
+                reading.add_call(call.name, _arguments(call, reading))
+        reading.end_choice()
 
 
 def _note_errors(body: JsonObject, reading: Reading) -> None:
@@ -83,9 +116,9 @@ def _note_errors(body: JsonObject, reading: Reading) -> None:
 def _note_choice(choice: JsonObject, reading: Reading) -> None:
     if choice.get("error") is not None:
         reading.note_error(choice["error"], "code", _FILTER_CODES)
-    native = reading.optional(choice, "native_finish_reason", str)
-    if native in _NATIVE_TRUNCATIONS:
-        reading.note("truncated", describe("native_finish_reason", native))
+    for holder in (choice, reading.optional(choice, "provider_specific_fields", dict)):
+        if (native := reading.optional(holder, "native_finish_reason", str)) in _NATIVE_REASONS:
+            reading.note_reason("native_finish_reason", native, _NATIVE_REASONS)
 
 
 def _content(message: JsonObject, reading: Reading) -> list[Piece]:
@@ -99,11 +132,8 @@ def _content(message: JsonObject, reading: Reading) -> list[Piece]:
     ]
 
 
-def _calls(message: JsonObject, reading: Reading) -> list[tuple[int, str, str, str | Embedded | None]]:
-    """The index, id, name and arguments of each call, or of each fragment of a call.
-
-    Snowflake fills the forms of call that it does not use with empty values.
-    """
+def _calls(message: JsonObject, reading: Reading) -> list[_Fragment]:
+    """Snowflake fills the forms of call that it does not use with empty values."""
     found = []
     for call in reading.objects(message, "tool_calls"):
         custom = reading.optional(call, "custom", dict)
@@ -112,11 +142,12 @@ def _calls(message: JsonObject, reading: Reading) -> list[tuple[int, str, str, s
         else:
             function = reading.optional(call, "function", dict)
             name, arguments = _name_and_arguments(function, "arguments", reading)
-        found.append((reading.index(call), reading.optional(call, "id", str), name, arguments))
+        position = None if call.get("index") is None else reading.index(call)
+        found.append(_Fragment(position, reading.optional(call, "id", str), name, arguments))
     if legacy := reading.optional(message, "function_call", dict):
         name, arguments = _name_and_arguments(legacy, "arguments", reading)
         if name or arguments:
-            found.append((_LEGACY_CALL_INDEX, "", name, arguments))
+            found.append(_Fragment(_LEGACY_CALL_INDEX, "", name, arguments))
     return found
 
 
@@ -133,27 +164,48 @@ def _extend_choice(streamed: _StreamedChoice, choice: JsonObject, reading: Readi
         reading.doubt("a chunk has a message in place of a delta")
     pieces, calls = _content(delta, reading), _calls(delta, reading)
     streamed.pieces += pieces
-    for index, call_id, name, arguments in calls:
-        call = streamed.calls[index]
-        call.id, call.name = call.id or call_id, call.name or name
-        if call_id not in ("", call.id) or name not in ("", call.name):
+    for fragment in calls:
+        call = _call_of(fragment, streamed)
+        call.name = call.name or fragment.name
+        if fragment.name not in ("", call.name):
             reading.doubt("two calls share an index")
-        if arguments:
-            call.fragments.append(arguments)
+        if fragment.arguments:
+            call.fragments.append(fragment.arguments)
 
     _note_choice(choice, reading)
-    if reason := reading.optional(choice, "finish_reason", str):
-        reading.note_reason("finish_reason", reason, _FINISH_REASONS)
+    # xAI may put `end_turn` on chunks before the last.
+    if (reason := reading.optional(choice, "finish_reason", str)) not in ("", "end_turn"):
+        streamed.reasons.add(reason)
         streamed.finished = True
     elif calls or any(pieces):
         # An earlier reason does not vouch for what comes after it.
         streamed.finished = False
 
 
-def _join(fragments: list[str | Embedded], reading: Reading) -> str | Embedded:
+def _call_of(fragment: _Fragment, streamed: _StreamedChoice) -> _StreamedCall:
+    """The call that a fragment continues, or else a new one."""
+    index = fragment.position or 0
+    if known := streamed.by_id.get((index, fragment.id)):
+        return known
+    calls = streamed.calls[index]
+    # Some servers give each fragment an id of its own, so under an index only a name shows a new call.
+    if calls and fragment.id and calls[-1].has_id and (fragment.name or fragment.position is None):
+        calls[-1].displaced = True
+    if not calls or calls[-1].displaced:
+        calls.append(_StreamedCall())
+    if fragment.id:
+        calls[-1].has_id = True
+        streamed.by_id[index, fragment.id] = calls[-1]
+    return calls[-1]
+
+
+def _arguments(call: _StreamedCall, reading: Reading) -> str | Embedded | None:
+    fragments = call.fragments
+    if call.displaced and not fragments:
+        return None
     if len(fragments) == 1:
         return fragments[0]
     strings = [fragment for fragment in fragments if isinstance(fragment, str)]
     if len(strings) < len(fragments):
         reading.doubt("a call's arguments are given twice")
-    return "".join(strings)
+    return joined(strings)

@@ -14,10 +14,16 @@ _INCOMPLETE_REASONS: Reasons = {
     "content_filter": "filtered",
 }
 _UNFINISHED_ITEMS: Reasons = {"incomplete": "truncated"}
+REASONS: Reasons = {**_STATUSES, **_INCOMPLETE_REASONS, **_UNFINISHED_ITEMS, "failed": "provider_error"}
 _FILTER_CODES = frozenset(
     {"bio_policy", "content_filter", "image_content_policy_violation", "misalignment_policy_violation"}
 )
 _ARGUMENT_FIELDS = {"function_call": "arguments", "custom_tool_call": "input"}
+_ARGUMENT_EVENTS = frozenset(
+    f"response.{name}.{step}"
+    for name in ("function_call_arguments", "custom_tool_call_input")
+    for step in ("delta", "done")
+)
 _LAST_EVENTS = frozenset({"response.completed", "response.incomplete", "response.failed"})
 
 
@@ -31,6 +37,9 @@ def read_body(body: JsonObject, reading: Reading) -> None:
 
 def read_stream(events: Iterable[JsonObject], reading: Reading) -> None:
     ended = False
+    # By position, each item that has been streamed, or None while it is not done.
+    streamed: dict[int, JsonObject | None] = {}
+    calls_begun: set[int] = set()
     for event in events:
         if event.get("error") is not None or event.get("type") == "error":
             reading.note_error(event.get("error") or event, "code", _FILTER_CODES)
@@ -39,11 +48,28 @@ def read_stream(events: Iterable[JsonObject], reading: Reading) -> None:
             reading.doubt("the stream goes on after its end")
         if kind in _LAST_EVENTS:
             ended = True
-            _read_last_event(kind, reading.required(event, "response", dict), reading)
+            _read_last_event(kind, _with_output(reading.required(event, "response", dict), streamed), reading)
+        elif kind in ("response.output_item.added", "response.output_item.done"):
+            index, item = reading.index(event, "output_index"), reading.required(event, "item", dict)
+            streamed[index] = item if kind.endswith("done") else None
+            if reading.optional(item, "type", str) in _ARGUMENT_FIELDS:
+                calls_begun.add(index)
+        elif kind in _ARGUMENT_EVENTS:
+            calls_begun.add(reading.index(event, "output_index"))
         elif kind == "response.refusal.delta":
             reading.note("refused", "a part is a refusal")
     if not ended:
         reading.doubt("the stream ends before its last event")
+    elif len(reading.calls) < len(calls_begun):
+        reading.doubt("a streamed call is missing from the last event")
+
+
+def _with_output(response: JsonObject, streamed: dict[int, JsonObject | None]) -> JsonObject:
+    """Some servers do not repeat the items in the last event. Then every one must have been seen to end."""
+    items = [streamed.get(index) for index in range(len(streamed))]
+    if response.get("output") or not items or None in items:
+        return response
+    return response | {"output": items}
 
 
 def _read_last_event(kind: str, response: JsonObject, reading: Reading) -> None:
@@ -68,6 +94,10 @@ def _read_response(response: JsonObject, reading: Reading) -> None:
     reading.note_reason("status", status, _STATUSES)
     for item in reading.objects(response, "output", required=True):
         _read_item(item, reading)
+    # Ollama, for one, says `completed` whatever has happened.
+    limit, used = response.get("max_output_tokens"), reading.optional(response, "usage", dict)
+    if status == "completed" and limit and used.get("output_tokens") == limit:
+        reading.note("truncated", "usage.output_tokens equals max_output_tokens")
 
 
 def _read_item(item: JsonObject, reading: Reading) -> None:
@@ -76,7 +106,9 @@ def _read_item(item: JsonObject, reading: Reading) -> None:
         _read_message(item, reading)
     elif kind in _ARGUMENT_FIELDS:
         arguments = reading.required(item, _ARGUMENT_FIELDS[kind], str)
-        reading.add_call(reading.required(item, "name", str), arguments)
+        name, namespace = reading.required(item, "name", str), reading.optional(item, "namespace", str)
+        # A namespace that equals the name only marks a tool that was loaded late.
+        reading.add_call(f"{namespace}.{name}" if name and namespace not in ("", name) else name, arguments)
     else:
         return
     # An item can be incomplete for the reason that the response gives, which then says more.

@@ -1,11 +1,11 @@
 """What has been learnt from one response so far."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TypeAlias, TypeVar
 
 from fivegate.gates.structure.providers.response import Embedded, Response, State, ToolCall
-from fivegate.gates.structure.strict_json import Flaw
+from fivegate.gates.structure.strict_json import Flaw, Halves
 from fivegate.schemas.values import Json, JsonObject
 
 Reasons: TypeAlias = Mapping[str | int, State]
@@ -27,6 +27,8 @@ _RANK: dict[State | None, int] = {
 _KIND_NAMES = {str: "a string", bool: "true or false", dict: "an object", list: "an array"}
 # No digits, spaces or dashes: that keeps out sentences, keys and account ids.
 _ENUM_LIKE = re.compile(r"[A-Za-z_]{1,48}")
+_HALVES = re.compile(r"[\ud800-\udbff][\udc00-\udfff]")
+_ANNOUNCES_A_CALL = frozenset({"tool_calls", "function_call", "tool_use"})
 
 
 class Reading:
@@ -36,14 +38,21 @@ class Reading:
     and an error further on is still found.
     """
 
-    __slots__ = ("calls", "flaw", "pieces", "signal", "state")
+    __slots__ = ("_announced", "_earlier_calls", "alternatives", "calls", "flaw", "pieces", "signal", "state")
 
-    def __init__(self) -> None:
+    def __init__(self, flaw: Flaw | None = None) -> None:
         self.state: State | None = None
         self.signal = ""
         self.pieces: list[Piece] = []
         self.calls: list[ToolCall] = []
-        self.flaw: Flaw | None = None
+        self.flaw, self.alternatives = flaw, False
+        # The calls of the choices that have ended, and whether the present one says that it has any.
+        self._earlier_calls, self._announced = 0, False
+
+    def note_flaw(self, flaw: Flaw | None) -> None:
+        """The first counts, unless it is one that a stream may have."""
+        if flaw and (self.flaw is None or isinstance(self.flaw, Halves)):
+            self.flaw = flaw
 
     def note(self, state: State, signal: str) -> None:
         if _RANK[state] > _RANK[self.state]:
@@ -55,6 +64,20 @@ class Reading:
     def note_reason(self, field: str, reason: Json, reasons: Reasons) -> None:
         state = reasons.get(reason, "unknown") if type(reason) in (str, int) else "unknown"
         self.note(state, "" if state == "complete" else describe(field, reason))
+
+    def note_ending(self, field: str, reason: Json, reasons: Reasons) -> None:
+        """Note why the present choice ended."""
+        self.note_reason(field, reason, reasons)
+        self._announced |= isinstance(reason, str) and reason in _ANNOUNCES_A_CALL
+
+    def end_choice(self) -> None:
+        has_calls = len(self.calls) > self._earlier_calls
+        if self._announced and not has_calls:
+            # Or the text beside it would be taken for the answer.
+            self.doubt("a tool call is announced, and there is none")
+        self.alternatives |= has_calls and self._earlier_calls > 0
+        self._earlier_calls, self._announced = len(self.calls), False
+        self.pieces.append(None)
 
     def note_error(self, error: Json, field: str, filters: frozenset[str] = frozenset()) -> None:
         """Note a provider's error, named by one of its fields. Some errors only report a filter."""
@@ -99,7 +122,7 @@ class Reading:
             self.doubt(f"{field} is not a position")
         return 0
 
-    def add_call(self, name: str, arguments: str | Embedded) -> None:
+    def add_call(self, name: str, arguments: str | Embedded | None) -> None:
         if not name:
             self.doubt("a call has no name")
         self.calls.append(ToolCall(name, arguments))
@@ -107,7 +130,8 @@ class Reading:
     def response(self) -> Response:
         if self.state is None:
             self.doubt("nothing says how generation ended")
-        return Response(self.state or "unknown", self.signal, self._texts(), tuple(self.calls), self.flaw)
+        state, calls = self.state or "unknown", tuple(self.calls)
+        return Response(state, self.signal, self._texts(), calls, self.flaw, self.alternatives)
 
     def _texts(self) -> tuple[str, ...]:
         texts, run = [], []
@@ -115,9 +139,17 @@ class Reading:
             if piece:
                 run.append(piece)
             elif piece is None and run:
-                texts.append("".join(run))
+                texts.append(joined(run))
                 run = []
         return tuple(texts)
+
+
+def joined(fragments: Iterable[str]) -> str:
+    """A server that counts in UTF-16 can end a chunk between the two halves of a character."""
+    text = "".join(fragments)
+    if text.isascii() or not _HALVES.search(text):
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
 
 
 def describe(field: str, value: Json) -> str:

@@ -17,8 +17,10 @@ class Embedded(Struct, frozen=True):
 
 
 class ToolCall(Struct, frozen=True):
+    # With its namespace, if it has one: `billing.credit`.
     name: str
-    arguments: str | Embedded
+    # None if the call was begun and then abandoned, which must not be taken for a call with no arguments.
+    arguments: str | Embedded | None
 
 
 class Response(Struct, frozen=True):
@@ -30,3 +32,5 @@ class Response(Struct, frozen=True):
     calls: tuple[ToolCall, ...] = ()
     # The first flaw in the JSON of the body or of an event. It counts once the state is complete.
     flaw: Flaw | None = None
+    # Whether the calls come from several choices, of which only one is meant to be carried out.
+    alternatives: bool = False

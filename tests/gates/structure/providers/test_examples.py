@@ -153,7 +153,7 @@ STREAMS = {
 }
 
 REASONS = [
-    (CHAT, chat, "complete", "stop tool_calls function_call eos"),
+    (CHAT, chat, "complete", "stop eos end_turn"),
     (CHAT, chat, "truncated", "length model_length repetition"),
     (CHAT, chat, "filtered", "content_filter"),
     (CHAT, chat, "provider_error", "abort error insufficient_system_resource"),
@@ -167,7 +167,7 @@ REASONS = [
     ),
     (RESPONSES, incomplete, "filtered", "content_filter"),
     (RESPONSES, incomplete, "unknown", "novel"),
-    (CLAUDE, claude, "complete", "end_turn stop_sequence tool_use"),
+    (CLAUDE, claude, "complete", "end_turn stop_sequence"),
     (CLAUDE, claude, "truncated", "max_tokens model_context_window_exceeded server_timeout"),
     (CLAUDE, claude, "refused", "refusal"),
     (CLAUDE, claude, "provider_error", "schema_enforcement_failed"),
@@ -179,7 +179,7 @@ REASONS = [
     (GEMINI, gemini, "provider_error", "MALFORMED_FUNCTION_CALL MALFORMED_RESPONSE UNEXPECTED_TOOL_CALL"),
     (GEMINI, gemini, "provider_error", "TOO_MANY_TOOL_CALLS MISSING_THOUGHT_SIGNATURE NO_IMAGE"),
     (GEMINI, gemini, "unknown", "OTHER IMAGE_OTHER FINISH_REASON_UNSPECIFIED"),
-    (BEDROCK, bedrock, "complete", "end_turn tool_use stop_sequence"),
+    (BEDROCK, bedrock, "complete", "end_turn stop_sequence"),
     (BEDROCK, bedrock, "truncated", "max_tokens model_context_window_exceeded"),
     (BEDROCK, bedrock, "filtered", "guardrail_intervened content_filtered"),
     (BEDROCK, bedrock, "provider_error", "malformed_model_output malformed_tool_use"),
@@ -253,7 +253,7 @@ STATES = {
         "DONE alone": (CHAT, sse(STREAMS[CHAT][:-1]) + "data: [DONE]\n\n"),
         "unfinished choice": (CHAT, [chunk(index=1, content="a"), *STREAMS[CHAT]]),
         "text after the reason": (CHAT, [*STREAMS[CHAT], chunk(content="more")]),
-        "shared index": (CHAT, [call_chunk(0, "", "f", "call_b"), *STREAMS[CHAT]]),
+        "shared index": (CHAT, [call_chunk(0, "", "g", "call_a"), *STREAMS[CHAT]]),
         "object and string": (CHAT, [call_chunk(0, {"a": 2}), *STREAMS[CHAT]]),
         "stray line": (CHAT, sse(STREAMS[CHAT]) + "<html>"),
         "two batch lines": (CHAT, json_lines([openai_line(chat())] * 2)),
@@ -395,7 +395,7 @@ def test_what_is_not_this_providers_response_is_unknown(format):
             [],
         ),
         (CLAUDE, without(STREAMS[CLAUDE], 6, 7), ["h\u2028i"], [ToolCall("f", Embedded({}))]),
-        (CLAUDE, without(STREAMS[CLAUDE], 6, 7, 8), ["h\u2028i"], [ToolCall("f", "")]),
+        (CLAUDE, without(STREAMS[CLAUDE], 6, 7, 8), ["h\u2028i"], [ToolCall("f", None)]),
         (GEMINI, gemini("STOP", {"functionCall": {"name": "f"}}), [], [ToolCall("f", Embedded({}))]),
         (
             BEDROCK,
