@@ -13,6 +13,7 @@ from fivegate.schemas.contracts.contract import ContractTerms
 from fivegate.schemas.contracts.diff import version_numbers
 from fivegate.schemas.contracts.evolution import Conversion
 from fivegate.schemas.errors import FivegateError
+from fivegate.schemas.json_schema.inert import as_meant
 from fivegate.schemas.json_schema.reader import SchemaReader
 from fivegate.schemas.json_schema.shape import ANYTHING, Shape
 from fivegate.schemas.mistakes import Mistake, at
@@ -59,8 +60,12 @@ class VersionAdapter:
 
     @cached_property
     def _compiled(self) -> tuple[Shape, dict[str, Command], Validator]:
-        shape = SchemaReader(self.source.structure.json_schema).shape()
-        return shape, _compile(self._conversion, shape), Validator(self.target.structure.json_schema)
+        shape = SchemaReader(as_meant(self.source.structure.json_schema)).shape()
+        return (
+            shape,
+            _compile(self._conversion, shape),
+            Validator(as_meant(self.target.structure.json_schema)),
+        )
 
 
 class Versions:

@@ -35,7 +35,10 @@ def passport(definitions: Definitions, name: str) -> JsonObject:
         "validator": validator | {"repairs": structure.repairs, "limits": structure.limits.model_dump()},
         "rules": _rules(contract),
         "policy": {"name": policy.name, "revision": policy.revision, "digest": digest_json(policy.document)},
-        "providers": {provider: _provider(schema, profile) for provider, profile in PROFILES.items()},
+        "providers": {
+            provider: _provider(schema, profile, bool(terms.structure.tools))
+            for provider, profile in PROFILES.items()
+        },
         "releases": terms.releases,
         "consumers": _consumers(contract, definitions),
     }
@@ -53,9 +56,9 @@ def _rules(contract: Contract) -> dict[str, str]:
     }
 
 
-def _provider(schema: Json, profile: Profile) -> JsonObject:
+def _provider(schema: Json, profile: Profile, for_tool: bool) -> JsonObject:
     try:
-        left = len(compile_schema(schema, profile).enforced_by_gate)
+        left = len(compile_schema(schema, profile, for_tool=for_tool).enforced_by_gate)
     except Mistake as mistake:
         return {"as_of": profile.as_of, "error": str(mistake)}
     return {"as_of": profile.as_of, "enforced_by_gate": left}

@@ -36,6 +36,22 @@ CONSTRAINTS = frozenset(
 PROSE = ("title", "description", "examples", "default")
 
 _BOOKKEEPING = {"$schema", "$id", "id", "$anchor", "$comment", "$defs", "definitions"}
+# What is known to ask for no check: the standard's, and those of OpenAPI, editors and providers.
+ANNOTATIONS = frozenset({
+    *PROSE, *_BOOKKEEPING, "$dynamicAnchor", "$recursiveAnchor", "$vocabulary",
+    "deprecated", "readOnly", "writeOnly", "contentEncoding", "contentMediaType", "contentSchema",
+    "discriminator", "example", "externalDocs", "xml",
+    "markdownDescription", "enumDescriptions", "markdownEnumDescriptions", "enumNames",
+    "deprecationMessage", "errorMessage", "patternErrorMessage", "defaultSnippets",
+    "propertyOrdering", "property_ordering", "propertyOrder", "strict", "name",
+})  # fmt: skip
+# What Pydantic, older drafts and habit call some constraints.
+FOREIGN = {
+    "ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum",
+    "multiple_of": "multipleOf", "divisibleBy": "multipleOf", "min": "minimum", "max": "maximum",
+    "regex": "pattern", "choices": "enum", "unique": "uniqueItems", "extends": "allOf", "disallow": "not",
+}  # fmt: skip
+
 _SINCE_2019 = {
     "dependentRequired", "dependentSchemas", "minContains", "maxContains",
     "unevaluatedItems", "unevaluatedProperties", "prefixItems",
@@ -46,6 +62,13 @@ _NOT_YET = {
     "draft-07": _SINCE_2019,
     "2019-09": {"prefixItems"},
 }
+
+
+def unknown_to(dialect: str) -> set[str]:
+    """The constraints that only other dialects have."""
+    references = (("$recursiveRef", "2019-09"), ("$dynamicRef", "2020-12"))
+    foreign = {keyword for keyword, own in references if own not in dialect}
+    return foreign.union(*(later for name, later in _NOT_YET.items() if name in dialect))
 
 
 def modernised(node: JsonObject, dialect: str) -> JsonObject:

@@ -17,6 +17,7 @@ from fivegate.gates.structure.envelope import open_envelope
 from fivegate.gates.structure.gate import Structure
 from fivegate.gates.structure.validator import Validator
 from fivegate.schemas.contracts.contract import StructureTerms
+from fivegate.schemas.json_schema.inert import as_meant
 from fivegate.schemas.json_schema.reader import SchemaReader
 from fivegate.schemas.records.record import Record
 from fivegate.schemas.values import Json, JsonObject
@@ -108,7 +109,7 @@ class SecondOpinion:
             return
         contract, terms = named[:2], named.document["structure"]
         if contract not in self._validators:
-            self._validators[contract] = SecondValidator(terms["schema"])
+            self._validators[contract] = SecondValidator(as_meant(terms["schema"]))
             # So that the first disagreement is an increase.
             for each in RESULTS:
                 self._metrics.second_opinions.add((each, *contract), 0)

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 
 from fivegate.gates.catalog import Contract
 from fivegate.gates.structure.validator import Validator
+from fivegate.schemas.json_schema.inert import as_meant
 from fivegate.schemas.json_schema.keywords import allowed_kinds, kind_of
 from fivegate.schemas.json_schema.reader import SchemaReader
 from fivegate.schemas.json_schema.shape import EACH, find, parse_path
@@ -43,7 +44,7 @@ class Deriver:
     def __init__(self, contract: Contract, good: JsonObject, payload: Json, now: datetime) -> None:
         self._contract, self._payload, self.now = contract, payload, now
         self._envelope = {key: good[key] for key in good if key not in ("format", "call", "media_type")}
-        self._reader = SchemaReader(contract.terms.structure.json_schema)
+        self._reader = SchemaReader(as_meant(contract.terms.structure.json_schema))
         self._text = json.dumps(payload)
         self._values = list(_values(payload, ()))
 
@@ -165,7 +166,7 @@ class Deriver:
 
     def _thinned(self) -> Iterator[Hostile]:
         """A rule that forgets that a field is optional would reject every record without it."""
-        validator = Validator(self._contract.terms.structure.json_schema)
+        validator = Validator(as_meant(self._contract.terms.structure.json_schema))
         for place, value in self._values:
             for key in value if isinstance(value, dict) else ():
                 less = {name: each for name, each in value.items() if name != key}

@@ -29,20 +29,22 @@ def compile(
     """Print the schema for a provider's structured output, and what only the gate will enforce."""
     from fivegate.authoring.folders import find_folders, names_a_file, read_valid_schema
     from fivegate.schemas.contracts.compile import PROFILES, compile_schema
+    from fivegate.schemas.json_schema.inert import as_meant
 
     if (profile := PROFILES.get(provider.lower())) is None:
         raise SetupError(f"there is no provider '{provider}'{suggestion(provider, PROFILES)}")
     if names_a_file(name):
-        schema = read_valid_schema(Path(name))
+        schema, for_tool = read_valid_schema(Path(name)), False
     else:
         [folder] = find_folders(project_root(context, project), [name])
-        name, schema = folder.name, folder.schema()
+        name, schema, for_tool = folder.name, folder.schema(), bool(folder.terms().structure.tools)
     try:
-        compiled = compile_schema(schema, profile)
+        compiled = compile_schema(as_meant(schema), profile, for_tool=for_tool)
     except Mistake as mistake:
         raise SetupError(f"{name} does not compile for {profile.name}: {mistake}") from None
+    sent_as = profile.places_for(compiled.schema)
     if as_json:
-        facts = profile.model_dump(include={"as_of", "sources", "sent_as", "caveats"})
+        facts = profile.model_dump(include={"as_of", "sources", "caveats"}) | {"sent_as": sent_as}
         show_json([{"contract": name, "provider": profile.name, **asdict(compiled), "profile": facts}])
         return
 
@@ -50,7 +52,7 @@ def compile(
         show_line(line)
     show_line()
     show_line((f"{name} for {profile.name}", "bold"), f", by its rules of {profile.as_of}")
-    show_line(f"Send it as {profile.sent_as}.")
+    show_line(f"Send it as {sent_as}.")
     show_line()
     left = compiled.enforced_by_gate
     show_line((f"Only the gate enforces {counted(len(left), 'constraint')}{':' if left else '.'}", "bold"))

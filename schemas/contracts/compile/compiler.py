@@ -55,8 +55,10 @@ class Compiled:
     narrowed: list[Narrowed]
 
 
-def compile_schema(schema: Json, profile: Profile) -> Compiled:
+def compile_schema(schema: Json, profile: Profile, *, for_tool: bool = False) -> Compiled:
     """`schema` must be a valid JSON Schema. Raises `Mistake` if the provider cannot express it."""
+    if for_tool and profile.sent_as_tool:
+        profile = profile.model_copy(update={"object_root": True})
     return _Compiler(schema, profile).result()
 
 
@@ -218,7 +220,8 @@ class _Compiler:
         if name in ("object", "array"):
             raise Inexpressible(place, f"lists an {name} under enum or const, which no provider takes")
         own = [value for value in values if kind_of(value) in (name, "integer" if name == "number" else name)]
-        if name in self.profile.enum_kinds:
+        has_newline = any(isinstance(value, str) and "\n" in value for value in own)
+        if name in self.profile.enum_kinds and (self.profile.newlines_in_enums or not has_newline):
             return {"type": name, "enum": own}
         for part, keyword, _ in given(parts, "enum", "const"):
             self.leave_to_gate(part, keyword)

@@ -4,7 +4,7 @@ import re
 from importlib.resources import files
 from typing import Literal
 
-from fivegate.schemas.values import Json, Model
+from fivegate.schemas.values import Json, JsonObject, Model
 from fivegate.schemas.yaml_text import parse_yaml
 
 # Lookaround, backreferences and word boundaries, which a grammar cannot hold.
@@ -16,16 +16,23 @@ class Profile(Model):
     as_of: str
     sources: list[str]
     sent_as: str
+    # Where a tool's schema goes, which must be one object.
+    sent_as_tool: str | None = None
     caveats: list[str]
     keywords: list[str]
     largest_min_items: int | None = None
     formats: list[str]
     enum_kinds: list[str]
+    newlines_in_enums: bool = True
     closed_objects: bool
     optional_fields: bool
     object_root: bool
     recursion: Literal["any", "optional", "none"]
     limits: dict[str, int]
+
+    def places_for(self, compiled: JsonObject) -> str:
+        is_tool = self.sent_as_tool and compiled.get("type") == "object"
+        return f"{self.sent_as}, or {self.sent_as_tool}" if is_tool else self.sent_as
 
     def enforces(self, keyword: str, value: Json) -> bool:
         if keyword == "format":

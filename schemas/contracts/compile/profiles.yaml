@@ -11,6 +11,7 @@ openai:
   keywords: [minimum, maximum, exclusiveMinimum, exclusiveMaximum, multipleOf, pattern, minItems, maxItems]
   formats: [date-time, date, time, duration, email, hostname, ipv4, ipv6, uuid]
   enum_kinds: [string, number, integer, boolean]
+  newlines_in_enums: false
   closed_objects: true
   optional_fields: false
   object_root: true
@@ -27,7 +28,8 @@ anthropic:
   sources:
     - Anthropic's page on structured outputs, in a stored copy of late 2026
     - its limits, through public quotations
-  sent_as: output_config.format.schema, or a tool's input_schema with strict set to true
+  sent_as: output_config.format.schema
+  sent_as_tool: a tool's input_schema with strict set to true
   caveats:
     - The letter case of an enum's values is not guaranteed. The gate checks it.
     - The limits count all the schemas of one request together, and an unpublished one caps the grammar's size.

@@ -17,6 +17,7 @@ from fivegate.schemas.contracts.diff.change import (
     worst,
 )
 from fivegate.schemas.contracts.diff.scalars import SCALAR_KEYWORDS, describe_kinds, scalar_changes
+from fivegate.schemas.json_schema.inert import as_meant
 from fivegate.schemas.json_schema.keywords import (
     BY_KIND,
     CONSTRAINTS,
@@ -72,6 +73,7 @@ class _Where:
 
 def diff_schemas(old: Json, new: Json) -> list[Change]:
     """Both must be valid JSON Schemas."""
+    old, new = as_meant(old), as_meant(new)
     if same(old, new):
         return []
     comparison = _Comparison(SchemaReader(old), SchemaReader(new))

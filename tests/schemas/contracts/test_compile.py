@@ -154,3 +154,19 @@ def test_refuses_unions_that_multiply_without_end():
     pairs = [{"anyOf": [{"minLength": n}, {"maxLength": n}]} for n in range(30)]
     with pytest.raises(Mistake, match="too large"):
         compiled(STRING | {"allOf": pairs}, "gemini")
+
+
+@pytest.mark.parametrize("root", [{"type": "string"}, {"anyOf": [{"type": "string"}, {"type": "integer"}]}])
+def test_anthropic_takes_any_root_for_an_answer_but_only_an_object_for_a_tool(root):
+    profile = PROFILES["anthropic"]
+    assert "tool" not in profile.places_for(compile_schema(root, profile).schema)
+    assert "tool" in profile.places_for({"type": "object"})
+    with pytest.raises(Mistake, match="needs an object"):
+        compile_schema(root, profile, for_tool=True)
+
+
+@pytest.mark.parametrize("listed", [{"enum": ["a", "b\nc"]}, {"const": "b\nc"}])
+def test_a_list_with_a_newline_is_left_to_the_gate_for_openai(listed):
+    compiled = compile_schema({"type": "object", "properties": {"a": listed}}, PROFILES["openai"])
+    assert compiled.schema["properties"]["a"] == {"type": "string"}
+    assert [each.keyword for each in compiled.enforced_by_gate] == [*listed]

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from fivegate import SetupError
+from fivegate.schemas.mistakes import tolerating
 
 from support.projects import STRING, closed, codes, judge, load_project
 
@@ -36,7 +37,9 @@ DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
 def test_a_loose_place_loads_only_if_it_is_intended(tmp_path, schema, place):
     with pytest.raises(SetupError, match=re.escape(f'list "{place}" under structure.intended')):
         load_project(tmp_path, schema)
-    assert codes(judge(load_project(tmp_path, schema, structure={"intended": [place]}), {})) == []
+    # In draft 7, two of these also have a keyword that checks nothing.
+    with tolerating():
+        assert codes(judge(load_project(tmp_path, schema, structure={"intended": [place]}), {})) == []
 
 
 @pytest.mark.parametrize(
