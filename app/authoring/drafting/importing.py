@@ -9,21 +9,24 @@ from types import ModuleType
 
 from pydantic import PydanticUserError, TypeAdapter
 
-from fivegate.authoring.drafting.python_types import FaithfulSchema, python_checks
+from fivegate.authoring.drafting.python_checks import python_checks
+from fivegate.authoring.drafting.python_types import FaithfulSchema
 from fivegate.authoring.folders import read_valid_schema
 from fivegate.gates.structure.validator import STANDARD_FORMATS, Validator
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.json_schema.reader import SchemaReader, types_of
+from fivegate.schemas.json_schema.inert import as_meant, inert_keywords
+from fivegate.schemas.json_schema.reader import SchemaReader, field_name, types_of
 from fivegate.schemas.json_schema.shape import ANYTHING, EACH, FieldPath, Shape
-from fivegate.schemas.mistakes import Place, suggestion
+from fivegate.schemas.mistakes import Place, distrust, suggestion
 from fivegate.schemas.values import Json
+from fivegate.store import files
 
 _IN_PLACE = ("allOf", "anyOf", "oneOf", "$ref", "then", "else", "dependentSchemas")
 _CLAIM_FIELDS = {"status", "value", "evidence_refs"}
 
 
-def import_schema(source: str) -> tuple[Json, list[str]]:
-    """The schema, and where a model has checks that the schema lacks.
+def import_schema(source: str) -> tuple[Json, list[str], list[str]]:
+    """The schema, where a model has checks that the schema lacks, and the keywords that became notes.
 
     `source` is a schema's file, `models.py:Invoice` or `shop.models:Invoice`.
     """
@@ -31,7 +34,11 @@ def import_schema(source: str) -> tuple[Json, list[str]]:
     if not module or Path(source).is_file():
         if source.endswith(".py"):
             raise SetupError(f"name the model too, as in {source}:Invoice")
-        return read_valid_schema(Path(source)), []
+        schema = as_meant(read_valid_schema(Path(source)))
+        with files.placed_in_schema(Path(source), ()):
+            for place, complaint in inert_keywords(SchemaReader(schema)):
+                distrust(complaint, *place)
+        return schema, [], []
     found = vars(_imported(module))
     if name not in found:
         classes = [key for key, value in found.items() if hasattr(value, "model_json_schema")]
@@ -42,7 +49,21 @@ def import_schema(source: str) -> tuple[Json, list[str]]:
     except PydanticUserError as error:
         raise SetupError(f"{source} has no JSON Schema: {error.message.splitlines()[0]}") from None
     Validator(schema)
-    return schema, list(dict.fromkeys(python_checks(model.core_schema)))
+    schema = as_meant(schema)
+    return schema, list(dict.fromkeys(python_checks(model.core_schema))), _made_notes(schema)
+
+
+def _made_notes(schema: Json) -> list[str]:
+    """A model can put any key in its schema, and one that checks nothing would stop the contract's load."""
+    notes = []
+    # The deepest first, while their places still hold.
+    for (*place, keyword), _ in reversed(inert_keywords(SchemaReader(schema))):
+        node = schema
+        for step in place:
+            node = node[step]
+        node[f"x-{keyword}"] = node.pop(keyword)
+        notes.append(f"x-{keyword} on {field_name(tuple(place))}")
+    return notes[::-1]
 
 
 def _imported(module: str) -> object:

@@ -1,7 +1,6 @@
 """A Pydantic model's schema. Pydantic's own takes values that the model refuses."""
 
 import re
-from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -17,8 +16,6 @@ _NUMBER_KEYWORDS = {
     "lt": "exclusiveMaximum",
     "multiple_of": "multipleOf",
 }
-_TIMES = ("date", "time", "datetime", "timedelta")
-_TIME_LIMITS = {"ge", "gt", "le", "lt", "now_op"}
 
 
 class FaithfulSchema(GenerateJsonSchema):
@@ -49,10 +46,24 @@ class FaithfulSchema(GenerateJsonSchema):
         return said
 
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
-        """No validator knows the formats `uuid1` to `uuid8`, so they would take any string."""
         said = super().generate_inner(schema)
+        # On a union, or after a validator, Pydantic writes a bound under its own name.
+        for key, word in _NUMBER_KEYWORDS.items():
+            if type(said.get(key)) in (int, float) and word not in said:
+                said[word] = said.pop(key)
+        # Or a key that does not fit its pattern would pass, with any value.
+        if "keys_schema" in schema and "patternProperties" in said:
+            said.setdefault("additionalProperties", False)
+        # No validator knows the formats `uuid1` to `uuid8`, so they would take any string.
         if re.fullmatch(r"uuid\d", str(said.get("format"))):
             said["format"] = "uuid"
+        return said
+
+    def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> JsonSchemaValue:
+        """A union needs its tag, even where each member has a default for it."""
+        said = super().tagged_union_schema(schema)
+        if "discriminator" in said:
+            said["required"] = [said["discriminator"]["propertyName"]]
         return said
 
     def url_schema(self, schema: core_schema.UrlSchema) -> JsonSchemaValue:
@@ -62,43 +73,6 @@ class FaithfulSchema(GenerateJsonSchema):
             names = "|".join(schemes).replace("+", r"\+").replace(".", r"\.")
             said["pattern"] = f"^({names})://"
         return said
-
-
-def python_checks(schema: Any, model: str = "", field: str = "") -> Iterator[str]:
-    """Where a core schema has checks that JSON Schema cannot state, as `Model` or `Model.field`."""
-    if isinstance(schema, list | tuple):
-        yield from (place for each in schema for place in python_checks(each, model, field))
-    if not isinstance(schema, dict):
-        return
-    if isinstance(schema.get("cls"), type) and schema.get("type") in ("model", "dataclass", "typed-dict"):
-        model, field = schema["cls"].__name__, ""
-    elif schema.get("type") == "dataclass-field":
-        field = schema["name"]
-    if _is_python_check(schema):
-        # A model's own validator wraps the model.
-        inner = schema
-        while "cls" not in inner and "schema" in inner:
-            inner = inner["schema"]
-        own = "ref" in schema and "cls" in inner
-        yield inner["cls"].__name__ if own else f"{model}.{field}".strip(".") or "(root)"
-    for key, child in schema.items():
-        if key in ("fields", "choices") and isinstance(child, dict):
-            for name, each in child.items():
-                yield from python_checks(each, model, name if key == "fields" else field)
-        elif key not in ("metadata", "serialization", "default", "config", "expected"):
-            yield from python_checks(child, model, field)
-
-
-def _is_python_check(schema: dict[str, Any]) -> bool:
-    kind = schema.get("type")
-    if kind in _TIMES:
-        return bool(schema.keys() & _TIME_LIMITS) or schema.get("tz_constraint", "aware") != "aware"
-    if kind == "decimal":
-        return "max_digits" in schema and "decimal_places" not in schema
-    if str(kind).startswith("function-"):
-        home = getattr(schema["function"]["function"], "__module__", None) or ""
-        return home.partition(".")[0] != "pydantic"
-    return False
 
 
 def _number(value: Decimal | float) -> Json:

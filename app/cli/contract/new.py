@@ -35,7 +35,7 @@ def new(
     root = project_root(context, project)
     id, _, version = name.partition("@")
     version = version or "1.0.0"
-    schema, in_python = import_schema(source)
+    schema, in_python, notes = import_schema(source)
     draft = scaffold.draft_contract(id, version, owner, schema)
     scaffold.write_files(root, draft.files)
     scaffold.write_files(root, scaffold.editor_files(), replace=True)
@@ -51,6 +51,8 @@ def new(
     if in_python:
         places = ", ".join(in_python)
         show_line(("Checked only by your model: ", "yellow"), f"{places}. Write those checks as rules.")
+    if notes:
+        show_line(("Kept as notes, since no validator applies them: ", "yellow"), ", ".join(notes))
     if draft.misfits:
         places = ", ".join(draft.misfits)
         show_line(("Edit the first case: ", "yellow"), f"its made-up output does not fit at {places}.")
