@@ -7,18 +7,12 @@ from typing import Any, overload
 
 import orjson
 
-from fivegate.gates.cel.results import canonical
-from fivegate.gates.structure import strict_json
+from fivegate.gates.structure.calls import MAX_CALLS, call_intents, marked
 from fivegate.gates.structure.envelope import open_envelope
 from fivegate.gates.structure.providers import read_response
-from fivegate.gates.structure.providers.response import Embedded, ToolCall
-from fivegate.gates.structure.strict_json import Bounds, Flaw
+from fivegate.gates.structure.strict_json import Flaw
 from fivegate.project import as_bytes
-from fivegate.schemas.records.submission import MAX_IDENTIFIER
-from fivegate.schemas.values import JsonObject, digest_json
-
-# Each submission holds the whole response, so their size grows with the square of the calls.
-MAX_CALLS = 64
+from fivegate.schemas.values import JsonObject
 
 _BEFORE_NAME = re.compile(r"\s*[{,]\s*")
 
@@ -30,8 +24,8 @@ def each_call(submission: str | bytes) -> list[bytes]: ...
 def each_call(submission: Mapping[str, Any] | str | bytes) -> list[JsonObject] | list[bytes]:
     """One submission for each tool call. An intent follows the call's arguments, never its position.
 
-    So a repeated call is a duplicate, wherever it stands in a retry. What cannot be split comes back
-    alone and unchanged, for the gates to judge.
+    So a repeated call is a duplicate wherever it stands in a retry, and the gates refuse a reworded one.
+    What cannot be split comes back alone and unchanged, for the gates to judge.
     """
     data = as_bytes(submission)
     changes = _changes(data)
@@ -46,37 +40,23 @@ def each_call(submission: Mapping[str, Any] | str | bytes) -> list[JsonObject] |
 def _changes(data: bytes) -> list[JsonObject]:
     envelope, output, reasons = open_envelope(data)
     # An edit replaces one intent, and so is one call.
-    if reasons or output.flaw or envelope.call is not None or envelope.supersedes is not None:
+    if reasons or envelope.call is not None or envelope.supersedes is not None:
         return []
     try:
-        response = read_response(envelope.format or "text", output.value)
+        response = read_response(envelope.format or "text", output.value, output.flaw)
     except Flaw:
         return []
-    if response.state != "complete" or len(response.calls) > MAX_CALLS:
+    is_flawed = output.flaw and response.flaw
+    if response.state != "complete" or is_flawed or response.alternatives or len(response.calls) > MAX_CALLS:
         return []
-    changes: list[JsonObject] = []
-    for index, call in enumerate(response.calls):
-        changes.append({"call": index})
-        if envelope.id is not None:
-            changes[-1]["id"] = _marked(envelope.id, str(index))
-        if envelope.intent is not None:
-            changes[-1]["intent"] = _marked(envelope.intent, _fingerprint(envelope.intent, call))
+    changes: list[JsonObject] = [{"call": index} for index in range(len(response.calls))]
+    if envelope.id is not None:
+        for change in changes:
+            change["id"] = marked(envelope.id, str(change["call"]))
+    if envelope.intent is not None:
+        for change, intent in zip(changes, call_intents(envelope.intent, response.calls), strict=True):
+            change["intent"] = intent
     return changes
-
-
-def _fingerprint(intent: str, call: ToolCall) -> str:
-    """Spacing, the order of keys and the provider's call id all change between retries, and do not count."""
-    given = call.arguments
-    try:
-        value = given.value if isinstance(given, Embedded) else strict_json.read(given).value
-        arguments = canonical(strict_json.checked(value, Bounds(depth=128)))
-    except Flaw:
-        arguments = ascii(given) if isinstance(given, str) else None
-    return digest_json([intent, arguments])[:16]
-
-
-def _marked(name: str, mark: str) -> str:
-    return f"{name[: MAX_IDENTIFIER - len(mark) - 1]}#{mark}"
 
 
 def _members_as_written(data: bytes) -> list[tuple[str, bytes]]:

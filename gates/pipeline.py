@@ -74,24 +74,48 @@ class Pipeline:
         return results
 
     def effect(
-        self, records: Sequence[Record], held: Mapping[str, KeyEntry], window: timedelta
+        self,
+        records: Sequence[Record],
+        held: Mapping[str, KeyEntry],
+        window: timedelta,
+        *,
+        whole: bool = True,
     ) -> tuple[list[Record | Outcome], dict[str, KeyEntry]]:
-        """Returns each record's result, and the keys that the batch takes."""
+        """Returns each record's result, and the keys that the batch takes.
+
+        Unless `held` is `whole`, a split response's calls have yet to pass `among_calls`, or the ledger.
+        """
         results = []
         taken: dict[str, KeyEntry] = {}
+
+        def holder_of(key: str) -> KeyEntry | None:
+            return taken.get(key) or held.get(key)
+
         for record in records:
-            key = record.action_key
-            holder = (taken.get(key) or held.get(key)) if key else None
-            verdict = self._late(record) or _guarded(effect_gate.judge, record, holder, self.now, window)
-            result = self.conclude("effect", record, verdict)
-            if isinstance(result, Record) and key:
-                taken[key] = KeyEntry(
-                    verdict.used["command_digest"], record.id, record.arrival.origin, self.now
-                )
-            elif isinstance(result, Outcome) and holder and result.outcome == "duplicate":
-                result.duplicate_of = {"id": holder.id, "origin": holder.origin.to_json()}
+            try:
+                verdict, entry = effect_gate.judge(record, holder_of, self.now, window)
+            except Exception as error:
+                verdict = verdict_on_fault(record, error)
+            result = self.conclude("effect", record, self._late(record) or verdict)
+            if whole and isinstance(result, Record):
+                result = self.among_calls(result, held, taken)
+            if isinstance(result, Record) and record.action_key:
+                taken[record.action_key] = entry
             results.append(result)
         return results, taken
+
+    def among_calls(
+        self, record: Record, held: Mapping[str, KeyEntry], taken: dict[str, KeyEntry]
+    ) -> Record | Outcome:
+        """The effect gate's second step for a split response's call: by the key of that response's intent."""
+        if record.split is None:
+            return record
+        key, entry = record.split.key, effect_gate.entry_of(record, self.now)
+        holder = taken.get(key) or held.get(key)
+        if verdict := self._late(record) or effect_gate.rewording(record, entry, effect_gate.takers(holder)):
+            return outcome_by("effect", record, verdict)
+        taken[key] = effect_gate.joining(entry, holder)
+        return record
 
     def conclude(
         self, gate: GateName, record: Record, verdict: Verdict, *, cut: bool = False
@@ -99,9 +123,7 @@ class Pipeline:
         """The only place where a record gains what a gate has found."""
         entry = orjson.dumps({"gate": gate, "at": self._time, "fivegate": _VERSION, **verdict.used})
         record = replace(record, **(verdict.findings or {}), entries_json=(*record.entries_json, entry))
-        if not verdict.reasons:
-            return record
-        return Outcome.of(record, gate, verdict.outcome or REJECTION[gate], verdict.reasons, cut=cut)
+        return outcome_by(gate, record, verdict, cut=cut) if verdict.reasons else record
 
     def _structure(self, record: Record, output: Document, alone: Structure | None) -> Verdict:
         if alone is not None:
@@ -137,6 +159,12 @@ class Pipeline:
             return None
         reason = Reason("deadline_passed", "", f"the deadline was {format_time(deadline)}")
         return Verdict({}, [reason], "expired")
+
+
+def outcome_by(gate: GateName, record: Record, verdict: Verdict, *, cut: bool = False) -> Outcome:
+    outcome = Outcome.of(record, gate, verdict.outcome or REJECTION[gate], verdict.reasons, cut=cut)
+    outcome.duplicate_of = verdict.duplicate_of
+    return outcome
 
 
 def _opened(arrival: Arrival, unpacked: Unpacked | None, max_bytes: int) -> tuple[Record, Document | Verdict]:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from fivegate.schemas.records.outcome import OutcomeName, Reason
 from fivegate.schemas.records.plan import Plan
-from fivegate.schemas.records.record import Draft
+from fivegate.schemas.records.record import Draft, Split
 from fivegate.schemas.records.rows import RowKey, Rows
 from fivegate.schemas.records.submission import Envelope
 from fivegate.schemas.values import Json, JsonObject
@@ -18,6 +18,8 @@ class Findings(TypedDict, total=False):
 
     envelope: Envelope
     action_key: str | None
+    tool: str | None
+    split: Split | None
     payload_json: bytes
     repairs: Sequence[JsonObject]
     rows_packed: bytes
@@ -34,6 +36,7 @@ class Verdict(Struct):
     reasons: Sequence[Reason] = ()
     outcome: OutcomeName | None = None
     findings: Findings | None = None
+    duplicate_of: JsonObject | None = None
 
 
 # A gate at work on one record. It yields the keys of the rows that it needs, and is sent those rows.

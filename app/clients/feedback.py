@@ -11,6 +11,7 @@ _NOT_THE_MODELS_FAULT = {
     "bad_envelope",
     "contract_not_in_effect",
     "contract_retired",
+    "edit_not_supported",
     "internal_error",
     "not_chained",
     "provider_error",

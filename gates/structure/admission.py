@@ -23,7 +23,15 @@ def refusal(
         return rejected("contract_not_in_effect", message, "/contract")
     if retirement and (retired := _if_retired(record, retirement)):
         return retired
+    if record.envelope.supersedes is not None and not _takes_edits(terms):
+        message = f"supersedes: {terms.name} has no system of record, and no 'effect.edits: consumer'"
+        return rejected("edit_not_supported", message, "/supersedes")
     return _if_other_release(record, terms.releases) if terms.releases else None
+
+
+def _takes_edits(terms: ContractTerms) -> bool:
+    """Or both an edit and what it replaces would be accepted. In a chain, the first ledger has decided."""
+    return terms.effect.system is not None or terms.effect.edits == "consumer" or terms.follows is not None
 
 
 def _if_retired(record: Record, terms: RetirementTerms) -> Verdict | None:

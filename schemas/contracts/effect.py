@@ -1,11 +1,11 @@
 """What a contract says of its effect. `docs/reference/effects.md` explains each key."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 from zoneinfo import available_timezones
 
 from pydantic import Field, field_validator, model_validator
 
-from fivegate.schemas.records.plan import Period
+from fivegate.schemas.records.plan import Edits, Period
 from fivegate.schemas.values import Model
 from fivegate.schemas.words import Cel, CelList, ContractName, Name
 
@@ -31,12 +31,15 @@ class EffectTerms(Model):
     command: Annotated[dict[str, Cel], Field(min_length=1)] | None = None
     system: Name | None = None
     unique: CelList | None = None
-    edits: Literal["replace", "further"] = "replace"
+    edits: Edits = "replace"
     budgets: dict[Name, BudgetTerms] = {}
     then: ContractName | None = None
 
     @model_validator(mode="after")
     def _has_its_system(self) -> Self:
-        if self.system is None and (needy := sorted(self.model_fields_set - {"command", "system"})):
+        if self.edits == "consumer" and self.system is not None:
+            raise ValueError("has a 'system', whose ledger handles edits, so 'edits' cannot be consumer")
+        free = {"command", "system", "edits"} if self.edits == "consumer" else {"command", "system"}
+        if self.system is None and (needy := sorted(self.model_fields_set - free)):
             raise ValueError(f"has '{needy[0]}', which needs a 'system'")
         return self

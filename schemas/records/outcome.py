@@ -102,6 +102,7 @@ class Outcome:
     receipt: JsonObject | None = None
     # Set where the ledger gave the outcome.
     ledger: JsonObject | None = None
+    tool: str | None = None
 
     @staticmethod
     def of(
@@ -170,6 +171,7 @@ def _outcome(
         action_key=record.action_key,
         command=record.command,
         submission=original,
+        tool=record.tool,
     )
 
 

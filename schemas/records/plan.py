@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias, TypedDict
 from fivegate.schemas.values import Json
 
 Period: TypeAlias = Literal["day", "week", "month", "year", "lifetime"]
+Edits: TypeAlias = Literal["replace", "further", "consumer"]
 
 
 class Charge(TypedDict):
@@ -25,7 +26,7 @@ class Plan(TypedDict):
 
     system: str
     entity: str | None
-    edits: Literal["replace", "further"]
+    edits: Edits
     charges: list[Charge]
     # The action key of the effect that this one follows in a chain, and the contract that comes next.
     follows: str | None

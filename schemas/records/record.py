@@ -1,5 +1,6 @@
 """A submission on its way through the gates."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,7 +12,7 @@ from msgspec import Struct, msgpack
 from fivegate.schemas.mistakes import checker
 from fivegate.schemas.records.plan import Plan
 from fivegate.schemas.records.rows import Row, RowKey
-from fivegate.schemas.records.submission import Envelope
+from fivegate.schemas.records.submission import Envelope, action_key
 from fivegate.schemas.values import Json, JsonObject, digest, digest_json
 
 GateName = Literal["structure", "semantics", "evidence", "policy", "effect"]
@@ -63,7 +64,9 @@ class Arrival(Struct, frozen=True, omit_defaults=True, gc=False):
 
     def read_envelope(self) -> Envelope:
         """For a record that has passed the structure gate, so unknown fields are a newer release's."""
-        return cast(Envelope, checker(Envelope).validate_json(self.envelope or self.value, extra="ignore"))
+        # Pydantic's parser refuses the halves of a character that a stream's chunks may hold.
+        fields = json.loads(self.envelope or self.value)
+        return cast(Envelope, checker(Envelope).validate_python(fields, extra="ignore"))
 
 
 class Draft(Struct, frozen=True, omit_defaults=True):
@@ -75,6 +78,19 @@ class Draft(Struct, frozen=True, omit_defaults=True):
     command: Json = None
     plan: Plan | None = None
     fault: str | None = None
+
+
+class Split(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Where a call stands in a response that `each_call` has split."""
+
+    # The whole response's intent, and its action key.
+    intent: str
+    key: str
+    # A digest of the tool and its arguments, and one for each of the response's other calls to that tool.
+    mark: str
+    beside: tuple[str, ...] = ()
+    # The intent that its arguments alone would give, if another tool has the same ones.
+    plain_intent: str | None = None
 
 
 class Record(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -98,6 +114,9 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
     payload_json: bytes = b""
     entries_json: tuple[bytes, ...] = ()
     rows_packed: bytes = b""
+    # The tool that was called, as `structure.tools` names it. None for an answer in text.
+    tool: str | None = None
+    split: Split | None = None
 
     @property
     def payload(self) -> Json:
@@ -117,18 +136,31 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
         return self.envelope.id or str(self.arrival.origin)
 
     @property
+    def plain_key(self) -> str | None:
+        """The action key of `split.plain_intent`."""
+        intent = self.split.plain_intent if self.split else None
+        return intent and action_key(self.envelope.tenant, self.envelope.contract or "", intent)
+
+    @property
     def review_key(self) -> str:
         """What a reviewer's decision is filed under. With no intent, it holds for these very bytes."""
         return self.action_key or self.arrival.fingerprint
 
 
-class KeyEntry(Struct, frozen=True):
+class KeyEntry(Struct, frozen=True, omit_defaults=True):
     """Who holds an action key: the first record to pass all five gates, and its command's digest."""
 
     command_digest: str
     id: str
     origin: Origin
     taken_at: datetime
+    tool: str | None = None
+    # For a call of a split response: as in `Split`, and the entity that `effect.unique` names.
+    mark: str | None = None
+    beside: tuple[str, ...] = ()
+    entity: str | None = None
+    # Such calls share the key of their response's intent, and the latest keeps the others.
+    earlier: "tuple[KeyEntry, ...]" = ()
 
 
 def record_id(origin: str, digest: str) -> str:

@@ -137,7 +137,8 @@ def create(cluster: Cluster, grants: Iterable[tuple[str, Acl]]) -> None:
 
 
 def _gate(gate: GateName) -> list[Acl]:
-    state = [KEYS] if gate == "effect" else []
+    # The effect gate sends a split response's calls on to the partition of their one intent.
+    state = [KEYS, INPUT[gate]] if gate == "effect" else []
     written = [PASSED.get(gate, COMMANDS), *state, REJECTION[gate], "expired", *_OTHER_OUTCOMES[gate]]
     return [
         *_each("Read", "topic", [INPUT[gate], *state]),

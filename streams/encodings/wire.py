@@ -30,7 +30,8 @@ def decode_if_ours(data: bytes | None) -> Record | None:
 
 def key_of(record: Record) -> bytes | None:
     """The intent, as on `raw`, so that a batch from one partition goes on to one partition."""
-    intent = record.envelope.intent
+    # Calls that differ only in their tool go to one partition, which holds the key of their plain intent.
+    intent = (record.split and record.split.plain_intent) or record.envelope.intent
     return None if intent is None else intent.encode()
 
 

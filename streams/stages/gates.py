@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -22,7 +22,7 @@ from fivegate.streams.admin.feeds import Feed
 from fivegate.streams.admin.registry import Registry
 from fivegate.streams.admin.topics import LAYOUT, check_layout
 from fivegate.streams.encodings import wire
-from fivegate.streams.kafka.cluster import COMMANDS, PASSED, Cluster
+from fivegate.streams.kafka.cluster import COMMANDS, INPUT, PASSED, Cluster
 from fivegate.streams.kafka.transactions import Headers, Write
 from fivegate.streams.keys.held import Keys, owner
 from fivegate.streams.stages.arrivals import arrival_of, headers_of, unpack
@@ -195,17 +195,50 @@ class EffectStage(GateStage):
     ) -> list[Write]:
         """Adds the keys that it takes to `changes`."""
         records, writes = self.decode(part, pipeline)
-        keys = {each.action_key for each in records if each.action_key}
-        held = self.keys.held({key for key in keys if key not in changes})
-        held |= {key: entry for key in keys if (entry := changes.get(key))}
-        results, taken = pipeline.effect(records, held, self.cluster.settings.key_window)
+        if sent_on := [each for each in records if each.split and each.action_key is None]:
+            writes += self._judge_among_calls(pipeline, sent_on, changes)
+            records = [each for each in records if each.action_key or not each.split]
+        keys = {each.action_key for each in records} | {each.plain_key for each in records if each.split}
+        held = self._held({key for key in keys if key}, changes)
+        results, taken = pipeline.effect(records, held, self.cluster.settings.key_window, whole=False)
         changes |= taken
         for record, result in zip(records, results, strict=True):
-            if isinstance(result, Record) and (result.plan is None or self.cluster.observing):
+            if isinstance(result, Outcome) or (result.plan and not self.cluster.observing):
+                writes.append(self._write(record.arrival, result))
+            elif result.split:
+                # With no ledger to compare a response's calls, they meet in the partition of its intent.
+                # A call goes without the key that it has taken, so that no worker finds it its own repeat.
+                value = wire.encode(replace(result, action_key=None))
+                writes.append(self._send_on(result.split.intent.encode(), value, _headers(record.arrival)))
+            else:
+                writes.append(self._conclude(record.arrival, result, "accepted", accepted_json(result)))
+        return writes
+
+    def _judge_among_calls(
+        self, pipeline: Pipeline, sent_on: Sequence[Record], changes: dict[str, KeyEntry | None]
+    ) -> list[Write]:
+        held = self._held({each.split.key for each in sent_on if each.split}, changes)
+        taken: dict[str, KeyEntry] = {}
+        writes = []
+        for each in sent_on:
+            record = replace(each, action_key=each.envelope.action_key)
+            result = pipeline.among_calls(record, held, taken)
+            if isinstance(result, Record):
                 writes.append(self._conclude(record.arrival, result, "accepted", accepted_json(result)))
             else:
+                writes.append(self._send_on(wire.key_of(record) or b"", wire.encode_release(record), None))
                 writes.append(self._write(record.arrival, result))
+        changes |= taken
         return writes
+
+    def _held(self, keys: Set[str], changes: dict[str, KeyEntry | None]) -> dict[str, KeyEntry]:
+        held = self.keys.held({key for key in keys if key not in changes})
+        return held | {key: entry for key in keys if (entry := changes.get(key))}
+
+    def _send_on(self, intent: bytes, value: bytes, headers: Headers) -> Write:
+        """To this gate again, in the partition that has the keys of that intent."""
+        partition = owner(intent, self.registry.entries[LAYOUT]["effect"])
+        return Write(self.cluster.name(INPUT["effect"]), intent, value, headers, partition)
 
 
 def _headers(arrival: Arrival) -> Headers:
