@@ -56,7 +56,8 @@ def row_shape(table: TableSettings) -> Shape:
 
 
 def refuse_taken_name(name: str, variables: Collection[str]) -> None:
-    if name in variables or name == "each":
+    # Published contracts may have a lookup or an item named `tool`, which then hides that variable.
+    if (name in variables and name != "tool") or name == "each":
         raise Mistake("is already the name of a variable")
 
 

@@ -14,6 +14,8 @@ _TEXT = of_kind("string", "null")
 TRUSTED: dict[str, Shape] = {
     **dict.fromkeys(("tenant", "actor", "subject", "person", "intent"), _TEXT),
     **dict.fromkeys(("release", "language", "channel", "contract"), _TEXT),
+    # The model's choice, but only among those that the contract lists.
+    "tool": _TEXT,
     "context": ANYTHING,
     "risk": Shape(choices=frozenset({"low", "medium", "high", "critical"}), kinds=frozenset({"string"})),
     "now": of_kind("timestamp"),
@@ -46,6 +48,7 @@ class View:
             "release": envelope.release,
             "language": envelope.language,
             "channel": envelope.channel,
+            "tool": record.tool,
             "context": envelope.context or {},
             "contract": self._id,
             "risk": self._risk,

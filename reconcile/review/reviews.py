@@ -263,6 +263,7 @@ def _record(outcome: JsonObject) -> Record:
         arrival,
         arrival.read_envelope(),
         **known,
+        tool=outcome.get("tool"),
         payload_json=orjson.dumps(outcome["payload"]),
         entries_json=tuple(map(orjson.dumps, outcome["trail"])),
     )
