@@ -3,13 +3,15 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from fivegate.gates.effect import gate
+from fivegate.gates.pipeline import outcome_by
 from fivegate.reconcile.ledger.accounts import Place, place_of
 from fivegate.reconcile.ledger.closing import outcome_of, void
 from fivegate.reconcile.ledger.entries import Effect, Intent, identity, personal_hold, plan_of
 from fivegate.reconcile.ledger.turn import LedgerTurn
 from fivegate.schemas.records.outcome import Outcome, OutcomeName
 from fivegate.schemas.records.plan import Charge
-from fivegate.schemas.records.record import Record
+from fivegate.schemas.records.record import KeyEntry, Record
 from fivegate.schemas.settings.systems import SystemSettings
 from fivegate.schemas.values import digest_json
 from fivegate.store.database import schema
@@ -49,32 +51,25 @@ class Reservation:
 
     def __init__(self, turn: LedgerTurn, effect: Effect) -> None:
         self._turn, self._effect, self._intent = turn, effect, effect.intent
-        self._plan = plan_of(turn.record(effect))
+        self._record = record = turn.record(effect)
+        self._plan = plan_of(record)
+        # The calls of a split response are listed under the action key of its intent.
+        self._whole = record.split.key if record.split else self._intent.action_key
         self._key = f"key {self._intent.action_key}"
         self._entity = self._plan["entity"] and f"entity {self._plan['entity']}"
         self._closure = self._personal("closed", self._intent.action_key)
-        self.names = [self._key, self._closure, *filter(None, [self._entity])]
+        self.names = [self._key, self._closure, *filter(None, [self._entity]), f"key {self._whole}"]
+        self.names += [
+            f"call {self._whole} {n}" for n in range(len(record.split.beside) + 2 if record.split else 1)
+        ]
         # The keys of the intents that this one edits, nearest first, and those of them that are live.
         self._line = self._earlier_keys()
         self._edited = list(turn.holders(f"key {key}" for key in self._line).values())
         self._replaced = [each for each in self._edited if each.state == "ready"]
 
     def repeat(self) -> Outcome | None:
-        first = self._holder(self._key)
-        if first is None:
-            return None
-        if first.intent.command_digest != self._intent.command_digest:
-            return self._no(
-                "key_conflict", f"{first.intent.attempt} already used this intent, for another command"
-            )
-        outcome = self._no(
-            "already_seen", f"the same intent and command as {first.intent.attempt}", "duplicate"
-        )
-        outcome.duplicate_of = {
-            "id": first.intent.attempt,
-            "origin": self._turn.record(first).arrival.origin.to_json(),
-        }
-        return outcome
+        verdict = gate.repeat(self._record, gate.entry_of(self._record, self._turn.now), self._key_holder)
+        return outcome_by("effect", self._record, verdict) if verdict else None
 
     def objection(self) -> Outcome | None:
         if self._effect.system not in self._turn.settings.systems:
@@ -87,6 +82,8 @@ class Reservation:
             return self._no("superseded", f"{editor.intent.intent} has replaced this intent")
         if self._entity and (other := self._holder(self._entity)) and other not in self._edited:
             return self._no("not_unique", f"the intent {other.intent.intent} already covers the same entity")
+        if refusal := self._rewording():
+            return refusal
         credit: Counter[Place] = Counter()
         for each in self._replaced:
             credit.update({place: charge["amount"] for place, charge in _charges(self._turn, each)})
@@ -99,6 +96,8 @@ class Reservation:
         turn, effect = self._turn, self._effect
         self._close_line()
         turn.hold(self._key, effect)
+        if self._record.split and not self._entity:
+            turn.hold(f"call {self._whole} {len(self._calls())}", effect, permanent=True)
         # A further effect shares these with the effect that it edits.
         for name in (self._entity, *(self._personal("edit", key) for key in self._line)):
             if name and self._holder(name) is None:
@@ -114,6 +113,34 @@ class Reservation:
             )
         turn.move(effect, "reserved")
         effect.due_at = turn.now
+
+    def _rewording(self) -> Outcome | None:
+        """An entity already says which calls are the same. An edited call lives on in its edit."""
+        if self._entity:
+            return None
+        earlier = [
+            each
+            for each in (self._holder(f"key {self._whole}"), *self._calls())
+            if each
+            and (each.state != "void" or self._holder(self._personal("closed", each.intent.action_key)))
+        ]
+        if not earlier:
+            return None
+        entry, *entries = (
+            gate.entry_of(self._turn.record(each), self._turn.now) for each in (self._effect, *earlier)
+        )
+        verdict = gate.rewording(self._record, entry, entries)
+        return outcome_by("effect", self._record, verdict) if verdict else None
+
+    def _calls(self) -> list[Effect]:
+        calls: list[Effect] = []
+        while call := self._holder(f"call {self._whole} {len(calls)}"):
+            calls.append(call)
+        return calls
+
+    def _key_holder(self, action_key: str) -> KeyEntry | None:
+        first = self._holder(f"key {action_key}")
+        return gate.entry_of(self._turn.record(first), self._turn.now) if first else None
 
     def _objection_to_edit(self) -> Outcome | None:
         if len(self._line) > _MAX_EDITS:
