@@ -1,11 +1,16 @@
 """For lint: the model's values that reach a command with no claim, and so no evidence, behind them."""
 
+import re
 from collections.abc import Iterator
 
 from fivegate.gates.catalog import Contract
 from fivegate.gates.cel.expressions import Scope
 from fivegate.schemas.contracts.lint import Finding
 from fivegate.schemas.json_schema.shape import ANYTHING, EACH, FieldPath, Shape, parse_path
+from fivegate.schemas.mistakes import Place
+
+_FACTS = ("date", "date-time", "time", "uuid")
+_ID = re.compile(r"(?:^|_)(?:id|ref|number|code|sku)$|[a-z](?:Id|Ref|Number|Code)$")
 
 
 def unclaimed_values(contract: Contract) -> Iterator[Finding]:
@@ -14,6 +19,7 @@ def unclaimed_values(contract: Contract) -> Iterator[Finding]:
         # Its payload comes from the ledger, not from a model.
         return
     if terms.effect.command is None:
+        yield from _judged_facts(contract, [()], ("effect",))
         paths = _unclaimed(contract, ("value",))
         if names := ", ".join(map(_name, paths)):
             message = f"is the whole payload, with no claim behind {names}; add claims, or list its fields"
@@ -21,9 +27,51 @@ def unclaimed_values(contract: Contract) -> Iterator[Finding]:
         return
     for field, source in terms.effect.command.items():
         taken = _taken(contract.semantics.scope, source)
+        paths = [path for read in taken for path in _in_payload(contract, read)]
+        yield from _judged_facts(contract, paths, ("effect", "command", field))
         for path in dict.fromkeys(path for read in taken for path in _unclaimed(contract, read)):
             message = f"reaches the command's {field} with no claim, so no source need support it"
             yield Finding("unclaimed", _name(path), message, ("effect", "command", field))
+
+
+def unchecked_fields(contract: Contract) -> list[str]:
+    """Every value of the payload that no source need state."""
+    checked = [field.path for field in contract.claims.fields if field.terms.value_in_source]
+    shape = contract.claims.value_shape
+    return [
+        _name(path) for path, _ in _scalars(shape, (), ()) if not any(path[: len(it)] == it for it in checked)
+    ]
+
+
+def _judged_facts(contract: Contract, taken: list[FieldPath], place: Place) -> Iterator[Finding]:
+    """A severity is a judgement. A number, a date or an id seldom is."""
+    for field in contract.claims.fields:
+        for path, shape in () if field.terms.value_in_source else _scalars(field.value, field.path, ()):
+            is_fact = (
+                {"integer", "number"} & (shape.kinds or set())
+                or shape.format in _FACTS
+                or _ID.search(path[-1])
+            )
+            is_taken = any(
+                path[: len(it)] == it or it[: len(field.path) + 1] == (*field.path, "value") for it in taken
+            )
+            if is_fact and is_taken and not shape.choices:
+                message = "reaches the command as a judgement, so an invented one would pass"
+                yield Finding("unchecked", _name(path), message, place)
+
+
+def _scalars(shape: Shape, path: FieldPath, within: tuple[Shape, ...]) -> Iterator[tuple[FieldPath, Shape]]:
+    children = shape.fields | ({EACH: shape.items} if shape.items and shape.items is not ANYTHING else {})
+    if path and not children:
+        yield path, shape
+    for name, child in children.items() if shape not in within else ():
+        yield from _scalars(child, (*path, name), (*within, shape))
+
+
+def _in_payload(contract: Contract, read: FieldPath) -> list[FieldPath]:
+    if read[0] == "each":
+        return [path for inner in _yielded(contract, read[1:]) for path in _in_payload(contract, inner)]
+    return [read[1:]] if read[0] in ("payload", "value") else []
 
 
 def _taken(scope: Scope, source: str) -> list[FieldPath]:
@@ -53,8 +101,10 @@ def _unclaimed(contract: Contract, read: FieldPath) -> list[FieldPath]:
         return [found for inner in _yielded(contract, path) for found in _unclaimed(contract, inner)]
     if variable not in ("payload", "value"):
         return []
-    inside = ("value",) if variable == "payload" else ()
-    backed = [(*parse_path(claim), *inside) for claim in contract.terms.claims]
+    backed = [
+        (*it.path, "value") if it.is_wrapped and variable == "payload" else it.path
+        for it in contract.claims.fields
+    ]
     return list(_leaves(contract.view.shapes[variable].at(path), path, backed))
 
 

@@ -17,6 +17,7 @@ Code: TypeAlias = Literal[
     "unbounded_string",
     "trusted_name",
     "unclaimed",
+    "unchecked",
 ]
 
 _TRUSTED = {

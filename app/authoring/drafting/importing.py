@@ -16,13 +16,11 @@ from fivegate.gates.structure.validator import STANDARD_FORMATS, Validator
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.json_schema.inert import as_meant, inert_keywords
 from fivegate.schemas.json_schema.reader import SchemaReader, field_name, types_of
-from fivegate.schemas.json_schema.shape import ANYTHING, EACH, FieldPath, Shape
 from fivegate.schemas.mistakes import Place, distrust, suggestion
 from fivegate.schemas.values import Json
 from fivegate.store import files
 
 _IN_PLACE = ("allOf", "anyOf", "oneOf", "$ref", "then", "else", "dependentSchemas")
-_CLAIM_FIELDS = {"status", "value", "evidence_refs"}
 
 
 def import_schema(source: str) -> tuple[Json, list[str], list[str]]:
@@ -139,39 +137,3 @@ def loose_places(schema: Json) -> list[Place]:
     reader = SchemaReader(schema)
     unknown = [place for place, name in reader.formats() if name not in STANDARD_FORMATS]
     return list(dict.fromkeys([*(place for place, _ in reader.open_places()), *unknown]))
-
-
-def claims_in(shape: Shape, path: str = "", within: tuple[Shape, ...] = (ANYTHING,)) -> list[str]:
-    if shape in within:
-        return []
-    if path and shape.fields.keys() >= _CLAIM_FIELDS:
-        return [path]
-    children = {f"{path}.{name}".lstrip("."): child for name, child in shape.fields.items()}
-    children |= {path + EACH: shape.items} if shape.items else {}
-    return [claim for name, child in children.items() for claim in claims_in(child, name, (*within, shape))]
-
-
-def may_be_missing(reader: SchemaReader, nodes: list[Json], path: FieldPath) -> bool:
-    """Whether the schema lets a claim, or an object around it, be left out or null."""
-    parts = [part for node in nodes for part in reader.parts(node)]
-    if EACH not in path and any("null" in types_of(part) for part in parts):
-        return True
-    if not path:
-        return False
-    if path[0] == EACH:
-        return may_be_missing(reader, [part.get("items") for part in parts], path[1:])
-    # A list that is not there has no items, and so lacks no claim.
-    if EACH not in path and not all(_requires(reader, node, path[0]) for node in nodes if node):
-        return True
-    return may_be_missing(reader, [part.get("properties", {}).get(path[0]) for part in parts], path[1:])
-
-
-def _requires(reader: SchemaReader, node: Json, name: str, within: tuple[int, ...] = ()) -> bool:
-    if not isinstance(node, dict) or id(node) in within:
-        return False
-    within = (*within, id(node))
-    both = [*node.get("allOf", ()), *([reader.resolve(node["$ref"])] if "$ref" in node else [])]
-    unions = [[each] for each in both] + [node[keyword] for keyword in ("anyOf", "oneOf") if keyword in node]
-    return name in node.get("required", ()) or any(
-        all(_requires(reader, branch, name, within) for branch in union) for union in unions
-    )

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any
 
+from fivegate.claims import FromSource
 from fivegate.schemas.json_schema.keywords import CONSTRAINTS
 
 _BOUNDS = "ge gt le lt multiple_of allow_inf_nan"
@@ -138,7 +139,9 @@ def _is_redescribed(schema: dict[str, Any]) -> bool:
     for hook in hooks:
         name = getattr(hook, "__qualname__", "")
         is_replaced = name.startswith(("WithJsonSchema", "SkipJsonSchema")) and schema["type"] != "none"
-        if is_replaced or not _is_pydantics(hook):
+        if is_replaced or not (
+            _is_pydantics(hook) or isinstance(getattr(hook, "__self__", None), FromSource)
+        ):
             return True
     config = getattr(schema.get("cls"), "model_config", {}) if schema["type"] == "model" else {}
     extra = metadata.get("pydantic_js_extra") or config.get("json_schema_extra") or {}

@@ -19,6 +19,9 @@ _NUMBER_KEYWORDS = {
 
 
 class FaithfulSchema(GenerateJsonSchema):
+    # Asks `FromSource` for its terms.
+    keeps_claims = True
+
     def decimal_schema(self, schema: core_schema.DecimalSchema) -> JsonSchemaValue:
         """Pydantic also allows a string, on which no bound holds and with which no rule can count."""
         given: dict[str, Any] = dict(schema)

@@ -1,16 +1,18 @@
 """The files of a new project, and of a new contract."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
-from fivegate.authoring.drafting.importing import claims_in, closed, loose_places, may_be_missing
+from fivegate.authoring.drafting.claiming import source_for, take_claims
+from fivegate.authoring.drafting.importing import closed, loose_places
 from fivegate.authoring.drafting.sample import SOURCE_ID, sample
 from fivegate.authoring.endpoints import Endpoints
 from fivegate.authoring.testing.cases import CASES_FILE
+from fivegate.authoring.unclaimed import unchecked_fields
 from fivegate.gates.catalog import Contract
 from fivegate.gates.structure.validator import Validator
 from fivegate.schemas.contracts.contract import ContractTerms
@@ -19,21 +21,13 @@ from fivegate.schemas.contracts.policy import ALLOW_EVERYONE, PolicyTerms
 from fivegate.schemas.editor import editor_schema
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.json_schema.reader import SchemaReader, field_name
-from fivegate.schemas.json_schema.shape import parse_path
 from fivegate.schemas.settings.project import Settings
 from fivegate.schemas.values import Json, JsonObject, pointer
 
 EDITOR_FOLDER = ".schemas"
 
 _STARTER = Path(__file__).with_name("starter")
-_FIRST_SOURCE = {
-    "id": SOURCE_ID,
-    "class": "note",
-    "document": "note-1",
-    "version": "1",
-    "retrieved_at": "2026-01-31T09:00:00Z",
-    "text": "An example of what the model was shown.",
-}
+_RETRIEVED_AT = "2026-01-31T09:00:00Z"
 _HEADER = f"# yaml-language-server: $schema=../../../{EDITOR_FOLDER}/contract.json\n"
 
 
@@ -44,6 +38,8 @@ class NewContract:
     left_open: list[str]
     # Where the first case does not fit the schema yet.
     misfits: list[str]
+    # The fields that no source need bear out.
+    unchecked: list[str]
 
 
 def starter_files() -> dict[str, str]:
@@ -62,41 +58,47 @@ def editor_files() -> dict[str, str]:
     return {f"{EDITOR_FOLDER}/{name}.json": _indented(schema) for name, schema in schemas.items()}
 
 
-def draft_contract(id: str, version: str, owner: str, given: Json) -> NewContract:
+def draft_contract(
+    id: str, version: str, owner: str, given: Json, locales: Sequence[str] = ()
+) -> NewContract:
     schema, closings = closed(given)
+    claims = take_claims(schema)
     reader, loose = SchemaReader(schema), loose_places(schema)
     structure: JsonObject = {"schema": "schema.json"}
     if loose:
         structure["intended"] = ["#" + pointer(place) for place in loose]
     terms: JsonObject = {"id": id, "version": version, "owner": owner, "structure": structure}
-    if claims := claims_in(reader.shape()):
-        terms["claims"] = {
-            claim: {"optional": True} if may_be_missing(reader, [schema], parse_path(claim)) else {}
-            for claim in claims
-        }
+    terms |= {"locales": [*locales]} if locales else {}
+    terms |= {"claims": claims} if claims else {}
     terms["policy"] = ALLOW_EVERYONE
     # Nothing is written that would not load.
-    Contract(terms | {"structure": structure | {"schema": schema}}, {})
+    contract = Contract(terms | {"structure": structure | {"schema": schema}}, {})
 
     # Hostile cases reach only the fields that the first case has.
     validator = Validator(schema)
     samples = [sample(reader, schema, full) for full in (True, False)]
     payload = min(samples, key=lambda each: len(validator.violations(each)))
+    text = source_for(contract, payload)
     submission: JsonObject = {"tenant": "north", "actor": "agent-1", "intent": "example-1"}
     submission["output"] = payload if isinstance(payload, dict) else json.dumps(payload)
     if claims:
-        submission["sources"] = [_FIRST_SOURCE]
+        kind = next((each["sources"][0] for each in claims.values() if "sources" in each), "note")
+        submission["sources"] = [
+            {"id": SOURCE_ID, "class": kind, "retrieved_at": _RETRIEVED_AT, "text": text}
+        ]
     case = {"name": "a good one", "outcome": "accepted", "submission": submission}
     folder = f"contracts/{id}/{version}"
     return NewContract(
         {
-            f"{folder}/contract.yaml": _HEADER + yaml.safe_dump(terms, sort_keys=False, allow_unicode=True),
+            f"{folder}/contract.yaml": _HEADER
+            + yaml.safe_dump(terms, sort_keys=False, allow_unicode=True, default_flow_style=None),
             f"{folder}/schema.json": _indented(schema),
             f"{folder}/{CASES_FILE}": json.dumps(case, ensure_ascii=False) + "\n",
         },
         [field_name(place) for place in closings],
         [field_name(place) for place in loose],
         [reason.path or "/" for reason in validator.violations(payload)],
+        unchecked_fields(contract),
     )
 
 

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from fivegate.authoring.testing.planting import wrong_values
 from fivegate.gates.catalog import Contract
+from fivegate.gates.common.claims import ClaimField
 from fivegate.gates.structure.validator import Validator
 from fivegate.schemas.json_schema.inert import as_meant
 from fivegate.schemas.json_schema.keywords import allowed_kinds, kind_of
@@ -14,6 +16,8 @@ from fivegate.schemas.json_schema.reader import SchemaReader
 from fivegate.schemas.json_schema.shape import EACH, find, parse_path
 from fivegate.schemas.mistakes import Place
 from fivegate.schemas.values import Json, JsonObject, format_time, pointer
+
+PLANTED = "wrong values"
 
 _SCHEMA = ("schema_violation",)
 _ZONED = re.compile(r"((?:\d{4}-\d\d-\d\d[Tt ])?\d\d:\d\d:\d\d(?:\.\d+)?)(?:[Zz]|[+-]\d\d:\d\d)")
@@ -55,6 +59,7 @@ class Deriver:
             yield from self._misshapen(place, value)
         yield from self._unsupported()
         yield from self._unmatched()
+        yield from self._planted()
         yield from self._thinned()
         yield from self._relisted()
         yield from self._astray()
@@ -120,14 +125,15 @@ class Deriver:
         return self._contract.structure.shape.at(path).others is None
 
     def _unsupported(self) -> Iterator[Hostile]:
-        for text, terms in self._contract.terms.claims.items():
-            for place, claim in self._supported(text):
+        for field in self._contract.claims.fields:
+            terms = field.terms
+            for place, claim in self._supported(field):
                 for name, change, reason in (
                     ("cites nothing", {"evidence_refs": []}, "no_evidence"),
                     ("cites an unknown source", {"evidence_refs": ["unseen"]}, "unknown_source"),
                     ("invents a quote", {"quote": "zq xj"}, "quote_not_found"),
                 ):
-                    if change.keys() <= claim.keys():
+                    if field.is_wrapped and change.keys() <= claim.keys():
                         body = json.dumps(claim | change)
                         yield self._spelling("evidence", name, place, body, reason, *_SCHEMA)
                 spoilt: list[tuple[str, JsonObject, str]] = [
@@ -149,8 +155,8 @@ class Deriver:
     def _unmatched(self) -> Iterator[Hostile]:
         """The sources change and the payload does not, so that no rule on its sums can stop it first."""
         given = self._envelope.get("sources") or []
-        for text, terms in self._contract.terms.claims.items():
-            for place, claim in self._supported(text) if terms.amount else ():
+        for field in self._contract.claims.fields:
+            for place, claim in self._supported(field) if field.terms.amount else ():
                 if not set(claim["evidence_refs"]) <= {source["id"] for source in given}:
                     continue
                 for name, lead in (("is only part of a number", "987654"), ("is part of a name", "X")):
@@ -163,6 +169,19 @@ class Deriver:
                     name = f"{name} at {pointer(place)}"
                     reasons = ("value_not_in_source", "quote_not_found")
                     yield self._case("amounts", name, self._text, *reasons, sources=sources)
+
+    def _planted(self) -> Iterator[Hostile]:
+        """A wrong value that passes stands elsewhere in the source, and so needs labels."""
+        for field in self._contract.claims.fields:
+            for place, claim in self._supported(field) if field.terms.value_in_source else ():
+                for name, wrong in wrong_values(claim["value"], field):
+                    payload = _replaced(
+                        self._payload, (*place, "value") if field.is_wrapped else place, wrong
+                    )
+                    submission = self._envelope | {"output": json.dumps(payload)}
+                    yield Hostile(
+                        PLANTED, f"{name} at {pointer(place)}", submission, ("value_not_in_source",)
+                    )
 
     def _thinned(self) -> Iterator[Hostile]:
         """A rule that forgets that a field is optional would reject every record without it."""
@@ -195,10 +214,14 @@ class Deriver:
                         "allow-lists", name, place, json.dumps(base + step), reason, *_SCHEMA
                     )
 
-    def _supported(self, claim: str) -> list[tuple[Place, Json]]:
-        """The first and the last, in a list."""
-        found = find(self._payload, parse_path(claim))
-        supported = [(place, body) for place, body in found if body and body["status"] == "supported"]
+    def _supported(self, field: ClaimField) -> list[tuple[Place, Json]]:
+        """The first and the last, in a list. A plain field is given as if it were wrapped."""
+        found = [(place, body) for place, body in find(self._payload, field.path) if body is not None]
+        if not field.is_wrapped:
+            every = [source["id"] for source in self._envelope.get("sources") or ()]
+            plain = {"status": "supported", "evidence_refs": every}
+            found = [(place, plain | {"value": body}) for place, body in found if field.terms.value_in_source]
+        supported = [(place, body) for place, body in found if body["status"] == "supported"]
         return supported[:1] + supported[1:][-1:]
 
     def _found(self, field: str) -> list[tuple[Place, Json]]:

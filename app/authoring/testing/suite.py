@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fivegate.authoring.folders import Folder
 from fivegate.authoring.testing.adapting import try_adapters
 from fivegate.authoring.testing.cases import Case, read_cases
-from fivegate.authoring.testing.hostile import Deriver, Hostile
+from fivegate.authoring.testing.hostile import PLANTED, Deriver, Hostile
 from fivegate.project import Project
 from fivegate.schemas.json_schema.keywords import spelt
 from fivegate.schemas.records.outcome import Outcome
@@ -50,6 +50,9 @@ def _unmet(case: Case, outcome: Outcome) -> str | None:
 
 
 def _survived(hostile: Hostile, outcome: Outcome) -> str | None:
+    # A rule or the schema may well stop a wrong value first.
+    if hostile.kind == PLANTED and outcome.outcome.startswith("rejected"):
+        return None
     if hostile.reasons:
         stopped = _codes(outcome).intersection(hostile.reasons)
         return None if stopped else f"expected {hostile.reasons[0]}, but got {_told(outcome)}"

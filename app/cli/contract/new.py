@@ -18,6 +18,10 @@ SourceOption = Annotated[
         help="A JSON Schema's file, or a Pydantic model such as models.py:Invoice.",
     ),
 ]
+LocaleOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="TAG", help="How the sources are written, such as en-GB. Repeatable."),
+]
 OwnerOption = Annotated[str, typer.Option(metavar="TEAM", help="Who answers for the contract.")]
 
 
@@ -26,6 +30,7 @@ def new(
     name: IdArgument,
     source: SourceOption,
     owner: OwnerOption = "unassigned",
+    locale: LocaleOption = None,
     project: ProjectOption = None,
 ) -> None:
     """Start a contract from a JSON Schema or a Pydantic model, with its objects closed."""
@@ -36,7 +41,7 @@ def new(
     id, _, version = name.partition("@")
     version = version or "1.0.0"
     schema, in_python, notes = import_schema(source)
-    draft = scaffold.draft_contract(id, version, owner, schema)
+    draft = scaffold.draft_contract(id, version, owner, schema, locale or ())
     scaffold.write_files(root, draft.files)
     scaffold.write_files(root, scaffold.editor_files(), replace=True)
 
@@ -53,6 +58,11 @@ def new(
         show_line(("Checked only by your model: ", "yellow"), f"{places}. Write those checks as rules.")
     if notes:
         show_line(("Kept as notes, since no validator applies them: ", "yellow"), ", ".join(notes))
+    if draft.unchecked:
+        places = ", ".join(draft.unchecked)
+        show_line(
+            ("Not checked against a source: ", "yellow"), f"{places}. List under claims those that should be."
+        )
     if draft.misfits:
         places = ", ".join(draft.misfits)
         show_line(("Edit the first case: ", "yellow"), f"its made-up output does not fit at {places}.")

@@ -42,7 +42,7 @@ def test_a_backtest_shows_what_a_contract_would_change_at_each_records_own_time(
     stricter = {"short": {"require": "size(value.title) < 4"}}
     later = {"effective_at": "2099-01-01T00:00:00Z", "rules": stricter}
     write_project(tmp_path, schema, version="1.1.0", claims={"title": {"max_age": "1h"}}, **later)
-    years_ago = [source("a", age=timedelta(days=3000))]
+    years_ago = [source("ok lengthy two", age=timedelta(days=3000))]
     history = [
         submission({"title": supported(title, "note")}, id=title, intent=intent, sources=years_ago)
         for title, intent in (("ok", "a"), ("lengthy", "b"), ("two", "b"))
@@ -177,7 +177,8 @@ def test_lint_follows_a_value_through_what_items_yield(fivegate, tmp_path, each,
 def test_hostile_cases_cover_the_invoices_example(fivegate):
     code, out, _ = fivegate(f"contract test --project {ROOT / 'examples/invoices'}")
     assert code == 0, out
-    assert re.findall(r"ok +(amounts|lists) +(\d+)", out) == [("amounts", "16"), ("lists", "2")]
+    counts = dict(re.findall(r"ok +(amounts|wrong values|lists) +(\d+)", out))
+    assert counts == {"amounts": "12", "wrong values": "28", "lists": "2"}
 
 
 def test_hostile_cases_find_a_rule_that_needs_an_item_and_try_allow_lists(fivegate, tmp_path):

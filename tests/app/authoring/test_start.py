@@ -19,14 +19,15 @@ OPEN = {"type": "object", "properties": {"a": STRING}}
 
 def test_the_tutorial_does_what_it_says(fivegate, tmp_path):
     tutorial = (ROOT / "docs/tutorial.md").read_text().split("\n## ")[1]
-    for name, text in re.findall(r"`([\w.]+)`:\n\n```\w+\n(.*?)```", tutorial, re.DOTALL):
+    for name, text in re.findall(r"as `([\w.]+)`[^\n]*\n\n```\w+\n(.*?)```", tutorial, re.DOTALL):
         (tmp_path / name).write_text(text)
     sessions = "".join(re.findall(r"```console\n(.*?)```", tutorial, re.DOTALL))
     steps = [step.partition("\n") for step in sessions.split("$ fivegate ")[1:]]
     for command, _, shown in steps:
         printed = fivegate(command).out.splitlines()
         assert [line for line in shown.splitlines() if line != "…" and line not in printed] == []
-    assert "1 accepted, 1 rejected_structure" in sessions
+    assert "1 accepted, 1 rejected_evidence" in sessions
+    assert re.search(r"ok +wrong values", fivegate("contract test").out)
 
 
 def test_a_new_project_works_and_is_never_overwritten(fivegate, tmp_path):

@@ -14,7 +14,7 @@ CASES = "contracts/ticket/1.0.0/cases.jsonl"
 KINDS = {
     "own cases", "cut-off", "refusals", "duplicate keys", "depth", "size", "bad Unicode",
     "unknown keys", "wrong types", "precision", "zones", "evidence", "injection", "adapters",
-    "optional fields",
+    "optional fields", "wrong values",
 }  # fmt: skip
 
 
@@ -39,7 +39,7 @@ def test_an_example_passes_its_cases(fivegate, example):
 
 def test_derives_every_kind_and_notices_a_gate_that_fails(fivegate, tmp_path, monkeypatch):
     monkeypatch.setattr(Validator, "violations", lambda *_: [])
-    monkeypatch.setattr(_Examination, "_objections", lambda *_: [])
+    monkeypatch.setattr(_Examination, "run", lambda *_: None)
     assert fivegate(f"contract test --project {EXAMPLE} --junit reports/out.xml").code == 1
     report = tmp_path / "reports/out.xml"
     assert kinds(report) == KINDS
@@ -57,7 +57,7 @@ def test_derives_every_kind_and_notices_a_gate_that_fails(fivegate, tmp_path, mo
     ("rule", "failures"),
     [
         ("size(value.note) < 99", ["left out at /note", "null at /note"]),
-        ("!has(value.note) || size(value.note) < 99", ["null at /note"]),
+        ("!has(value.note) || size(value.note) < 99", []),
         ("!has(value.note) || value.note == null || size(value.note) < 99", []),
     ],
 )

@@ -1,0 +1,3 @@
+ignore:
+  # A person sees the date on the card before it is attached.
+  unchecked: [due]
