@@ -11,6 +11,9 @@ from fivegate.gates.cel import effort
 from fivegate.gates.cel.library import Failure, Program, Variables, failure_of, reads_of
 from fivegate.gates.cel.shortcut import shortcut
 from fivegate.gates.cel.syntax import (
+    AND,
+    CHOICE,
+    OR,
     Bind,
     Comprehension,
     Name,
@@ -27,6 +30,9 @@ _Evaluate: TypeAlias = Callable[[Variables], Any]
 
 # Functions that insert one of their arguments many times, and which.
 _INSERTED = {"join": 1, "replace": 2}
+# For each later argument, the value of the first that leaves it unread.
+_UNREAD_IF = {AND: (False,), OR: (True,), CHOICE: (False, True)}
+_UNREAD = Failure("was not worked out")
 _SPENT = "#spent"
 _NOT_A_TEST = Failure("a loop's test is neither true nor false")
 
@@ -83,6 +89,8 @@ class _Piece:
                 self._inner_reads += reads_of(over)
             self._locals.append((name := local_name(), _Loop(node, _Piece(over))))
             return Name(name)
+        if isinstance(node, Operation) and node.function in _UNREAD_IF and takes_effort(node):
+            return self._branching(node)
         node = rebuilt(node, self._cut)
         return self._inserting(node) if isinstance(node, Operation) and _inserts(node) else node
 
@@ -91,6 +99,15 @@ class _Piece:
         self._inner_reads += reads_of(tree)
         self._locals.append((name, lambda variables: value(variables)[0]))
         return Name(name)
+
+    def _branching(self, call: Operation) -> Node:
+        """A branch that is not taken costs neither time nor effort."""
+        test, branches = self._local(self._cut(call.arguments[0]), local_name()), []
+        for branch, answer in zip(call.arguments[1:], _UNREAD_IF[call.function], strict=True):
+            first = len(self._locals)
+            branches.append(self._cut(branch))
+            self._locals[first:] = [(name, _unless(test, answer, it)) for name, it in self._locals[first:]]
+        return Operation(call.function, (test, *branches))
 
     def _inserting(self, call: Operation) -> Node:
         arguments = [self._local(each, local_name()) for each in call.arguments]
@@ -143,6 +160,10 @@ class _Loop:
             variables[self._variable] = item
             passes = self._test(variables)
             yield passes if isinstance(passes, bool | Failure) else _NOT_A_TEST
+
+
+def _unless(test: Name, answer: bool, evaluate: _Evaluate) -> _Evaluate:
+    return lambda variables: _UNREAD if variables.get(test.name) is answer else evaluate(variables)
 
 
 def _inserts(node: Node) -> bool:

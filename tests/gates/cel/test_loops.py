@@ -90,3 +90,10 @@ def test_one_allowance_holds_whichever_path_evaluates(monkeypatch, test):
 def test_an_inner_loop_of_one_turn_still_pays_for_what_it_reads(monkeypatch):
     monkeypatch.setattr("fivegate.gates.cel.effort.MAX_STEPS", 1000)
     assert isinstance(value_of("a.all(x, x.all(y, y in b))", a=[[1]] * 100, b=[1] * 500), Failure)
+
+
+@pytest.mark.parametrize("form", ["size(a) > 0 || {}", "!(size(a) == 0 && {})", "size(a) > 0 ? true : {}"])
+def test_a_branch_that_is_not_taken_spends_nothing(monkeypatch, form):
+    monkeypatch.setattr("fivegate.gates.cel.effort.MAX_STEPS", 1000)
+    unread = form.format("a.all(x, a.all(y, true))")
+    assert value_of(f"({unread}) && a.all(x, x == 1)", a=[1] * 40) is True
