@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from fivegate.gates.common.claims import ClaimField
 from fivegate.gates.evidence.labels import Labels
@@ -35,7 +37,7 @@ _IN_MINOR_UNITS = "counts minor units, so the schema must make the value an inte
 _JUDGEMENT = "write 'value_in_source: false' if it is a judgement"
 
 
-class Part(NamedTuple):
+class Part(Struct, frozen=True):
     """A string or a number of a claim's value. `wanted` is None if its reader cannot take it."""
 
     value: Json

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 
+from msgspec.structs import replace
+
 from fivegate.gates.cel.expressions import show
 from fivegate.gates.evidence.checks import Part
 from fivegate.gates.evidence.readers.reader import Mention, Scanner
@@ -25,13 +27,13 @@ def complaint(sought: Sought, part: Part) -> str:
         )
     is_amount = sought.check.terms.amount and isinstance(part.wanted, Decimal)
     value = f"the amount {part.wanted:f}" if is_amount else show(part.value)
-    if sought.quote is not None and any(sought._replace(quote=None).everywhere(part)):
+    if sought.quote is not None and replace(sought, quote=None, quoted=None).anywhere(part):
         return f"{value} is in {where}, but not inside the quote"
-    if part.labels and any(sought.everywhere(part._replace(labels=None))):
+    if part.labels and sought.anywhere(replace(part, labels=None)):
         beside = "after one of its labels" if part.labels.wanted else "apart from its not_labels"
         return f"{value} is in {where}, but not {beside}{_read_instead(sought, part)}"
     name = NAME.wanted(show(part.value)) if part.reader is TEXT else None
-    if name and any(sought.everywhere(part._replace(reader=NAME, wanted=name))):
+    if name and sought.anywhere(replace(part, reader=NAME, wanted=name)):
         return f"{value} is in {where} only in another case, spacing or punctuation; 'as: name' ignores those"
     return f"{value} is not in {where}{_doubt(sought, part) or _read_instead(sought, part)}"
 
@@ -74,7 +76,9 @@ def _read_instead(sought: Sought, part: Part) -> str:
 def _in_reach(sought: Sought, part: Part) -> Iterator[tuple[str, Mention]]:
     """The mentions that would have counted: inside the quote, and after the labels."""
     for source, text in sought.texts.items():
-        start, end = (0, len(text.original)) if sought.quote is None else next(sought.quoted(source), (0, 0))
+        start, end = 0, len(text.original)
+        if sought.quote is not None:
+            start, end = TEXT.find(text, sought.quote, start, end) or (0, 0)
         within = [each for each in part.reader.mentions(text) if start <= each.start and each.end <= end]
         for mention in within[:_MAX_LOOKED_AT]:
             if part.labels is None or part.labels.fit(text, mention[:2]):

@@ -1,5 +1,6 @@
 """A text with its typography folded away, and the way back to its own offsets."""
 
+import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
@@ -70,8 +71,10 @@ class Folded:
 
     def position(self, original: int) -> int:
         """Where an offset of the original stands here."""
+        if not self._starts:
+            return original
         if not (index := bisect_right(self._ends, original)):
-            return min(original, self._starts[0][0]) if self._starts else original
+            return min(original, self._starts[0][0])
         _, end, _, original_end = self._starts[index - 1]
         ahead = self._starts[index][0] if index < len(self._starts) else len(self.text)
         return min(end + original - original_end, ahead)
@@ -137,8 +140,9 @@ _IRREGULAR_OR_GAP = pattern(rf"[ {_INVISIBLE}]{{2,}}|{_LETTERS}")
 _NOT_IN_A_NAME = pattern(
     rf"(?:[\s{_INVISIBLE}]|(?<![0-9])\p{{P}}|\p{{P}}(?![0-9]))+|[ßς]|{_SHAPED}+|{_COMPOSED}"
 )
-# Latin, and Persian as it is typed today. Most text holds nothing else, and needs no folding.
-_UNUSUAL = pattern(r"[^ -~\u00c0-\u024fء-غفقل-وپچژکگی،؛؟]")
+# Latin, and Persian as it is typed today. Most text holds nothing else, and only its gaps need folding.
+_UNUSUAL = re.compile(r"[^ -~\u200c\u00c0-\u024fء-غفقل-وپچژکگی،؛؟]")
+_GAP = pattern(r"[ \u200c]{2,}|\u200c")
 _UNSEEN, _SHAPE = pattern(_INVISIBLE), pattern(_SHAPED)
 
 
@@ -157,6 +161,10 @@ def _in_words(stretch: str) -> str:
     )
 
 
+def _closed(gap: str) -> str:
+    return " " if " " in gap else ""
+
+
 def _in_a_name(stretch: str) -> str:
     return "".join(
         each for each in _letters(stretch).casefold() if unicodedata.category(each)[0] not in "PZC"
@@ -165,8 +173,8 @@ def _in_a_name(stretch: str) -> str:
 
 def as_words(text: str) -> Folded:
     """Blind to normal form, ligatures, joiners, the script of digits, and kinds of space, dash and quote."""
-    if "  " not in text and not _UNUSUAL.search(text):
-        return Folded(text, None, str)
+    if text.isprintable() if text.isascii() else not _UNUSUAL.search(text):
+        return Folded(text, _GAP if "  " in text or "\u200c" in text else None, _closed)
     return Folded(text.translate(_SPACED), _IRREGULAR_OR_GAP, _in_words)
 
 

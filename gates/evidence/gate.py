@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime
+from functools import lru_cache
 from typing import TypeAlias
 
 from msgspec import structs
@@ -34,6 +35,8 @@ MAX_PASSAGES = 2000
 
 # A claim's place, its check, and what the model wrote there.
 _Made: TypeAlias = tuple[Place, ClaimCheck, Json]
+# A contract has few places, and every record names them again.
+_pointer = lru_cache(4096)(pointer)
 _TOO_MUCH = "too many claims to match against this much text; cite smaller fragments"
 
 
@@ -66,8 +69,8 @@ class Evidence:
         examination.run(claims)
         used = listing("fragments", [_described(each) for each in examination.cited.values()])
         found = [
-            {"path": pointer(place), "source": source, "start": start, "end": end}
-            for place, (source, start, end) in examination.found
+            {"path": _pointer(place), "source": it.source, "start": it.start, "end": it.end}
+            for place, it in examination.found
         ]
         # No later gate reads the sources.
         lighter = structs.replace(envelope, sources=None)
@@ -153,8 +156,9 @@ class _Examination:
             depth = max((index + 1 for index, name in enumerate(check.field.path) if name == EACH), default=0)
             items = self._grouped.setdefault((check.field.path[: max(depth - 1, 0)], terms.together), {})
             items.setdefault(place[:depth], []).append(sought)
-        elif passages := self._find(sought):
-            self.found += ((place, each) for each in passages)
+        else:
+            for passage in self._find(sought):
+                self.found.append((place, passage))
 
     def _cited_by(self, check: ClaimCheck, body: Json) -> tuple[list[str], list[Reason]]:
         references, objections = _references(body), []
@@ -191,14 +195,13 @@ class _Examination:
 
     def _with_quote(self, sought: Sought, quote: Json) -> Sought:
         if isinstance(quote, str) and (words := TEXT.wanted(quote)):
-            quoting, last = sought._replace(quote=words), self._last.get(sought.check)
-            starts = [(last.source, last.end)] if last and last.source in sought.texts else []
-            for source, start in (*starts, *((each, 0) for each in sought.texts)):
-                if span := next(quoting.quoted(source, start), None):
+            for source, start in sought.starts(self._last.get(sought.check)):
+                text = sought.texts[source]
+                if span := TEXT.find(text, words, start, len(text.original)):
                     self.quotes.append((sought.place, passage := Passage(source, *span)))
                     if not sought.parts or sought.check.terms.together:
                         self._last[sought.check] = passage
-                    return quoting
+                    return Sought(sought.place, sought.check, sought.parts, sought.texts, words, passage)
         self._object(
             sought.place, "quote_not_found", f'"{quote}" is not in {listed(sought.texts)}, as whole words'
         )
@@ -208,7 +211,7 @@ class _Examination:
         """A passage for each part. With none, it has said why."""
         passages = []
         for part in sought.parts:
-            if not (passage := next(sought.everywhere(part, self._last.get(sought.check)), None)):
+            if not (passage := sought.anywhere(part, self._last.get(sought.check))):
                 self._object(sought.place, "value_not_in_source", complaint(sought, part))
                 return []
             self._last[sought.check] = passage

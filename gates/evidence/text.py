@@ -77,7 +77,7 @@ class Text:
         """Whether a span cuts no word, tag or number."""
         text = self.original
         return (not start or text[start - 1] == " " or not _INSIDE.match(text, start)) and (
-            text[end : end + 1] in " " or not _INSIDE.match(text, end)
+            text[end : end + 2].lstrip(".,:;")[:1] in " " or not _INSIDE.match(text, end)
         )
 
     def unit_at(self, unit: str, position: int) -> Span:

@@ -49,9 +49,11 @@ class Units:
             text = anchor.texts[passage.source]
             text.effort.spend(2 * STEP * len(claims))
             unit = Passage(passage.source, *text.unit_at(self._unit, passage.start))
-            found = [[next(each.places(part, *unit), None) for part in each.parts] for each in claims]
-            if all(all(spans) for spans in found):
-                yield unit, [[Passage(unit.source, *span) for span in spans if span] for spans in found]
+            found = [
+                [each.first(it, unit.source, unit.start, unit.end) for it in each.parts] for each in claims
+            ]
+            if all(map(all, found)):
+                yield unit, [[*filter(None, passages)] for passages in found]
 
     def _move(self, unit: Passage | None, takers: dict[Passage, tuple[int, Passages]]) -> None:
         while unit is not None:

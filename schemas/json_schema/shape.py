@@ -1,6 +1,6 @@
 """Which fields and types a value has, so that rules can be checked before any record meets them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -122,12 +122,13 @@ def parse_path(text: str) -> FieldPath:
     return path
 
 
-def find(value: Json, path: FieldPath, place: Place = ()) -> Iterator[tuple[Place, Json]]:
+def find(value: Json, path: FieldPath, place: Place = ()) -> list[tuple[Place, Json]]:
     """Each value at a path, with its place. A field that is not there is None."""
-    for depth, name in enumerate(path):
+    for name in path:
         if name == EACH:
-            for index, item in enumerate(value if isinstance(value, list) else ()):
-                yield from find(item, path[depth + 1 :], (*place, *path[:depth], index))
-            return
+            depth = path.index(EACH)
+            items = enumerate(value if isinstance(value, list) else ())
+            head, rest = place + path[:depth], path[depth + 1 :]
+            return [found for index, item in items for found in find(item, rest, (*head, index))]
         value = value.get(name) if isinstance(value, dict) else None
-    yield (*place, *path), value
+    return [(place + path, value)]

@@ -18,7 +18,7 @@ def check_of(schema, locales=(), **terms):
 def passage(check, value, text, written_on=None):
     """The first stretch of the text that bears the value out, or None."""
     (part,) = check.parts(value)
-    found = next(Sought((), check, [part], {"s": Text(text, Effort(), written_on)}).everywhere(part), None)
+    found = Sought((), check, [part], {"s": Text(text, Effort(), written_on)}).anywhere(part)
     return found and text[found.start : found.end]
 
 

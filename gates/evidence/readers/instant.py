@@ -31,10 +31,10 @@ class InstantReader(Scanner):
     def show(self, reading: datetime) -> str:
         return reading.isoformat()
 
-    def find(self, text: Text, wanted: datetime, start: int, end: int) -> Iterator[Span]:
-        yield from super().find(text, wanted, start, end)
-        if wanted.tzinfo:
-            yield from super().find(text, wanted.replace(tzinfo=None), start, end)
+    def find(self, text: Text, wanted: datetime, start: int, end: int) -> Span | None:
+        zoned = super().find(text, wanted, start, end)
+        bare = super().find(text, wanted.replace(tzinfo=None), start, end)
+        return min(zoned, bare) if zoned and bare else zoned or bare
 
     def scans(self, text: Text) -> list[Iterator[Mention]]:
         return [self._scan(text)]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from fivegate.gates.evidence.folding import Span
@@ -26,8 +26,8 @@ class Reader(Protocol):
     def wanted(self, value: Any) -> Hashable | None:
         """A claim's value as a reading, or None if it is no value of this kind."""
 
-    def find(self, text: Text, wanted: Any, start: int, end: int) -> Iterator[Span]:
-        """Each place between two offsets that states it, in order."""
+    def find(self, text: Text, wanted: Any, start: int, end: int) -> Span | None:
+        """The first place between two offsets that states it."""
 
     def mentions(self, text: Text) -> Sequence[Mention]:
         """All that it reads in a text, for a rejection to tell."""
@@ -52,7 +52,7 @@ class Scanner(ABC):
     def show(self, reading: Any) -> str:
         return str(reading)
 
-    def find(self, text: Text, wanted: Any, start: int, end: int) -> Iterator[Span]:
+    def find(self, text: Text, wanted: Any, start: int, end: int) -> Span | None:
         if (index := text.kept.get((self, "index"))) is None:
             index = {}
             for mention in self.mentions(text):
@@ -60,11 +60,9 @@ class Scanner(ABC):
                     index.setdefault(key, []).append(mention[:2])
             text.kept[self, "index"] = index
         spans = index.get(wanted, ())
-        for number in range(bisect_left(spans, (start, 0)), len(spans)):
-            text.effort.spend(STEP)
-            if spans[number][1] > end:
-                return
-            yield spans[number]
+        text.effort.spend(STEP)
+        number = bisect_left(spans, (start, 0))
+        return spans[number] if number < len(spans) and spans[number][1] <= end else None
 
     def mentions(self, text: Text) -> list[Mention]:
         original = text.laid_out.original

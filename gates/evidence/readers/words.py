@@ -1,6 +1,6 @@
 """Text and names: the value's own characters, on whole words."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,16 +18,17 @@ class WordsReader:
     def wanted(self, value: Any) -> str | None:
         return self.fold(value).text.strip(" ") or None
 
-    def find(self, text: Text, wanted: str, start: int, end: int) -> Iterator[Span]:
+    def find(self, text: Text, wanted: str, start: int, end: int) -> Span | None:
         folded = self.folded(text)
         position, last = folded.position(start), folded.position(end)
         while True:
             found = folded.text.find(wanted, position, last)
             text.effort.spend((last if found < 0 else found + len(wanted)) - position + STEP)
             if found < 0:
-                return
-            if text.is_whole(*(span := folded.original(found, found + len(wanted)))):
-                yield span
+                return None
+            span = folded.original(found, found + len(wanted))
+            if span[0] >= start and text.is_whole(*span):
+                return span
             position = found + 1
 
     def mentions(self, text: Text) -> Sequence[Mention]:

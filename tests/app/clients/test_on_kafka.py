@@ -201,7 +201,10 @@ def test_a_subscriber_skips_nothing_and_sees_nothing_rolled_back(running, produc
     class Wrong(BaseModel):
         headline: int
 
-    with subscribe(running, ">=2", Wrong, "careful") as subscriber:
+    def stop(unreadable):
+        raise unreadable
+
+    with subscribe(running, ">=2", Wrong, "careful", on_unreadable=stop) as subscriber:
         for _ in range(2):
             with pytest.raises(Unreadable, match=r"does not take /headline \(int_parsing\)$"):
                 subscriber.poll(PATIENCE)

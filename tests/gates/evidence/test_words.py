@@ -155,3 +155,11 @@ def test_an_enums_value_is_found_by_its_longest_alias():
 )
 def test_currencies(locales, text, found):
     assert read(check_of(STRING, locales, **{"as": "currency"}), "EUR", text) == found
+
+
+@given(st.text(" \u200caé.-سلام", max_size=12))
+def test_usual_text_is_folded_as_any_other_is(text):
+    usual, other = folding.as_words(text), folding.as_words(text + "…")
+    assert usual.text + "…" == other.text
+    for start in range(len(usual.text)):
+        assert usual.original(start, start + 1) == other.original(start, start + 1)
