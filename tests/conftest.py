@@ -11,6 +11,8 @@ from fivegate.streams.local import LocalBroker
 from support.deployment import Deployment
 from support.postgres import Postgres
 
+pytest_plugins = ["support.services"]
+
 # Hundreds of processes would each compile the source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
@@ -25,8 +27,10 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session")
-def kafka(tmp_path_factory):
-    with LocalBroker(tmp_path_factory.mktemp("kafka")) as broker:
+def kafka(services, tmp_path_factory, worker_id):
+    """One broker for all of pytest's processes, whose own folders lie side by side."""
+    own = tmp_path_factory.getbasetemp()
+    with LocalBroker((own if worker_id == "master" else own.parent) / "shared-kafka") as broker:
         yield broker
 
 
@@ -38,7 +42,7 @@ def deployment(kafka, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def postgres_server():
+def postgres_server(services):
     with Postgres() as server:
         yield server
 

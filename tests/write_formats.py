@@ -39,7 +39,7 @@ def live_through_everything(folder, servers, database):
         deployment.edit("fivegate.yaml", "adapter: http", "adapter: http\n    patience: 1s")
         deployment.edit(CONTRACT, "  system: cmms\n", "  system: cmms\n" + BUDGET)
         deployment.environment |= {"CMMS_URL": cmms.url, "FIVEGATE_DATABASE": database}
-        run = deployment.start(*GATES, "reconcile")
+        workers = deployment.start(*GATES, "reconcile")
         deployment.command("budget", "set", "orders", "10")
         by_outcome = {
             case.outcome: case for case in cases.CASES if case.outcome not in ("duplicate", "rejected_effect")
@@ -56,7 +56,7 @@ def live_through_everything(folder, servers, database):
         deployment.send([drafted("ready")])
         eventually(lambda: calls)
         request = json.loads(eventually(lambda: deployment.command("review", "list", "--json").stdout))
-        deployment.stop(run)
+        deployment.stop(*workers)
         deployment.command("review", "approve", request["id"], "--as", "super-1", "--reason", "agreed")
     cmms.go_down()
 

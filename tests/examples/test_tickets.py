@@ -53,7 +53,7 @@ def test_the_contract_and_settings_take_under_20_lines():
 
 
 def observe(deployment):
-    process = deployment.start("--observe")
+    process = deployment.supervise("--observe")
     report = eventually(
         lambda: (now := deployment.status()) and sum(now["outcomes"].values()) == len(CASES) and now
     )
@@ -86,7 +86,7 @@ def test_an_observation_shows_what_would_be_stopped_and_starts_afresh_after_an_e
 def test_every_record_of_the_topic_gets_its_outcome_and_the_topic_is_left_alone(team):
     deployment, topic = team
     before = settings_of(deployment, topic)
-    process = deployment.start()
+    workers = deployment.start()
     outcomes = {each["message"].key().decode(): each for each in deployment.wait_for(len(CASES))}
     for submission, expected in CASES:
         outcome = outcomes[submission["id"]]
@@ -132,7 +132,7 @@ def test_every_record_of_the_topic_gets_its_outcome_and_the_topic_is_left_alone(
     assert settings_of(deployment, topic) == before
     assert deployment.records("keys") == []
     assert not (deployment.root / ".fivegate" / "fivegate.db").exists()
-    deployment.stop(process)
+    deployment.stop(*workers)
 
 
 def test_lost_offsets_stop_the_gate_with_the_remedy(team):

@@ -1,5 +1,7 @@
 """The short run of the fault suite. `tests/prove.py` is the long one, with every kind of fault."""
 
+import pytest
+
 from faults.kinds import KINDS
 from faults.trial import Trial, draw_kinds
 
@@ -9,8 +11,13 @@ SHORT += ["cut_kafka_commit", "kill_worker", "cut_database_commit", "system_hang
 SHORT += ["kill_worker", "cut_kafka_commit"]
 
 
-def test_nothing_is_lost_repeated_or_wrongly_accepted(tmp_path):
-    summary = Trial(tmp_path, 1, SHORT, records=2000, effects_share=0.1).run()
+@pytest.fixture
+def trial(services, tmp_path):
+    return Trial(tmp_path, 1, SHORT, records=2000, effects_share=0.1)
+
+
+def test_nothing_is_lost_repeated_or_wrongly_accepted(trial):
+    summary = trial.run()
     assert summary.problems == []
     assert summary.faults.total() == len(SHORT)
     assert summary.orders > 100

@@ -71,42 +71,39 @@ def define(api, kind, api_version):
     eventually(lambda: api.get(f"/apis/{api_version}/{plural}").is_success)
 
 
-def test_it_installs_and_upgrades_under_the_restricted_level(tmp_path):
+@pytest.fixture
+def api(services, tmp_path):
+    with api_server(tmp_path) as client:
+        yield client
+
+
+def test_it_installs_and_upgrades_under_the_restricted_level(api, tmp_path):
     helm("lint", "--strict", CHART, values=EVERYTHING)
-    with api_server(tmp_path) as api:
-        levels = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
-        create(api, "/api/v1/namespaces", metadata={"name": "gates", "labels": levels})
-        create(api, "/api/v1/namespaces/gates/serviceaccounts", metadata={"name": "default"})
-        for kind, api_version in OPERATORS_KINDS.items():
-            define(api, kind, api_version)
-        release = (
-            "fivegate",
-            CHART,
-            "--namespace",
-            "gates",
-            "--no-hooks",
-            "--kubeconfig",
-            tmp_path / "kubeconfig",
-        )
+    levels = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
+    create(api, "/api/v1/namespaces", metadata={"name": "gates", "labels": levels})
+    create(api, "/api/v1/namespaces/gates/serviceaccounts", metadata={"name": "default"})
+    for kind, api_version in OPERATORS_KINDS.items():
+        define(api, kind, api_version)
+    release = "fivegate", CHART, "--namespace", "gates", "--no-hooks", "--kubeconfig", tmp_path / "kubeconfig"
 
-        assert "Warning" not in helm("install", *release, values=VALUES).stderr
-        changed = EVERYTHING | {"image": VALUES["image"] | {"tag": "2"}}
-        assert "Warning" not in helm("upgrade", *release, values=changed).stderr
-        sets = api.get(SETS).json()["items"]
-        assert {each["metadata"]["name"] for each in sets} == {f"fivegate-{role}" for role in ROLES}
-        assert {each["spec"]["template"]["spec"]["containers"][0]["image"][-2:] for each in sets} == {":2"}
+    assert "Warning" not in helm("install", *release, values=VALUES).stderr
+    changed = EVERYTHING | {"image": VALUES["image"] | {"tag": "2"}}
+    assert "Warning" not in helm("upgrade", *release, values=changed).stderr
+    sets = api.get(SETS).json()["items"]
+    assert {each["metadata"]["name"] for each in sets} == {f"fivegate-{role}" for role in ROLES}
+    assert {each["spec"]["template"]["spec"]["containers"][0]["image"][-2:] for each in sets} == {":2"}
 
-        # The level is enforced only on pods, and no controller is here to make them. Hooks would never end.
-        rendered, strictly = render(EVERYTHING), "?dryRun=All&fieldValidation=Strict"
-        job, doctor = rendered["Job", "fivegate-setup"], rendered["Pod", "fivegate-doctor"]
-        create(api, f"/apis/batch/v1/namespaces/gates/jobs{strictly}", **job)
-        for workload in (*sets, job, doctor):
-            spec = pod_of(workload)["spec"]
-            for claim in workload["spec"].get("volumeClaimTemplates", ()):
-                spec["volumes"].append({**claim["metadata"], "persistentVolumeClaim": {"claimName": "it"}})
-            create(api, PODS + strictly, metadata={"name": "it"}, spec=spec)
-        doctor["spec"]["containers"][0]["securityContext"]["allowPrivilegeEscalation"] = True
-        assert "violates PodSecurity" in api.post(PODS + strictly, json=doctor).text
+    # The level is enforced only on pods, and no controller is here to make them. Hooks would never end.
+    rendered, strictly = render(EVERYTHING), "?dryRun=All&fieldValidation=Strict"
+    job, doctor = rendered["Job", "fivegate-setup"], rendered["Pod", "fivegate-doctor"]
+    create(api, f"/apis/batch/v1/namespaces/gates/jobs{strictly}", **job)
+    for workload in (*sets, job, doctor):
+        spec = pod_of(workload)["spec"]
+        for claim in workload["spec"].get("volumeClaimTemplates", ()):
+            spec["volumes"].append({**claim["metadata"], "persistentVolumeClaim": {"claimName": "it"}})
+        create(api, PODS + strictly, metadata={"name": "it"}, spec=spec)
+    doctor["spec"]["containers"][0]["securityContext"]["allowPrivilegeEscalation"] = True
+    assert "violates PodSecurity" in api.post(PODS + strictly, json=doctor).text
 
 
 def test_each_role_gets_only_its_own_settings_and_secrets():

@@ -5,14 +5,15 @@ import random
 import shutil
 import signal
 import sqlite3
-import sys
 import time
 from collections import defaultdict
 from contextlib import closing
 from datetime import UTC, datetime
+from functools import partial
 
 from fivegate.schemas.records.record import GATES
 
+from support import sabotage
 from support.deployment import eventually, plain_submissions
 from support.ledger import Books
 
@@ -88,43 +89,18 @@ def test_a_faulty_system_never_gets_an_order_twice_and_each_is_found(deploy, cmm
         books.assert_balanced()
 
 
-# A reconciler that is killed the first time that it has passed a step.
-DIES = """
-import os, signal, sys
-from fivegate.cli import worker
-from fivegate.reconcile import dispatch, intake, relay, systems
-from fivegate.streams import transactions
-
-owner, name, when = {
-    "reserved": (intake.CommandStage, "process", "after"),
-    "granted": (systems.Connected, "send", "before"),
-    "called": (systems.Connected, "send", "after"),
-    "settled": (relay, "Write", "before"),
-    "relayed": (relay, "delete", "before"),
-}[sys.argv[1]]
-original = getattr(owner, name)
-
-def fatal(*arguments):
-    if when == "after":
-        original(*arguments)
-    os.kill(os.getpid(), signal.SIGKILL)
-
-setattr(owner, name, fatal)
-sys.exit(worker.main("reconcile", ".", "info", "text"))
-"""
-
-
 def test_a_kill_at_each_step(deploy, cmms, database_url):
     deployment = deploy(database_url, timeout="1s", patience="1s")
     deployment.command("migrate")
     deployment.start(*GATES)
     submissions = []
-    for seed, step in enumerate(["reserved", "granted", "called", "settled", "relayed"]):
+    for seed, step in enumerate(sabotage.STEPS):
         submissions += (share := plain_submissions(12, seed))
         deployment.send(share)
-        assert deployment.spawn(sys.executable, "-c", DIES, step).wait(120) == -signal.SIGKILL, deployment.log
-    deployment.start("reconcile")
-    deployment.start("reconcile")
+        doomed = deployment.worker("reconcile", partial(sabotage.die_once, step))
+        assert doomed.wait(120) == -signal.SIGKILL, deployment.log
+    deployment.worker("reconcile")
+    deployment.worker("reconcile")
     told = wait_until_told(deployment, cmms, submissions)
     assert {outcomes[-1]["outcome"] for outcomes in told.values()} == {"accepted", "indeterminate_effect"}
     with closing(Books(database_url)) as books:
@@ -135,8 +111,7 @@ def test_a_restored_database_stops_the_reconciler_until_it_is_recovered(deploy, 
     ledger, backup = tmp_path / "ledger.db", tmp_path / "backup.db"
     deployment = deploy(f"sqlite:///{ledger}", patience="1s")
     settled, waiting, later, refused = (plain_submissions(10, seed) for seed in range(4))
-    deployment.start(*GATES)
-    reconciler = deployment.start("reconcile")
+    *_, reconciler = deployment.start()
     deployment.judged(settled)
     cmms.fault = lambda _: 429
     deployment.send(waiting)
@@ -154,14 +129,14 @@ def test_a_restored_database_stops_the_reconciler_until_it_is_recovered(deploy, 
         path.unlink()
     shutil.copy(backup, ledger)
 
-    assert deployment.run("reconcile").wait(120) == 2
+    assert deployment.worker("reconcile").wait(120) == 2
     assert "fivegate effects recover" in deployment.log
     restored_at = datetime.now(UTC)
     assert "20 confirmed, 10 void" in deployment.command("effects", "recover", "--operator", "sre-1").stdout
     # The second does not reach back to the outcomes that were recovered.
     for since in (None, restored_at):
         assert deployment.audit(since).violations == []
-    deployment.start("reconcile")
+    deployment.worker("reconcile")
     fresh = plain_submissions(5, seed=9)
     deployment.send(fresh)
     wait_until_told(deployment, cmms, settled + waiting + later + refused + fresh)

@@ -1,15 +1,12 @@
 """Reviews, retries, edits and budgets, as users meet them: on the broker, and from the command line."""
 
 import json
-import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 from confluent_kafka import TopicPartition
 
 from fivegate import Project
-from fivegate.schemas.records.record import GATES
 
-from support.deployment import FIVEGATE, eventually
+from support.deployment import eventually
 from support.maintenance import drafted
 
 CONTRACT = "contracts/maintenance-triage/1.0.0/contract.yaml"
@@ -47,12 +44,8 @@ def test_reviews(deploy, cmms, database_url):
     approve = ["review", "approve", requests["approved"]["id"], "--reason", "agreed", "--as"]
     assert "not a supervisor of tehran-1" in deployment.command(*approve, "super-2", status=2).stderr
 
-    def decide(_):
-        options = {"cwd": deployment.root, "env": deployment.environment, "capture_output": True}
-        return subprocess.run([FIVEGATE, *approve, "super-1"], **options).returncode
-
-    with ThreadPoolExecutor() as pool:
-        assert sorted(pool.map(decide, range(2))) == [0, 2]
+    rivals = [deployment.begin_command(*approve, "super-1") for _ in range(2)]
+    assert sorted(end().returncode for end in rivals) == [0, 2]
     accepted = deployment.wait_for(3)[2]
     assert (told(accepted), accepted["replay_of"]) == ("accepted", requests["approved"]["origin"])
     assert accepted["trail"][3]["decision"]["reviewer"] == "super-1"
@@ -116,15 +109,14 @@ def test_retries_budgets_edits_revocation_and_operators(deploy, cmms, database_u
 
 def test_a_repeat_after_the_keys_are_gone_makes_no_second_effect(deploy, cmms, database_url):
     deployment = deploy(database_url)
-    deployment.start(*GATES[:4], "reconcile")
-    effect = deployment.start("effect")
+    *_, effect, _ = deployment.start()
     assert told(*deployment.judged([drafted("a")])) == "accepted"
     deployment.stop(effect)
     # As retention would, after the window.
     deployment.admin.delete_records([TopicPartition(deployment.prefix + "keys", n, -1) for n in range(2)])
     for path in (deployment.root / ".fivegate/workers/effect-0").glob("keys.db*"):
         path.unlink()
-    deployment.start("effect")
+    deployment.worker("effect")
     for change, expected in ((None, "duplicate/already_seen"), (major, "rejected_effect/key_conflict")):
         (outcome,) = deployment.judged([drafted("a", change, id="again")])
         assert (told(outcome), bool(outcome["ledger"])) == (expected, True)

@@ -17,6 +17,7 @@ from playwright.sync_api import sync_playwright
 
 from support import missing, sales_cards
 from support.deployment import Deployment, eventually
+from support.services import require_mark
 
 # The provider's sign-in page names a style sheet on another host, and Chromium has errands of its own.
 _LOOPBACK_ONLY = [
@@ -27,6 +28,7 @@ _LOOPBACK_ONLY = [
 
 @contextmanager
 def chromium():
+    require_mark("a browser")
     program = shutil.which("chromium") or missing("Chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=_LOOPBACK_ONLY)

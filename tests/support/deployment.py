@@ -7,9 +7,11 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 import uuid
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -18,14 +20,15 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from fivegate.reconcile.audit import audit
+from fivegate.runtime.roles import CONSOLE, RECONCILE, default_roles
 from fivegate.schemas.records.outcome import OUTCOMES
-from fivegate.schemas.records.record import GATES
 from fivegate.schemas.settings.project import Settings
 from fivegate.store import files
 from fivegate.streams.admin import progress
 from fivegate.streams.kafka.cluster import Cluster
 from fivegate.streams.kafka.reader import Reader
 
+from support.forked import Forked, as_command, as_worker
 from support.maintenance import EXAMPLE, cases
 
 FIVEGATE = str(Path(sys.executable).with_name("fivegate"))
@@ -60,14 +63,14 @@ class Deployment:
                 self.edit(contract, "  system: cmms\n", "")
             settings = root / "fivegate.yaml"
             settings.write_text(settings.read_text().partition("systems:")[0])
-        self._default_roles = (*GATES, "reconcile") if effects else GATES if example == EXAMPLE else ()
         # Short sessions, so that the group notices a killed worker soon.
         self.configure(kafka={"prefix": self.prefix, "partitions": 2, "client": {"session.timeout.ms": 3000}})
         self.admin = AdminClient(self._client)
         self.producer = Producer(self._client | {"message.max.bytes": 2**25})
         self.outcomes = []
         self.decode = lambda message: json.loads(message.value())
-        self._runs, self._reader = [], None
+        self._runs, self._forks, self._reader = [], [], None
+        self._scratch = tempfile.TemporaryDirectory()
 
     def configure(self, **changes):
         """A section is merged, and an empty one clears it."""
@@ -90,21 +93,44 @@ class Deployment:
         self.environment |= dict(word.split("=", 1) for word in words[1:])
         return process
 
-    def command(self, *arguments, input=None, status=0):
-        done = subprocess.run(
-            [FIVEGATE, *map(str, arguments)],
-            cwd=self.root,
-            env=self.environment,
-            input=input,
-            capture_output=True,
-            text=True,
-            timeout=PATIENCE_SECONDS,
-        )
+    def command(self, *arguments, input="", status=0):
+        done = self.begin_command(*arguments, input=input)()
         assert done.returncode == status, done.stderr
         return done
 
-    def run(self, *roles):
-        return self.spawn(FIVEGATE, "run", *(roles or self._default_roles))
+    def begin_command(self, *arguments, input=""):
+        """Returns a function that waits for the command's end."""
+        folder = Path(tempfile.mkdtemp(dir=self._scratch.name))
+        stdin, stdout, stderr = (folder / name for name in ("stdin", "stdout", "stderr"))
+        stdin.write_text(input)
+        process = self._fork(partial(as_command, [*map(str, arguments)], stdin), stdout, stderr)
+        return lambda: subprocess.CompletedProcess(
+            arguments, process.wait(PATIENCE_SECONDS), stdout.read_text(), stderr.read_text()
+        )
+
+    def start(self, *roles):
+        """Set up, and start a worker for each role, by default all but the console. Nothing restarts them."""
+        roles = roles or self._default_roles()
+        migrated = self.begin_command("migrate") if RECONCILE in roles else None
+        self.command("publish")
+        assert not migrated or migrated().returncode == 0, migrated().stderr
+        return [self.worker(role) for role in roles]
+
+    def worker(self, role, sabotage=None):
+        """One more, for a deployment that has been set up."""
+        return self._fork(partial(as_worker, role, sabotage), os.devnull, self.root / "log")
+
+    def run(self, *arguments):
+        """`fivegate run` itself. It costs several times as much as `start`, so it is for tests of it."""
+        return self.spawn(FIVEGATE, "run", *arguments)
+
+    def supervise(self, *arguments):
+        """`run`, and wait until the topics exist."""
+        started = self.log.count("Running ")
+        process = self.run(*arguments)
+        eventually(lambda: self.log.count("Running ") > started or process.poll(), "the start")
+        assert process.poll() is None, self.log
+        return process
 
     def spawn(self, *command, stdout=None):
         with (self.root / "log").open("ab") as log:
@@ -112,17 +138,10 @@ class Deployment:
             self._runs.append(subprocess.Popen(command, cwd=self.root, env=self.environment, **options))
         return self._runs[-1]
 
-    def start(self, *roles):
-        """Run, and wait until the topics exist."""
-        started = self.log.count("Running ")
-        process = self.run(*roles)
-        eventually(lambda: self.log.count("Running ") > started or process.poll(), "the start")
-        assert process.poll() is None, self.log
-        return process
-
-    def stop(self, process):
-        process.terminate()
-        assert process.wait(PATIENCE_SECONDS) == 0, self.log
+    def stop(self, *processes):
+        for process in processes:
+            process.terminate()
+        assert [process.wait(PATIENCE_SECONDS) for process in processes] == [0] * len(processes), self.log
 
     @property
     def log(self):
@@ -200,8 +219,22 @@ class Deployment:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
             process.communicate()
+        for process in self._forks:
+            process.kill()
+            process.wait()
+        self._scratch.cleanup()
         if self._reader is not None:
             self._reader.close()
+
+    def _default_roles(self):
+        with mock.patch.dict(os.environ, self.environment):
+            settings = files.read_settings(self.root)
+        roles = default_roles(settings, files.read_definitions(self.root, settings))
+        return [role for role in roles if role != CONSOLE]
+
+    def _fork(self, work, stdout, stderr):
+        self._forks.append(Forked(work, cwd=self.root, env=self.environment, stdout=stdout, stderr=stderr))
+        return self._forks[-1]
 
     def _assigned(self, topics):
         settings = {"group.id": "tests", "isolation.level": "read_committed", "fetch.wait.max.ms": 50}

@@ -12,6 +12,7 @@ import yaml
 
 from support import ROOT, free_port, program
 from support.deployment import FIVEGATE, PATIENCE_SECONDS, eventually
+from support.services import require_mark
 
 CHART = ROOT / "helm/fivegate"
 
@@ -38,6 +39,7 @@ def render(values, release="fivegate"):
 @contextmanager
 def api_server(folder):
     """Gives a client. Helm's configuration is in `folder / "kubeconfig"`."""
+    require_mark("etcd")
     etcd, peers, port = f"http://127.0.0.1:{free_port()}", f"http://127.0.0.1:{free_port()}", free_port()
     (folder / "tokens.csv").write_text("token,admin,admin,system:masters\n")
     key = "openssl ecparam -name prime256v1 -genkey -noout -out accounts.key"

@@ -4,7 +4,6 @@ import os
 import pwd
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -13,7 +12,8 @@ from pathlib import Path
 
 import psycopg
 
-from support import missing
+from support import free_port, missing
+from support.services import require_mark
 
 PASSWORD = "throw-away-secret"
 
@@ -27,7 +27,7 @@ class Postgres:
         self._folder = Path(tempfile.mkdtemp(prefix="fivegate-postgres-"))
         self._delete_folder = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         self._as_owner = {"cwd": self._folder, **_unprivileged_user()}
-        self._port = _free_port()
+        self._port = free_port()
         self.url = f"postgresql://fivegate:{PASSWORD}@127.0.0.1:{self._port}/postgres"
         self.process = None
 
@@ -40,6 +40,7 @@ class Postgres:
         self._delete_folder()
 
     def start(self):
+        require_mark("PostgreSQL")
         if self.process is not None:
             return
         if not (self._folder / "data").exists():
@@ -120,9 +121,3 @@ def _unprivileged_user():
         return {}
     nobody = pwd.getpwnam("nobody")
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-
-
-def _free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import httpx
 import psutil
+import pytest
 
 from fivegate.cli.demo.example import example
 from fivegate.store import files
@@ -15,12 +16,19 @@ from fivegate.store import files
 from support.deployment import FIVEGATE, PATIENCE_SECONDS, eventually
 
 
-def test_the_demo_runs_from_nothing_and_leaves_nothing(tmp_path):
+@pytest.fixture
+def folder(services, tmp_path, monkeypatch):
+    """Where the demo makes its project and starts its broker."""
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    return tmp_path
+
+
+def test_the_demo_runs_from_nothing_and_leaves_nothing(folder):
     # It must keep away from a deployment that the environment names.
-    environment = os.environ | {"TMPDIR": str(tmp_path), "FIVEGATE_DATABASE": f"sqlite:///{tmp_path}/real.db"}
+    environment = os.environ | {"FIVEGATE_DATABASE": f"sqlite:///{folder}/real.db"}
     done = subprocess.run(
         [FIVEGATE, "demo"],
-        cwd=tmp_path,
+        cwd=folder,
         env=environment,
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -32,8 +40,8 @@ def test_the_demo_runs_from_nothing_and_leaves_nothing(tmp_path):
     assert reached == sorted(set(reached), reverse=True)
     assert re.search(r"WO-\d+ +reply lost", done.stdout)
     assert "exactly one outcome" in " ".join(done.stdout.split())
-    assert list(tmp_path.iterdir()) == []
-    assert not any(str(tmp_path) in (each.info["cwd"] or "") for each in psutil.process_iter(["cwd"]))
+    assert list(folder.iterdir()) == []
+    assert not any(str(folder) in (each.info["cwd"] or "") for each in psutil.process_iter(["cwd"]))
 
 
 def test_the_demo_keeps_away_from_a_deployments_state_and_credentials(tmp_path, monkeypatch):
@@ -45,11 +53,11 @@ def test_the_demo_keeps_away_from_a_deployments_state_and_credentials(tmp_path, 
 
 
 @contextmanager
-def on_terminal(command, **variables):
+def on_terminal(command):
     """Yields the process, a function that waits for a pattern on its screen, and one that types."""
     ours, its = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), its)
-    environment, screen = os.environ | {"TERM": "xterm", **variables}, bytearray()
+    environment, screen = os.environ | {"TERM": "xterm"}, bytearray()
 
     def find(pattern):
         while select.select([ours], [], [], 0)[0]:
@@ -66,8 +74,8 @@ def on_terminal(command, **variables):
             os.close(its)
 
 
-def test_on_a_terminal_it_offers_the_console_where_an_approval_yields_a_work_order(tmp_path):
-    with on_terminal([FIVEGATE, "demo"], TMPDIR=str(tmp_path)) as (demo, read_until, answer):
+def test_on_a_terminal_it_offers_the_console_where_an_approval_yields_a_work_order(folder):
+    with on_terminal([FIVEGATE, "demo"]) as (demo, read_until, answer):
         read_until(r"Open the console.*\[Y/n\]")
         answer(b"\n")
         link = read_until(r"(http://\S+/sign-in\?token=[\w-]{43})")[1]
@@ -89,4 +97,4 @@ def test_on_a_terminal_it_offers_the_console_where_an_approval_yields_a_work_ord
             eventually(lambda: idle in web.get("/").text, "the journal to commit all its topics")
         demo.send_signal(signal.SIGINT)
         assert demo.wait(PATIENCE_SECONDS) == 0
-    assert list(tmp_path.iterdir()) == []
+    assert list(folder.iterdir()) == []

@@ -10,7 +10,7 @@ from support.deployment import FIVEGATE
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(services):
     with chromium() as browser:
         yield browser
 

@@ -10,7 +10,6 @@ from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
 from fivegate.reconcile.audit.checks import CHECKS
-from fivegate.schemas.records.record import GATES
 from fivegate.store import files
 from fivegate.streams.kafka.cluster import Cluster
 from fivegate.streams.kafka.reader import Reader
@@ -49,7 +48,7 @@ def test_it_tells_work_in_flight_from_each_kind_of_violation(deploy, cmms, tmp_p
         findings = deployment.audit(since)
         return findings.counts, {each.kind: set(each.places) for each in findings.violations}
 
-    first_gates, the_rest = deployment.start(*GATES[:2]), deployment.start(*GATES[2:], "reconcile")
+    workers = deployment.start()
     told = {
         each["id"]: each
         for each in deployment.judged([*map(drafted, FINE), drafted("denied", actor="nobody")])
@@ -73,10 +72,10 @@ def test_it_tells_work_in_flight_from_each_kind_of_violation(deploy, cmms, tmp_p
     cmms.fault = lambda body: turned_away.append(body) or 429
     deployment.send([drafted("waiting")])
     eventually(lambda: turned_away)
-    deployment.stop(the_rest)
+    deployment.stop(*workers[2:])
     deployment.send([drafted("skipped")])
     eventually(lambda: deployment.status()["gates"]["evidence"]["lag"])
-    deployment.stop(first_gates)
+    deployment.stop(*workers[:2])
     deployment.send([drafted("unread")])
     counts, violations = audited()
     assert violations == {}

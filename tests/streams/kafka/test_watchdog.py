@@ -2,9 +2,11 @@ import subprocess
 import sys
 from textwrap import indent
 
+from fivegate.streams.kafka.watchdog import Watchdog
+
 
 def watched(code):
-    program = "import time\nfrom fivegate.streams.watchdog import Watchdog\nwith Watchdog(0.4) as watchdog:\n"
+    program = f"import time\nfrom {Watchdog.__module__} import Watchdog\nwith Watchdog(0.4) as watchdog:\n"
     return subprocess.run(
         [sys.executable, "-c", program + indent(code, "  ")], capture_output=True, text=True, timeout=60
     )

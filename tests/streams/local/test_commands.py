@@ -11,12 +11,14 @@ import psutil
 import pytest
 from confluent_kafka.admin import AdminClient
 
+from fivegate.schemas.records.record import GATES
+
 from support.deployment import FIVEGATE, PATIENCE_SECONDS
 from support.projects import submission, write_project
 
 
 @pytest.fixture
-def fivegate(tmp_path):
+def fivegate(services, tmp_path):
     """Starts a command in a small project."""
     write_project(tmp_path)
     environment = {k: v for k, v in os.environ.items() if k not in ("FIVEGATE_KAFKA", "FIVEGATE_DATABASE")}
@@ -54,24 +56,16 @@ def processes_in(folder):
     ]
 
 
-def test_broker_prints_its_address_when_ready_and_stops_cleanly(fivegate, tmp_path):
-    broker = fivegate("broker")
+def test_the_commands_share_one_broker_and_the_last_leaves_nothing_running(fivegate, tmp_path):
+    run, broker = fivegate("run"), fivegate("broker")
     address = broker.stdout.readline().removesuffix("\n")
     assert re.fullmatch(r"127\.0\.0\.1:\d+", address)
     admin = AdminClient({"bootstrap.servers": address, "log_level": 0})
-    assert {"__consumer_offsets", "__transaction_state"} <= admin.list_topics(
-        timeout=PATIENCE_SECONDS
-    ).topics.keys()
-    assert len(processes_in(tmp_path)) == 3
+    topics = admin.list_topics(timeout=PATIENCE_SECONDS).topics
+    assert {"__consumer_offsets", "__transaction_state"} <= topics.keys()
 
-    broker.terminate()
-    assert finish(broker) == ""
-    assert processes_in(tmp_path) == []
-
-
-def test_run_send_and_tail_share_one_broker_and_leave_nothing_running(fivegate, tmp_path):
-    run = fivegate("run")
-    assert any("Running " in line for line in run.stderr)
+    running = f"Running {', '.join(GATES)}, on Kafka at {address}\n"
+    assert next(line for line in run.stderr if "Running " in line).endswith(running)
     sent = [
         submission({"title": "Leak"}, id="first"),
         submission({"title": "Leak"}, id="retry"),
@@ -90,4 +84,9 @@ def test_run_send_and_tail_share_one_broker_and_leave_nothing_running(fivegate, 
     tail.wait(PATIENCE_SECONDS)
     run.send_signal(signal.SIGINT)
     finish(run)
+    assert not (tmp_path / ".fivegate/fivegate.db").exists()
+    # The command, the keeper and the JVM.
+    assert len(processes_in(tmp_path)) == 3
+    broker.terminate()
+    assert finish(broker) == ""
     assert processes_in(tmp_path) == []

@@ -4,14 +4,16 @@ import os
 import random
 import shutil
 import signal
-import sys
 from collections import Counter
 from contextlib import closing, suppress
+from functools import partial
 
 import psutil
+import pytest
 
 from fivegate.streams.local import LocalBroker
 
+from support import sabotage
 from support.deployment import PATIENCE_SECONDS, Deployment, eventually, plain_submissions
 
 
@@ -48,7 +50,7 @@ def workers(run, role=""):
 def test_workers_killed_and_joining_during_twenty_thousand_records(deployment):
     deployment.configure(kafka={"partitions": 4})
     submissions, rng = with_retries(10_000, seed=21), random.Random(21)
-    runs = [deployment.start()]
+    runs = [deployment.supervise()]
     roles = ["effect", "structure", "policy", "effect", "semantics", "evidence", "effect", "effect"]
     share = len(submissions) // len(roles)
     for step, role in enumerate(roles):
@@ -65,32 +67,15 @@ def test_workers_killed_and_joining_during_twenty_thousand_records(deployment):
     assert deployment.log.count("ended with status -9") >= len(roles) - 1
 
 
-# A worker that freezes once, with a batch judged and its writes in hand but nothing committed.
-FREEZES = """
-import os, signal, sys
-from fivegate.cli import worker
-from fivegate.streams.stages import EffectStage
-
-def process_and_freeze(stage, batch, process=EffectStage.process):
-    EffectStage.process = process
-    writes = process(stage, batch)
-    os.kill(os.getpid(), signal.SIGSTOP)
-    return writes
-
-EffectStage.process = process_and_freeze
-sys.exit(worker.main("effect", ".", "info", "text"))
-"""
-
-
 def test_a_frozen_worker_that_wakes_after_its_successor_is_fenced(deployment):
     submissions = with_retries(100, seed=22)
     deployment.start("structure", "semantics", "evidence", "policy")
     deployment.send(submissions)
-    frozen = deployment.spawn(sys.executable, "-c", FREEZES)
+    frozen = deployment.worker("effect", sabotage.freeze_before_committing)
     eventually(lambda: psutil.Process(frozen.pid).status() == psutil.STATUS_STOPPED)
-    successor = deployment.start("effect")
+    successor = deployment.worker("effect")
     deployment.wait_for(len(submissions))
-    frozen.send_signal(signal.SIGCONT)
+    os.kill(frozen.pid, signal.SIGCONT)
     eventually(lambda: "effect    Waiting: Kafka" in deployment.log, "the refusal of the stale batch")
     deployment.stop(successor)
 
@@ -100,24 +85,6 @@ def test_a_frozen_worker_that_wakes_after_its_successor_is_fenced(deployment):
     assert_exactly_once(deployment, submissions + late)
 
 
-# A worker whose client never returns, with its writes and offsets sent in a transaction that is still open.
-STICKS = """
-import sys, threading
-from confluent_kafka import Producer
-from fivegate.cli import worker
-from fivegate.streams import cluster, loop
-
-class StuckProducer(Producer):
-    def commit_transaction(self, timeout):
-        self.flush()
-        print("The transaction is open", file=sys.stderr, flush=True)
-        threading.Event().wait()
-
-cluster.Producer, loop._STUCK_SECONDS = StuckProducer, 4
-sys.exit(worker.main("effect", ".", "info", "text"))
-"""
-
-
 def test_a_worker_stuck_in_its_client_ends_itself_and_its_successor_loses_nothing(deployment):
     submissions = with_retries(50, seed=26)
     deployment.start("structure", "semantics", "evidence", "policy")
@@ -125,32 +92,31 @@ def test_a_worker_stuck_in_its_client_ends_itself_and_its_successor_loses_nothin
     # On a busy machine, so short a limit can also end a worker that is only slow.
     eventually(
         lambda: (
-            deployment.spawn(sys.executable, "-c", STICKS).wait(PATIENCE_SECONDS) == 1
+            deployment.worker("effect", partial(sabotage.stick_in_commit, 4)).wait(PATIENCE_SECONDS) == 1
             and "The transaction is open" in deployment.log
         )
     )
     assert "has been stuck for 4 s while committing" in deployment.log
     assert deployment.poll() == []
-    deployment.start("effect")
+    deployment.worker("effect")
     assert_exactly_once(deployment, submissions)
 
 
 def test_keys_come_back_from_the_topic_when_the_local_copy_is_lost_or_ruined(deployment):
     submissions = plain_submissions(200, seed=23)
-    deployment.start("structure", "semantics", "evidence", "policy")
-    effect = deployment.start("effect")
+    *_, effect = deployment.start()
     assert {o["outcome"] for o in deployment.judged(submissions)} == {"accepted"}
     slot = deployment.root / ".fivegate/workers/effect-0"
     for damage in (lambda: shutil.rmtree(slot), lambda: (slot / "keys.db").write_bytes(b"junk" * 2000)):
         deployment.stop(effect)
         damage()
-        effect = deployment.start("effect")
+        effect = deployment.worker("effect")
         assert {o["outcome"] for o in deployment.judged(submissions)} == {"duplicate"}
 
 
 def test_sigterm_under_load_stops_cleanly_and_leaves_no_process(deployment):
     submissions = with_retries(1500, seed=24)
-    run = deployment.start()
+    run = deployment.supervise()
     deployment.send(submissions)
     deployment.wait_for(1)
     children = workers(run)
@@ -164,22 +130,27 @@ def test_sigterm_under_load_stops_cleanly_and_leaves_no_process(deployment):
 
 
 def test_workers_do_not_outlive_a_killed_supervisor(deployment):
-    run = deployment.start("structure")
+    run = deployment.supervise("structure")
     (worker,) = eventually(lambda: workers(run))
     run.kill()
     eventually(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
 
 
-def test_the_broker_killed_under_load_and_started_again(tmp_path):
+@pytest.fixture
+def own_broker(services, tmp_path):
+    return partial(LocalBroker, tmp_path / "kafka")
+
+
+def test_the_broker_killed_under_load_and_started_again(own_broker, tmp_path):
     submissions = with_retries(2000, seed=25)
-    with LocalBroker(tmp_path / "kafka") as first:
+    with own_broker() as first:
         with closing(Deployment(tmp_path / "project", first.address)) as deployment:
-            run = deployment.start()
+            run = deployment.supervise()
             deployment.send(submissions[:-100])
             deployment.wait_for(1)
             os.kill(first.pid, signal.SIGKILL)
             eventually(lambda: not first.running)
-            with LocalBroker(tmp_path / "kafka") as second:
+            with own_broker() as second:
                 assert second.address == deployment.servers
                 # So that every gate has work to do afterwards, however far it had got.
                 deployment.send(submissions[-100:])

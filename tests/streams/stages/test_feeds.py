@@ -141,7 +141,7 @@ def test_an_observation_beside_the_deployment_changes_nothing_of_it(running):
     write_files(running.root, {"policies/desk.yaml": stricter})
     published, subjects = len(running.records("contracts")), set(running.registry.subjects)
     before = len(running.poll())
-    running.start("--observe")
+    running.supervise("--observe")
     lines = [json.dumps(submission({"title": title}, intent=title)) for title in ("new", "fine")]
     running.command("send", "-", input="\n".join(lines))
     assert [told(each) for each in running.wait_for(before + 2)[before:]] == ["accepted"] * 2

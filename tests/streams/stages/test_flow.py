@@ -191,6 +191,6 @@ def test_send_tail_and_status(running):
 def test_no_payload_or_source_reaches_the_log(running):
     (submission,) = plain_submissions(1, seed=20)
     running.judged([submission | {"output": "private-marker", "format": "text"}])
-    assert "Running " in running.log
+    assert "Reading " in running.log
     assert "private-marker" not in running.log
     assert submission["sources"][0]["text"] not in running.log

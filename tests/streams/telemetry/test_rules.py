@@ -4,6 +4,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
 import yaml
 
 from fivegate.streams.telemetry import metrics
@@ -17,8 +18,13 @@ RULES = [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule
 ALERT_NAMES = {rule["alert"] for rule in RULES if "alert" in rule}
 
 
-def test_each_alert_fires_and_stays_quiet():
-    done = subprocess.run([program("promtool"), "test", "rules", CASES], capture_output=True, text=True)
+@pytest.fixture
+def promtool(services):
+    return program("promtool")
+
+
+def test_each_alert_fires_and_stays_quiet(promtool):
+    done = subprocess.run([promtool, "test", "rules", CASES], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     checks = [each for test in yaml.safe_load(CASES.read_text())["tests"] for each in test["alert_rule_test"]]
     tried = {(each["alertname"], bool(each["exp_alerts"])) for each in checks}
