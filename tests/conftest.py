@@ -6,12 +6,12 @@ from contextlib import closing
 import pytest
 from hypothesis import settings
 
+from fivegate.runtime.garbage import collect_rarely
 from fivegate.streams.local import LocalBroker
 
 from support.deployment import Deployment
+from support.ledger import Books
 from support.postgres import Postgres
-
-pytest_plugins = ["support.services"]
 
 # Hundreds of processes would each compile the source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -24,6 +24,11 @@ def pytest_collection_modifyitems(items):
     """A file with few tests has slow ones. Those go first, so that no process is left to finish alone."""
     counts = Counter(item.path for item in items)
     items.sort(key=lambda item: (counts[item.path], item.path))
+
+
+def pytest_collection_finish():
+    """Or the cycle collector would scan every library and every test, again and again."""
+    collect_rarely()
 
 
 @pytest.fixture(scope="session")
@@ -61,3 +66,10 @@ def database_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/ledger.db"
     return request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture
+def books(database_url):
+    with closing(Books(database_url)) as books:
+        yield books
+        books.assert_balanced()

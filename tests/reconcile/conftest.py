@@ -5,14 +5,6 @@ import yaml
 
 from support.cmms import FaultyCmms
 from support.deployment import Deployment
-from support.ledger import Books
-
-
-@pytest.fixture
-def books(database_url):
-    with closing(Books(database_url)) as books:
-        yield books
-        books.assert_balanced()
 
 
 @pytest.fixture

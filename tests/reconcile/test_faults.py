@@ -49,7 +49,9 @@ def wait_until_told(deployment, cmms, submissions):
     return told
 
 
-def test_a_faulty_system_never_gets_an_order_twice_and_each_is_found(deploy, cmms, database_url):
+def test_a_faulty_system_never_gets_an_order_twice_and_each_is_found(deploy, cmms, tmp_path):
+    """On SQLite. The fault suite does as much on PostgreSQL."""
+    database_url = f"sqlite:///{tmp_path}/ledger.db"
     deployment, rng = deploy(database_url, timeout="1s", patience="2s"), random.Random(41)
     faults = [
         "drops the reply",

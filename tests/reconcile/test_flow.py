@@ -1,4 +1,7 @@
-"""Reviews, retries, edits and budgets, as users meet them: on the broker, and from the command line."""
+"""Reviews, retries, edits and budgets, as users meet them: on the broker, and from the command line.
+
+Each runs on one database. The tests of the ledger and of reviews run on both.
+"""
 
 import json
 
@@ -34,8 +37,8 @@ def next_outcome(deployment, action):
     return deployment.wait_for(before + 1)[before]
 
 
-def test_reviews(deploy, cmms, database_url):
-    deployment = deploy(database_url)
+def test_reviews(deploy, cmms, postgres_url):
+    deployment = deploy(postgres_url)
     deployment.start()
     proposals = [drafted(name, shutdown) for name in ("approved", "denied")]
     assert {told(each) for each in deployment.judged(proposals)} == {"review/needs_supervisor"}
@@ -58,8 +61,8 @@ def test_reviews(deploy, cmms, database_url):
     assert len(cmms.orders) == 1
 
 
-def test_retries_budgets_edits_revocation_and_operators(deploy, cmms, database_url, monkeypatch):
-    deployment = deploy(database_url, patience="1s")
+def test_retries_budgets_edits_revocation_and_operators(deploy, cmms, postgres_url, monkeypatch):
+    deployment = deploy(postgres_url, patience="1s")
     deployment.edit(
         CONTRACT, "  system: cmms\n", "  system: cmms\n  budgets: {orders: {amount: 1, period: year}}\n"
     )
@@ -72,7 +75,7 @@ def test_retries_budgets_edits_revocation_and_operators(deploy, cmms, database_u
     cmms.fault = lambda _: None
     (accepted,) = deployment.judged([drafted("a", major)])
     assert (told(accepted), accepted["receipt"]["id"]) == ("accepted", cmms.orders[0]["id"])
-    monkeypatch.setenv("FIVEGATE_DATABASE", database_url)
+    monkeypatch.setenv("FIVEGATE_DATABASE", postgres_url)
     with Project.load(deployment.root) as project:
         assert project.standing(accepted["action_key"]).receipt["id"] == cmms.orders[0]["id"]
 
@@ -107,8 +110,8 @@ def test_retries_budgets_edits_revocation_and_operators(deploy, cmms, database_u
     assert (balance["spent"], balance["reserved"], balance["left"]) == (3, 0, 97)
 
 
-def test_a_repeat_after_the_keys_are_gone_makes_no_second_effect(deploy, cmms, database_url):
-    deployment = deploy(database_url)
+def test_a_repeat_after_the_keys_are_gone_makes_no_second_effect(deploy, cmms):
+    deployment = deploy("sqlite:///ledger.db")
     *_, effect, _ = deployment.start()
     assert told(*deployment.judged([drafted("a")])) == "accepted"
     deployment.stop(effect)

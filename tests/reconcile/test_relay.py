@@ -3,6 +3,7 @@
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 from sqlalchemy import event, select
 
 from fivegate.reconcile import relay
@@ -54,8 +55,7 @@ def test_an_outcome_is_relayed_together_with_its_release_or_its_follow_up(books,
 
 
 def test_recovery_passes_over_what_the_reconciler_would_not_have_taken_for_a_command():
-    ours, planless = command("a"), command("b")
-    planless.plan = None
+    ours, planless = command("a"), replace(command("b"), plan=None)
     values = [None, b"a stranger", wire.encode(planless), wire.encode(ours)]
     assert [each.id for each in recovery.commands_among(values)] == [ours.id]
 

@@ -1,4 +1,7 @@
-"""A real browser, and a deployment with both the maintenance and the sales-cards examples in it."""
+"""A real browser, and a deployment with both the maintenance and the sales-cards examples in it.
+
+The slow imports wait until they are needed, which in the quick tests is never.
+"""
 
 import re
 import select
@@ -11,9 +14,6 @@ from operator import attrgetter
 
 import pytest
 import yaml
-from authlib.oauth2 import OAuth2Request
-from oidc_provider_mock import User, run_server_in_thread
-from playwright.sync_api import sync_playwright
 
 from support import missing, sales_cards
 from support.deployment import Deployment, eventually
@@ -28,6 +28,8 @@ _LOOPBACK_ONLY = [
 
 @contextmanager
 def chromium():
+    from playwright.sync_api import sync_playwright
+
     require_mark("a browser")
     program = shutil.which("chromium") or missing("Chromium")
     with sync_playwright() as playwright:
@@ -39,6 +41,8 @@ def chromium():
 @contextmanager
 def provider(groups):
     """An OpenID Connect provider that takes any name. `groups` are by name. Yields the issuer."""
+    from oidc_provider_mock import User, run_server_in_thread
+
     users = [User(sub=name, claims={"groups": its_own}) for name, its_own in groups.items()]
     with pytest.MonkeyPatch.context() as patch, run_server_in_thread(user_claims=users) as server:
         if sys.version_info < (3, 12):
@@ -48,6 +52,7 @@ def provider(groups):
 
 def _bring_up_to_date(patch):
     """The provider's last release for Python 3.11 was written for an earlier Authlib."""
+    from authlib.oauth2 import OAuth2Request
     from oidc_provider_mock._app import OpenIDCode
 
     for name in ("data", "redirect_uri"):

@@ -237,7 +237,7 @@ class Deployment:
         return self._forks[-1]
 
     def _assigned(self, topics):
-        settings = {"group.id": "tests", "isolation.level": "read_committed", "fetch.wait.max.ms": 50}
+        settings = {"group.id": "tests", "isolation.level": "read_committed"}
         consumer = Consumer(self._client | settings | {"enable.auto.commit": False})
         known = self.admin.list_topics(timeout=PATIENCE_SECONDS).topics
         names = [self.prefix + topic for topic in topics]

@@ -38,16 +38,20 @@ class Forked:
 
 def as_command(arguments, stdin):
     sys.argv = ["fivegate", *arguments]
-    with stdin.open() as sys.stdin:
-        cli.main()
+    _read_from(os.open(stdin, os.O_RDONLY))
+    cli.main()
 
 
 def as_worker(role, sabotage=None):
     # A worker ends when its input does, and this ends with the tests' process.
-    with open(multiprocessing.parent_process().sentinel, closefd=False) as sys.stdin:
-        if sabotage:
-            sabotage()
-        sys.exit(worker.main(role, ".", "info", "text"))
+    _read_from(multiprocessing.parent_process().sentinel)
+    if sabotage:
+        sabotage()
+    sys.exit(worker.main(role, ".", "info", "text"))
+
+
+def _read_from(descriptor):
+    os.dup2(descriptor, sys.stdin.fileno())
 
 
 def _enter(work, cwd, env, *outputs):

@@ -22,6 +22,7 @@ class Postgres:
     """After `stop`, `start` brings back the same data at the same URL. Leaving `with` deletes the data."""
 
     def __init__(self, *, durable=False):
+        require_mark("PostgreSQL")
         self._settings = [] if durable else ["-c", "fsync=off", "-c", "shared_buffers=16MB"]
         self.programs = _find_programs()
         self._folder = Path(tempfile.mkdtemp(prefix="fivegate-postgres-"))
@@ -40,7 +41,6 @@ class Postgres:
         self._delete_folder()
 
     def start(self):
-        require_mark("PostgreSQL")
         if self.process is not None:
             return
         if not (self._folder / "data").exists():

@@ -4,11 +4,7 @@ import sys
 from collections import Counter
 from datetime import datetime
 
-import anthropic
-import httpx
-import openai
 import pytest
-from google import genai
 from pydantic import BaseModel
 
 from fivegate import Project, SetupError
@@ -24,49 +20,11 @@ BEYOND_THE_SDKS = {"am-bde2023a", "ge-c7ee9fc4", "ge-2f553d3e"}
 ANY = Project.for_schema(True)
 
 
-class Sdks:
-    """The official clients, each answered in memory with a given body."""
-
-    def __init__(self):
-        def client(module):
-            return module.Client(transport=module.MockTransport(lambda _: self._reply(module)))
-
-        def own(sdk):
-            return client(sys.modules[sdk.DefaultHttpxClient.__mro__[1].__module__.partition(".")[0]])
-
-        self._openai = openai.OpenAI(api_key="none", http_client=own(openai))
-        self._anthropic = anthropic.Anthropic(api_key="none", http_client=own(anthropic))
-        self._google = genai.Client(
-            api_key="none", vertexai=False, http_options={"httpx_client": client(httpx)}
-        )
-
-    def read(self, format, body, stream=False):
-        self._body, self._type = body, "text/event-stream" if stream else "application/json"
-        # The recordings keep no status, but Google repeats it in an error's body.
-        error = json.loads(body).get("error") if format == "gemini" and not stream else None
-        self._status = error["code"] if error else 200
-        asked = {"model": "m", "stream": stream}
-        if format == "openai-chat":
-            made = self._openai.chat.completions.create(messages=[], **asked)
-        elif format == "openai-responses":
-            made = self._openai.responses.create(input="", **asked)
-        elif format == "anthropic-messages":
-            made = self._anthropic.messages.create(messages=[], max_tokens=1, **asked)
-        else:
-            models = self._google.models
-            made = (models.generate_content_stream if stream else models.generate_content)(
-                model="m", contents="a"
-            )
-        return list(made) if stream else made
-
-    def _reply(self, module):
-        return module.Response(
-            self._status, text=self._body, headers={"content-type": self._type, "x-secret": "HEADER"}
-        )
-
-
 @pytest.fixture(scope="module")
 def sdks():
+    # Here, so that only one of pytest's processes imports them.
+    from support.sdks import Sdks
+
     return Sdks()
 
 
@@ -83,7 +41,7 @@ def test_the_sdks_objects_get_the_outcomes_of_the_recorded_bodies(sdks):
             continue
         try:
             response = sdks.read(recording["format"], recording["body"], recording["stream"])
-        except (openai.APIError, anthropic.APIError, genai.errors.APIError):
+        except sdks.ERRORS:
             # The SDK raises on an error, and so there is no object.
             assert recording["state"] in ("provider_error", "filtered"), recording["id"]
             continue

@@ -69,7 +69,7 @@ def test_files_alone_do_not_import_sqlalchemy(tmp_path):
     (tmp_path / "a.csv").write_text("tenant,id\n")
     program = """
 import pathlib, sys
-from fivegate.store.tables import Tables, TableSettings
+from fivegate.store.tables.reference import Tables, TableSettings
 Tables({"a": TableSettings(csv="a.csv", key="id", columns={"id": "string"})}, pathlib.Path(), "").close()
 print("sqlalchemy" in sys.modules)
 """
