@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from operator import methodcaller
 from typing import cast
 
 from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message
@@ -48,11 +49,14 @@ def arrival_of(message: Message, headers: RecordHeaders, now: datetime) -> Arriv
 def _label(headers: RecordHeaders, name: str, form: re.Pattern[bytes]) -> str | None:
     value = dict(headers or ()).get(name)
     return value.decode() if value and form.fullmatch(value) else None
+# The library can return a list and leave an exception set. Python notices that in any call but a direct one
+# that it has optimised, after which the exception would come out of some later line.
+_list_headers = methodcaller("headers")
 
 
 def headers_of(message: Message) -> RecordHeaders:
     try:
-        return cast(RecordHeaders, message.headers() or ())
+        return cast(RecordHeaders, _list_headers(message) or ())
     except (UnicodeDecodeError, SystemError):
         # The library cannot list headers if any one's name is not UTF-8.
         return None

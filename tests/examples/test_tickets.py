@@ -120,6 +120,7 @@ def test_every_record_of_the_topic_gets_its_outcome_and_the_topic_is_left_alone(
     for key, (record, _) in odd.items():
         producer.produce(topic, key=key, **{"value": GOOD} | record)
     producer.commit_transaction()
+    # After so many others that Python has optimised the code which reads headers.
     produce_with_header(deployment.servers, topic, b"binary name", GOOD, name=b"\xff")
     odd[b"binary name"] = {}, "bad_envelope"
     later = deployment.wait_for(len(CASES) + len(odd))[len(CASES) :]
