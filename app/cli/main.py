@@ -1,5 +1,6 @@
 """The `fivegate` command."""
 
+import gc
 import signal
 import sys
 from importlib.metadata import version
@@ -60,6 +61,8 @@ def _options(
 
 
 def main() -> None:
+    # Or what has been imported is scanned once more at the exit, which is a tenth of a short command's time.
+    gc.freeze()
     # Unwind as on Ctrl-C, so that a local broker and temporary files are cleared away.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, TextIOWrapper):
