@@ -33,7 +33,7 @@ BUDGET = "  budgets: {orders: {amount: 1, period: lifetime}}\n"
 def live_through_everything(folder, servers, database):
     """Leaves every outcome on its topic, an effect in each lasting state, and a row in the outbox."""
     cmms = FaultyCmms()
-    with closing(Deployment(folder, servers, effects=True)) as deployment:
+    with closing(Deployment(folder, servers, effects=True, own_broker=True)) as deployment:
         deployment.prefix = f"{folder.name}."
         deployment.configure(kafka={"prefix": deployment.prefix, "partitions": 1})
         deployment.edit("fivegate.yaml", "adapter: http", "adapter: http\n    patience: 1s")

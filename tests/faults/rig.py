@@ -42,7 +42,9 @@ class Rig(ExitStack):
         self.callback(self.cmms.go_down)
         self.brokers = self.enter_context(closing(Brokers(self.folder / "kafka")))
         self.brokers.open()
-        self.deployment = Deployment(self.folder / "project", self.brokers.direct, effects=True)
+        self.deployment = Deployment(
+            self.folder / "project", self.brokers.direct, effects=True, own_broker=True
+        )
         self.callback(self.deployment.close)
         url = self.postgres.url.replace(f":{port}/", f":{proxy.port}/") + "?options=-csearch_path%3Dledger"
         self.deployment.environment |= {"CMMS_URL": self.cmms.url, "FIVEGATE_DATABASE": url}

@@ -43,7 +43,9 @@ def site(tmp_path_factory, postgres_server):
         values["kafka"]["servers"] = kafka.address
         values["console"]["port"] = port = free_port()
         rendered = render(values | {"metrics": {"host": "127.0.0.1"}})
-        deployment = Deployment(folder / "project", kafka.address, effects=True, client=kafka.client("admin"))
+        deployment = Deployment(
+            folder / "project", kafka.address, effects=True, client=kafka.client("admin"), own_broker=True
+        )
         stack.enter_context(closing(deployment))
         deployment.producer = Producer(kafka.config("orders"))
         deployment.environment |= variables(kafka.client("admin"))
@@ -96,7 +98,8 @@ def site(tmp_path_factory, postgres_server):
             process = worker.start(
                 *worker.spec["containers"], **variables(oauth if role == "evidence" else {})
             )
-            processes.append(stack.enter_context(process))
+            processes.append(process)
+            stack.callback(process.wait, PATIENCE_SECONDS)
         stack.callback(lambda: [process.terminate() for process in processes])
         for worker, process in zip(workers.values(), processes, strict=True):
             eventually(
@@ -269,7 +272,7 @@ def test_the_doctor_names_what_is_wrong_with_credentials_and_acls(site):
 
     admin = cluster_as(site, "admin")
     acls.create(
-        admin, [("User:stranger", acls.Grant("Write", "topic", admin.name("passed.pol"), prefixed=True))]
+        admin, [("User:stranger", acls.Acl("Write", "topic", admin.name("passed.pol"), prefixed=True))]
     )
     (finding,) = eventually(lambda: [each for each in brokers.access(admin) if each.status == "warning"])
     assert f"User:stranger may write {admin.name('passed.policy')}" in finding.detail

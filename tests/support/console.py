@@ -24,6 +24,13 @@ _LOOPBACK_ONLY = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
     "--no-proxy-server",
 ]
+# Half of its time would go on an emulated graphics card, spare processes and an address bar that nobody sees.
+_FRUGAL = [
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--disable-features=PreloadTopChromeWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup,"
+    "SpareRendererForSitePerProcess,RenderDocument,PaintHolding",
+]
 
 
 @contextmanager
@@ -33,7 +40,7 @@ def chromium():
     require_mark("a browser")
     program = shutil.which("chromium") or missing("Chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=_LOOPBACK_ONLY)
+        browser = playwright.chromium.launch(executable_path=program, args=[*_LOOPBACK_ONLY, *_FRUGAL])
         yield browser
         browser.close()
 

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 import uuid
+from concurrent import futures
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -20,8 +21,9 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from fivegate.reconcile.audit import audit
-from fivegate.runtime.roles import CONSOLE, RECONCILE, default_roles
+from fivegate.runtime.roles import RECONCILE
 from fivegate.schemas.records.outcome import OUTCOMES
+from fivegate.schemas.records.record import GATES
 from fivegate.schemas.settings.project import Settings
 from fivegate.store import files
 from fivegate.streams.admin import progress
@@ -50,10 +52,10 @@ def plain_submissions(count, seed):
 
 
 class Deployment:
-    def __init__(self, root, servers, example=EXAMPLE, *, effects=False, client=None):
+    def __init__(self, root, servers, example=EXAMPLE, *, effects=False, client=None, own_broker=False):
         """Without `effects`, the maintenance example runs as the five gates alone."""
         self._client = {"bootstrap.servers": servers, "log_level": 0, **(client or {})}
-        self.root, self.servers = root, servers
+        self.root, self.servers, self._own_broker = root, servers, own_broker
         self.prefix = f"t{uuid.uuid4().hex[:8]}."
         self.environment = {k: v for k, v in os.environ.items() if k != "FIVEGATE_DATABASE"}
         self.environment["FIVEGATE_KAFKA"] = servers
@@ -109,8 +111,12 @@ class Deployment:
         )
 
     def start(self, *roles):
-        """Set up, and start a worker for each role, by default all but the console. Nothing restarts them."""
-        roles = roles or self._default_roles()
+        """Set up, and start workers: by default the gates, and a reconciler if there are systems.
+
+        Nothing restarts one that dies.
+        """
+        has_systems = yaml.safe_load((self.root / "fivegate.yaml").read_text()).get("systems")
+        roles = roles or ((*GATES, RECONCILE) if has_systems else GATES)
         migrated = self.begin_command("migrate") if RECONCILE in roles else None
         self.command("publish")
         assert not migrated or migrated().returncode == 0, migrated().stderr
@@ -225,12 +231,9 @@ class Deployment:
         self._scratch.cleanup()
         if self._reader is not None:
             self._reader.close()
-
-    def _default_roles(self):
-        with mock.patch.dict(os.environ, self.environment):
-            settings = files.read_settings(self.root)
-        roles = default_roles(settings, files.read_definitions(self.root, settings))
-        return [role for role in roles if role != CONSOLE]
+        # Clients often list every topic of the broker, so these would slow down all later tests.
+        if not self._own_broker and (topics := self.topics()):
+            futures.wait(self.admin.delete_topics(topics).values())
 
     def _fork(self, work, stdout, stderr):
         self._forks.append(Forked(work, cwd=self.root, env=self.environment, stdout=stdout, stderr=stderr))

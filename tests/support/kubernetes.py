@@ -6,12 +6,14 @@ import re
 import ssl
 import subprocess
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 import httpx
 import yaml
 
 from support import ROOT, free_port, program
-from support.deployment import FIVEGATE, PATIENCE_SECONDS, eventually
+from support.deployment import PATIENCE_SECONDS, eventually
+from support.forked import Forked, as_command
 from support.services import require_mark
 
 CHART = ROOT / "helm/fivegate"
@@ -116,14 +118,14 @@ class Pod:
             self.ports[port["name"]] = local[str(port["containerPort"])] = str(free_port())
         environment = {name: local.get(value, value) for name, value in self._environment(container).items()}
         assert container["command"] == ["fivegate"]
-        with (self.folder / "log").open("ab") as log:
-            return subprocess.Popen(
-                [FIVEGATE, *container["args"]],
-                cwd=paths[container["workingDir"]],
-                env={"PATH": os.environ["PATH"], "PYTHONFAULTHANDLER": "1"} | environment | variables,
-                stdout=log,
-                stderr=log,
-            )
+        (log := self.folder / "log").touch()
+        return Forked(
+            partial(as_command, container["args"], os.devnull),
+            cwd=paths[container["workingDir"]],
+            env={"PATH": os.environ["PATH"], "PYTHONFAULTHANDLER": "1"} | environment | variables,
+            stdout=log,
+            stderr=log,
+        )
 
     def run_to_its_end(self):
         """The exit status of the first container that fails, or 0."""

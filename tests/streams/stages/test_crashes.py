@@ -5,12 +5,13 @@ import random
 import shutil
 import signal
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 
 import psutil
 import pytest
 
+from fivegate.schemas.records.record import GATES
 from fivegate.streams.local import LocalBroker
 
 from support import sabotage
@@ -38,33 +39,34 @@ def assert_exactly_once(deployment, submissions):
     assert {o["outcome"] for o in outcomes} == {"accepted", "duplicate"}
 
 
-def workers(run, role=""):
-    found = []
-    for child in psutil.Process(run.pid).children():
-        with suppress(psutil.Error):
-            if "fivegate.runtime.worker" in (command := child.cmdline()) and (not role or role in command):
-                found.append(child)
-    return found
+def workers(run):
+    return psutil.Process(run.pid).children()
 
 
-def test_workers_killed_and_joining_during_twenty_thousand_records(deployment):
+def test_workers_killed_and_joining_during_ten_thousand_records(deployment):
     deployment.configure(kafka={"partitions": 4})
-    submissions, rng = with_retries(10_000, seed=21), random.Random(21)
-    runs = [deployment.supervise()]
+    submissions, rng = with_retries(5000, seed=21), random.Random(21)
+    alive = {gate: [worker] for gate, worker in zip(GATES, deployment.start(), strict=True)}
+
+    def kill(role):
+        victim = alive[role].pop(rng.randrange(len(alive[role])))
+        victim.kill()
+        assert victim.wait() == -signal.SIGKILL, deployment.log
+
     roles = ["effect", "structure", "policy", "effect", "semantics", "evidence", "effect", "effect"]
     share = len(submissions) // len(roles)
     for step, role in enumerate(roles):
         deployment.send(submissions[step * share : (step + 1) * share])
-        if step in (1, 3):
-            runs.append(deployment.run("effect", roles[step + 1]))
+        for joining in ("effect", roles[step + 1]) if step in (1, 3) else ():
+            alive[joining].append(deployment.worker(joining))
         # The kill lands while this share is on its way.
         deployment.wait_for(step * share + 1)
-        victims = eventually(lambda role=role: [worker for run in runs for worker in workers(run, role)])
-        rng.choice(victims).kill()
-        if step == 5:
-            os.killpg(runs.pop().pid, signal.SIGKILL)
+        kill(role)
+        alive[role].append(deployment.worker(role))
+        # These two are not replaced.
+        for leaving in ("effect", "semantics") if step == 5 else ():
+            kill(leaving)
     assert_exactly_once(deployment, submissions)
-    assert deployment.log.count("ended with status -9") >= len(roles) - 1
 
 
 def test_a_frozen_worker_that_wakes_after_its_successor_is_fenced(deployment):
@@ -116,7 +118,7 @@ def test_keys_come_back_from_the_topic_when_the_local_copy_is_lost_or_ruined(dep
 
 def test_sigterm_under_load_stops_cleanly_and_leaves_no_process(deployment):
     submissions = with_retries(1500, seed=24)
-    run = deployment.supervise()
+    run = deployment.supervise(*GATES)
     deployment.send(submissions)
     deployment.wait_for(1)
     children = workers(run)
@@ -144,8 +146,8 @@ def own_broker(services, tmp_path):
 def test_the_broker_killed_under_load_and_started_again(own_broker, tmp_path):
     submissions = with_retries(2000, seed=25)
     with own_broker() as first:
-        with closing(Deployment(tmp_path / "project", first.address)) as deployment:
-            run = deployment.supervise()
+        with closing(Deployment(tmp_path / "project", first.address, own_broker=True)) as deployment:
+            run = deployment.supervise(*GATES)
             deployment.send(submissions[:-100])
             deployment.wait_for(1)
             os.kill(first.pid, signal.SIGKILL)

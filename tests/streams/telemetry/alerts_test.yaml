@@ -1,5 +1,5 @@
 # For `promtool test rules`. In each test one series should fire, and its neighbours stay quiet.
-rule_files: [../../helm/fivegate/files/alerts.yaml]
+rule_files: [../../../helm/fivegate/files/alerts.yaml]
 evaluation_interval: 1m
 
 tests:

@@ -245,6 +245,7 @@ def test_a_frozen_worker_is_not_ready_and_a_dead_one_is_replaced(watched):
     worker.kill()
     scrape = until(watched, lambda it: it.values("fivegate_worker_restarts_total", worker="policy-0") == [1])
     assert scrape.total("fivegate_worker_restarts_total") == 1
+    assert "The policy worker ended with status -9" in watched.deployment.log
     eventually(lambda: watched.get("/readyz").status_code == 200, "readiness")
 
 
