@@ -21,9 +21,10 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    """A file with few tests has slow ones. Those go first, so that no process is left to finish alone."""
+    """Slow files go first, so that no process is left to finish alone: those with services and few tests."""
+    slow = {item.path for item in items if "services" in item.fixturenames}
     counts = Counter(item.path for item in items)
-    items.sort(key=lambda item: (counts[item.path], item.path))
+    items.sort(key=lambda item: (item.path not in slow, counts[item.path], item.path))
 
 
 def pytest_collection_finish():

@@ -49,6 +49,8 @@ def arrival_of(message: Message, headers: RecordHeaders, now: datetime) -> Arriv
 def _label(headers: RecordHeaders, name: str, form: re.Pattern[bytes]) -> str | None:
     value = dict(headers or ()).get(name)
     return value.decode() if value and form.fullmatch(value) else None
+
+
 # The library can return a list and leave an exception set. Python notices that in any call but a direct one
 # that it has optimised, after which the exception would come out of some later line.
 _list_headers = methodcaller("headers")
