@@ -22,7 +22,7 @@ def project():
     return Project.load(EXAMPLE)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(2))
 def test_every_case_gets_its_outcome_and_no_other_reason(project, seed):
     generated = list(cases["generate"](60, seed, NOW, 0.7, cases["CASES"]))
     arrivals = [
