@@ -6,9 +6,11 @@ from contextlib import closing
 import pytest
 from hypothesis import settings
 
+from fivegate.runtime.garbage import collect_rarely
 from fivegate.streams.local import LocalBroker
 
 from support.deployment import Deployment
+from support.ledger import Books
 from support.postgres import Postgres
 
 # Hundreds of processes would each compile the source again.
@@ -19,14 +21,22 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    """A file with few tests has slow ones. Those go first, so that no process is left to finish alone."""
+    """Slow files go first, so that no process is left to finish alone: those with services and few tests."""
+    slow = {item.path for item in items if "services" in item.fixturenames}
     counts = Counter(item.path for item in items)
-    items.sort(key=lambda item: (counts[item.path], item.path))
+    items.sort(key=lambda item: (item.path not in slow, counts[item.path], item.path))
+
+
+def pytest_collection_finish():
+    """Or the cycle collector would scan every library and every test, again and again."""
+    collect_rarely()
 
 
 @pytest.fixture(scope="session")
-def kafka(tmp_path_factory):
-    with LocalBroker(tmp_path_factory.mktemp("kafka")) as broker:
+def kafka(services, tmp_path_factory, worker_id):
+    """One broker for all of pytest's processes, whose own folders lie side by side."""
+    own = tmp_path_factory.getbasetemp()
+    with LocalBroker((own if worker_id == "master" else own.parent) / "shared-kafka") as broker:
         yield broker
 
 
@@ -38,7 +48,7 @@ def deployment(kafka, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def postgres_server():
+def postgres_server(services):
     with Postgres() as server:
         yield server
 
@@ -57,3 +67,10 @@ def database_url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/ledger.db"
     return request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture
+def books(database_url):
+    with closing(Books(database_url)) as books:
+        yield books
+        books.assert_balanced()

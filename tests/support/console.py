@@ -1,4 +1,7 @@
-"""A real browser, and a deployment with both the maintenance and the sales-cards examples in it."""
+"""A real browser, and a deployment with both the maintenance and the sales-cards examples in it.
+
+The slow imports wait until they are needed, which in the quick tests is never.
+"""
 
 import re
 import select
@@ -11,25 +14,33 @@ from operator import attrgetter
 
 import pytest
 import yaml
-from authlib.oauth2 import OAuth2Request
-from oidc_provider_mock import User, run_server_in_thread
-from playwright.sync_api import sync_playwright
 
 from support import missing, sales_cards
 from support.deployment import Deployment, eventually
+from support.services import require_mark
 
 # The provider's sign-in page names a style sheet on another host, and Chromium has errands of its own.
 _LOOPBACK_ONLY = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
     "--no-proxy-server",
 ]
+# Half of its time would go on an emulated graphics card, spare processes and an address bar that nobody sees.
+_FRUGAL = [
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--disable-features=PreloadTopChromeWebUI,WebUIOmniboxPopup,WebUIOmniboxAimPopup,"
+    "SpareRendererForSitePerProcess,RenderDocument,PaintHolding",
+]
 
 
 @contextmanager
 def chromium():
+    from playwright.sync_api import sync_playwright
+
+    require_mark("a browser")
     program = shutil.which("chromium") or missing("Chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=_LOOPBACK_ONLY)
+        browser = playwright.chromium.launch(executable_path=program, args=[*_LOOPBACK_ONLY, *_FRUGAL])
         yield browser
         browser.close()
 
@@ -37,6 +48,8 @@ def chromium():
 @contextmanager
 def provider(groups):
     """An OpenID Connect provider that takes any name. `groups` are by name. Yields the issuer."""
+    from oidc_provider_mock import User, run_server_in_thread
+
     users = [User(sub=name, claims={"groups": its_own}) for name, its_own in groups.items()]
     with pytest.MonkeyPatch.context() as patch, run_server_in_thread(user_claims=users) as server:
         if sys.version_info < (3, 12):
@@ -46,6 +59,7 @@ def provider(groups):
 
 def _bring_up_to_date(patch):
     """The provider's last release for Python 3.11 was written for an earlier Authlib."""
+    from authlib.oauth2 import OAuth2Request
     from oidc_provider_mock._app import OpenIDCode
 
     for name in ("data", "redirect_uri"):

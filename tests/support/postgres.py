@@ -4,7 +4,6 @@ import os
 import pwd
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -13,7 +12,8 @@ from pathlib import Path
 
 import psycopg
 
-from support import missing
+from support import free_port, missing
+from support.services import require_mark
 
 PASSWORD = "throw-away-secret"
 
@@ -22,12 +22,13 @@ class Postgres:
     """After `stop`, `start` brings back the same data at the same URL. Leaving `with` deletes the data."""
 
     def __init__(self, *, durable=False):
+        require_mark("PostgreSQL")
         self._settings = [] if durable else ["-c", "fsync=off", "-c", "shared_buffers=16MB"]
         self.programs = _find_programs()
         self._folder = Path(tempfile.mkdtemp(prefix="fivegate-postgres-"))
         self._delete_folder = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         self._as_owner = {"cwd": self._folder, **_unprivileged_user()}
-        self._port = _free_port()
+        self._port = free_port()
         self.url = f"postgresql://fivegate:{PASSWORD}@127.0.0.1:{self._port}/postgres"
         self.process = None
 
@@ -120,9 +121,3 @@ def _unprivileged_user():
         return {}
     nobody = pwd.getpwnam("nobody")
     return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-
-
-def _free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]

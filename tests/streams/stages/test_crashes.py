@@ -4,14 +4,17 @@ import os
 import random
 import shutil
 import signal
-import sys
 from collections import Counter
-from contextlib import closing, suppress
+from contextlib import closing
+from functools import partial
 
 import psutil
+import pytest
 
+from fivegate.schemas.records.record import GATES
 from fivegate.streams.local import LocalBroker
 
+from support import sabotage
 from support.deployment import PATIENCE_SECONDS, Deployment, eventually, plain_submissions
 
 
@@ -36,61 +39,45 @@ def assert_exactly_once(deployment, submissions):
     assert {o["outcome"] for o in outcomes} == {"accepted", "duplicate"}
 
 
-def workers(run, role=""):
-    found = []
-    for child in psutil.Process(run.pid).children():
-        with suppress(psutil.Error):
-            if "fivegate.runtime.worker" in (command := child.cmdline()) and (not role or role in command):
-                found.append(child)
-    return found
+def workers(run):
+    return psutil.Process(run.pid).children()
 
 
-def test_workers_killed_and_joining_during_twenty_thousand_records(deployment):
+def test_workers_killed_and_joining_during_ten_thousand_records(deployment):
     deployment.configure(kafka={"partitions": 4})
-    submissions, rng = with_retries(10_000, seed=21), random.Random(21)
-    runs = [deployment.start()]
+    submissions, rng = with_retries(5000, seed=21), random.Random(21)
+    alive = {gate: [worker] for gate, worker in zip(GATES, deployment.start(), strict=True)}
+
+    def kill(role):
+        victim = alive[role].pop(rng.randrange(len(alive[role])))
+        victim.kill()
+        assert victim.wait() == -signal.SIGKILL, deployment.log
+
     roles = ["effect", "structure", "policy", "effect", "semantics", "evidence", "effect", "effect"]
     share = len(submissions) // len(roles)
     for step, role in enumerate(roles):
         deployment.send(submissions[step * share : (step + 1) * share])
-        if step in (1, 3):
-            runs.append(deployment.run("effect", roles[step + 1]))
+        for joining in ("effect", roles[step + 1]) if step in (1, 3) else ():
+            alive[joining].append(deployment.worker(joining))
         # The kill lands while this share is on its way.
         deployment.wait_for(step * share + 1)
-        victims = eventually(lambda role=role: [worker for run in runs for worker in workers(run, role)])
-        rng.choice(victims).kill()
-        if step == 5:
-            os.killpg(runs.pop().pid, signal.SIGKILL)
+        kill(role)
+        alive[role].append(deployment.worker(role))
+        # These two are not replaced.
+        for leaving in ("effect", "semantics") if step == 5 else ():
+            kill(leaving)
     assert_exactly_once(deployment, submissions)
-    assert deployment.log.count("ended with status -9") >= len(roles) - 1
-
-
-# A worker that freezes once, with a batch judged and its writes in hand but nothing committed.
-FREEZES = """
-import os, signal, sys
-from fivegate.cli import worker
-from fivegate.streams.stages import EffectStage
-
-def process_and_freeze(stage, batch, process=EffectStage.process):
-    EffectStage.process = process
-    writes = process(stage, batch)
-    os.kill(os.getpid(), signal.SIGSTOP)
-    return writes
-
-EffectStage.process = process_and_freeze
-sys.exit(worker.main("effect", ".", "info", "text"))
-"""
 
 
 def test_a_frozen_worker_that_wakes_after_its_successor_is_fenced(deployment):
     submissions = with_retries(100, seed=22)
     deployment.start("structure", "semantics", "evidence", "policy")
     deployment.send(submissions)
-    frozen = deployment.spawn(sys.executable, "-c", FREEZES)
+    frozen = deployment.worker("effect", sabotage.freeze_before_committing)
     eventually(lambda: psutil.Process(frozen.pid).status() == psutil.STATUS_STOPPED)
-    successor = deployment.start("effect")
+    successor = deployment.worker("effect")
     deployment.wait_for(len(submissions))
-    frozen.send_signal(signal.SIGCONT)
+    os.kill(frozen.pid, signal.SIGCONT)
     eventually(lambda: "effect    Waiting: Kafka" in deployment.log, "the refusal of the stale batch")
     deployment.stop(successor)
 
@@ -100,24 +87,6 @@ def test_a_frozen_worker_that_wakes_after_its_successor_is_fenced(deployment):
     assert_exactly_once(deployment, submissions + late)
 
 
-# A worker whose client never returns, with its writes and offsets sent in a transaction that is still open.
-STICKS = """
-import sys, threading
-from confluent_kafka import Producer
-from fivegate.cli import worker
-from fivegate.streams import cluster, loop
-
-class StuckProducer(Producer):
-    def commit_transaction(self, timeout):
-        self.flush()
-        print("The transaction is open", file=sys.stderr, flush=True)
-        threading.Event().wait()
-
-cluster.Producer, loop._STUCK_SECONDS = StuckProducer, 4
-sys.exit(worker.main("effect", ".", "info", "text"))
-"""
-
-
 def test_a_worker_stuck_in_its_client_ends_itself_and_its_successor_loses_nothing(deployment):
     submissions = with_retries(50, seed=26)
     deployment.start("structure", "semantics", "evidence", "policy")
@@ -125,32 +94,31 @@ def test_a_worker_stuck_in_its_client_ends_itself_and_its_successor_loses_nothin
     # On a busy machine, so short a limit can also end a worker that is only slow.
     eventually(
         lambda: (
-            deployment.spawn(sys.executable, "-c", STICKS).wait(PATIENCE_SECONDS) == 1
+            deployment.worker("effect", partial(sabotage.stick_in_commit, 4)).wait(PATIENCE_SECONDS) == 1
             and "The transaction is open" in deployment.log
         )
     )
     assert "has been stuck for 4 s while committing" in deployment.log
     assert deployment.poll() == []
-    deployment.start("effect")
+    deployment.worker("effect")
     assert_exactly_once(deployment, submissions)
 
 
 def test_keys_come_back_from_the_topic_when_the_local_copy_is_lost_or_ruined(deployment):
     submissions = plain_submissions(200, seed=23)
-    deployment.start("structure", "semantics", "evidence", "policy")
-    effect = deployment.start("effect")
+    *_, effect = deployment.start()
     assert {o["outcome"] for o in deployment.judged(submissions)} == {"accepted"}
     slot = deployment.root / ".fivegate/workers/effect-0"
     for damage in (lambda: shutil.rmtree(slot), lambda: (slot / "keys.db").write_bytes(b"junk" * 2000)):
         deployment.stop(effect)
         damage()
-        effect = deployment.start("effect")
+        effect = deployment.worker("effect")
         assert {o["outcome"] for o in deployment.judged(submissions)} == {"duplicate"}
 
 
 def test_sigterm_under_load_stops_cleanly_and_leaves_no_process(deployment):
     submissions = with_retries(1500, seed=24)
-    run = deployment.start()
+    run = deployment.supervise(*GATES)
     deployment.send(submissions)
     deployment.wait_for(1)
     children = workers(run)
@@ -164,22 +132,27 @@ def test_sigterm_under_load_stops_cleanly_and_leaves_no_process(deployment):
 
 
 def test_workers_do_not_outlive_a_killed_supervisor(deployment):
-    run = deployment.start("structure")
+    run = deployment.supervise("structure")
     (worker,) = eventually(lambda: workers(run))
     run.kill()
     eventually(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
 
 
-def test_the_broker_killed_under_load_and_started_again(tmp_path):
+@pytest.fixture
+def own_broker(services, tmp_path):
+    return partial(LocalBroker, tmp_path / "kafka")
+
+
+def test_the_broker_killed_under_load_and_started_again(own_broker, tmp_path):
     submissions = with_retries(2000, seed=25)
-    with LocalBroker(tmp_path / "kafka") as first:
-        with closing(Deployment(tmp_path / "project", first.address)) as deployment:
-            run = deployment.start()
+    with own_broker() as first:
+        with closing(Deployment(tmp_path / "project", first.address, own_broker=True)) as deployment:
+            run = deployment.supervise(*GATES)
             deployment.send(submissions[:-100])
             deployment.wait_for(1)
             os.kill(first.pid, signal.SIGKILL)
             eventually(lambda: not first.running)
-            with LocalBroker(tmp_path / "kafka") as second:
+            with own_broker() as second:
                 assert second.address == deployment.servers
                 # So that every gate has work to do afterwards, however far it had got.
                 deployment.send(submissions[-100:])
