@@ -27,9 +27,14 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: (item.path not in slow, counts[item.path], item.path))
 
 
-def pytest_collection_finish():
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
     """Or the cycle collector would scan every library and every test, again and again."""
     collect_rarely()
+    try:
+        return (yield)
+    finally:
+        collect_rarely()
 
 
 @pytest.fixture(scope="session")
