@@ -3,8 +3,8 @@
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal, InvalidOperation
-from functools import cached_property
-from itertools import chain, pairwise
+from functools import cache, partial
+from itertools import chain, pairwise, tee
 from typing import Any, Literal, TypeAlias
 
 from fivegate.gates.evidence.folding import pattern
@@ -15,6 +15,7 @@ from fivegate.gates.evidence.readers.reader import Mention, Scanner
 from fivegate.gates.evidence.readers.surroundings import (
     MAJOR_UNIT,
     Forms,
+    Setting,
     Surroundings,
     is_priced,
     surroundings,
@@ -43,7 +44,7 @@ class NumberReader(Scanner):
         self,
         languages: Sequence[Language],
         calendar: Sequence[Scanner],
-        formats: Sequence[NumberFormat] | None = None,
+        formats: tuple[NumberFormat, ...] | None = None,
         negative: Collection[str] = (),
         *,
         kind: NumberKind = "number",
@@ -61,23 +62,25 @@ class NumberReader(Scanner):
         return f"{reading:f}"
 
     def scans(self, text: Text) -> list[Iterator[Mention]]:
-        return [self._scan(text, *each) for each in self._grammars]
+        return [self._scan(text, _phrases(self._formats, it), surroundings(it)) for it in self._languages]
 
-    @cached_property
-    def _grammars(self) -> list[tuple[Phrases, Surroundings]]:
-        return [(Phrases(Figures(self._formats, each), each), surroundings(each)) for each in self._languages]
-
-    def _scan(self, text: Text, phrases: Phrases, around: Surroundings) -> Iterator[Mention]:
-        lower, forms = text.lower, around.forms(text.laid_out.text, text.lower)
+    def _free(self, text: Text, phrases: Phrases) -> Iterator[Phrase]:
+        """The phrases that are no part of a date or a time."""
         taken = [
-            [each for each in reader.scanned(text) if not _is_counted(each, lower)]
+            [each for each in reader.scanned(text) if not _is_counted(each, text.lower)]
             for reader in self._calendar
         ]
-        free = (
-            each
-            for each in phrases.scan(lower, forms.written)
-            if not any(_overlaps(it, each) for it in taken)
-        )
+        for each in phrases.scan(text.lower, text.laid_out.text):
+            if not any(_overlaps(it, each) for it in taken):
+                yield each
+
+    def _scan(self, text: Text, phrases: Phrases, around: Surroundings) -> Iterator[Mention]:
+        # The readers of amounts and of other numbers share this work.
+        text.kept[phrases], free = tee(text.kept.get(phrases) or self._free(text, phrases))
+        if around not in text.kept:
+            forms = around.forms(text.laid_out.text, text.lower)
+            text.kept[around] = forms, cache(partial(around.of, forms))
+        lower, (forms, setting_of) = text.lower, text.kept[around]
         doubts_next = skips_next = False
         for phrase, following in pairwise(chain(free, [None])):
             if not phrase or skips_next:
@@ -98,11 +101,11 @@ class NumberReader(Scanner):
                     phrase.start, phrase.end, resembles=phrase.bare, doubt="is part of a longer number"
                 )
             else:
-                yield self._mention(phrase, forms, around)
+                yield self._mention(phrase, forms, setting_of(phrase.start, phrase.end))
 
-    def _mention(self, phrase: Phrase, text: Forms, around: Surroundings) -> Mention:
+    def _mention(self, phrase: Phrase, text: Forms, setting: Setting) -> Mention:
         start, end = phrase[:2]
-        sign, doubt, convention, is_percentage = around.of(text, start, end)
+        sign, doubt, convention, is_percentage = setting
         if convention and convention not in self._negative:
             doubt = _CONVENTION.format(convention)
         if self._kind == "percent":
@@ -115,6 +118,11 @@ class NumberReader(Scanner):
             return Mention(start, end, resembles=resembles, doubt=doubt or _UNREADABLE)
         start -= sign < 0 and text.lower[start - 1 : start] == "-"
         return Mention(start, end, frozenset(sign * each for each in phrase.readings), resembles)
+
+
+@cache
+def _phrases(formats: tuple[NumberFormat, ...] | None, own: Language | None) -> Phrases:
+    return Phrases(Figures(formats, own), own)
 
 
 def _is_counted(mention: Mention, lower: str) -> bool:
