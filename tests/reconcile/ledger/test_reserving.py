@@ -205,17 +205,19 @@ def test_a_trial_takes_a_stable_share_and_no_intent_changes_sides(database_url):
 
 RACER = """
 import sys
+from fivegate.streams.kafka.stop import Backoff, Stop
 from support.ledger import Books, charge, command
 
 url, number = sys.argv[1], int(sys.argv[2])
-books = Books(url)
+# As a reconciler does, when SQLite's one writer is slow.
+retry = Backoff(Stop()).retry
+books = retry(lambda: Books(url))
 print(flush=True)
 sys.stdin.readline()
 for round in range(25):
-    books.reserve(
-        command(f"key-{round}", offset=1000 * number + round),
-        command(f"spend-{number}-{round}", charges=[charge(3, limit=10, scope=str(round))]),
-    )
+    key = command(f"key-{round}", offset=1000 * number + round)
+    spend = command(f"spend-{number}-{round}", charges=[charge(3, limit=10, scope=str(round))])
+    retry(lambda: books.reserve(key, spend))
 """
 
 
