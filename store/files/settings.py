@@ -1,0 +1,124 @@
+"""A project's `fivegate.yaml`, with the environment's variables filled in, and the places that it names."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+from fivegate.schemas.errors import SetupError
+from fivegate.schemas.mistakes import Mistake, at, validated
+from fivegate.schemas.settings.console import OidcSettings
+from fivegate.schemas.settings.kafka_client import with_environment
+from fivegate.schemas.settings.project import Settings
+from fivegate.schemas.values import Json, JsonObject
+from fivegate.schemas.yaml_text import Parsed
+from fivegate.store.files.text import placed, read_yaml, yaml_files
+from fivegate.store.tables.reference import Tables
+
+SETTINGS_FILE = "fivegate.yaml"
+STATE_FOLDER = ".fivegate"
+
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+
+
+def read_settings(root: Path) -> Settings:
+    """A project needs no settings file, but its folder must exist."""
+    if not root.is_dir():
+        raise SetupError(f"{root} is not a folder")
+    path, parsed = settings_file(root)
+    with placed(path, parsed):
+        document = parsed.value or {}
+        if isinstance(document, dict):
+            # Only the reconciler needs the secrets of systems of record, and only the console its own.
+            console = document.get("console")
+            sign_in = console.pop("oidc", None) if isinstance(console, dict) else None
+            document = _with_variables({**document, "systems": {}}) | {"systems": document.get("systems", {})}
+            if sign_in is not None:
+                document["console"]["oidc"] = sign_in
+        settings = validated(Settings, document)
+    kafka = settings.kafka.model_copy(
+        update={
+            "servers": os.environ.get("FIVEGATE_KAFKA") or settings.kafka.servers,
+            "instance": os.environ.get("FIVEGATE_INSTANCE") or settings.kafka.instance,
+            "client": with_environment(settings.kafka.client, os.environ),
+        }
+    )
+    database = os.environ.get("FIVEGATE_DATABASE") or settings.database
+    return settings.model_copy(update={"kafka": kafka, "database": database})
+
+
+@contextmanager
+def system_options(root: Path, settings: Settings, name: str) -> Iterator[JsonObject]:
+    """An adapter's options with their variables filled in. Its mistakes get their file and line."""
+    with placed(*settings_file(root)), at("systems", name):
+        yield _with_variables(settings.systems[name].options)
+
+
+def oidc_settings(root: Path, settings: Settings) -> OidcSettings | None:
+    with placed(*settings_file(root)), at("console", "oidc"):
+        written = settings.console.oidc
+        return None if written is None else validated(OidcSettings, _with_variables(written))
+
+
+def system_option(root: Path, settings: Settings, name: str, option: str) -> str:
+    """One option alone, for a command that has none of the system's secrets."""
+    with placed(*settings_file(root)), at("systems", name):
+        value = settings.systems[name].options.get(option)
+        if not isinstance(value, str):
+            raise Mistake("must be given, as text", option)
+        return str(_with_variables({option: value})[option])
+
+
+def state_folder(root: Path) -> Path:
+    """Where a project keeps what it makes for itself, out of sight of version control."""
+    folder = root / state_path()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / ".gitignore").write_text("*\n")
+    except OSError as error:
+        raise SetupError(f"{folder} must be writable: {error.strerror}; or set FIVEGATE_STATE") from None
+    return folder
+
+
+def database_url(settings: Settings) -> str:
+    return settings.database or f"sqlite:///{quote(state_path())}/fivegate.db"
+
+
+def state_path() -> str:
+    """From the project's folder, unless it is absolute."""
+    return os.environ.get("FIVEGATE_STATE") or STATE_FOLDER
+
+
+def open_tables(root: Path, settings: Settings) -> Tables:
+    return Tables(settings.tables, root, database_url(settings), settings.objects)
+
+
+def settings_file(root: Path) -> tuple[Path, Parsed]:
+    paths = [path for path in yaml_files(root) if path.stem.lower() == "fivegate"]
+    if len(paths) > 1:
+        raise SetupError(f"{paths[0]} and {paths[1]} both hold settings; keep one")
+    return (paths[0], read_yaml(paths[0])) if paths else (root / SETTINGS_FILE, Parsed(None, {}))
+
+
+def _with_variables(value: Json) -> Json:
+    """Variables are filled in after parsing, so that a password's characters can never be read as YAML."""
+    if isinstance(value, dict):
+        filled = {}
+        for key, item in value.items():
+            with at(key):
+                filled[key] = _with_variables(item)
+        return filled
+    if isinstance(value, list):
+        return [_with_variables(item) for item in value]
+    return _VARIABLE.sub(_variable, value) if isinstance(value, str) else value
+
+
+def _variable(match: re.Match[str]) -> str:
+    name, default = match.groups()
+    # As in a shell, the default also stands in for an empty value.
+    value = os.environ.get(name) if default is None else os.environ.get(name) or default
+    if value is None:
+        raise Mistake(f"the environment variable {name} is not set")
+    return value
