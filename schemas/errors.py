@@ -17,6 +17,9 @@ class SetupError(FivegateError):
 class Unavailable(FivegateError):
     """The surroundings are down or not ready. Wait and try again; never an outcome."""
 
+    # The table that could not be read, if it was one.
+    table: str | None = None
+
 
 def describe_bug(error: BaseException) -> str:
     """An unexpected error's type and place. Its message is left out, since it may quote a payload."""

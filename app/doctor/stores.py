@@ -45,15 +45,16 @@ def database(root: Path, cluster: Cluster, *, has_topics: bool) -> Iterator[Diag
 
 def table(root: Path, cluster: Cluster, name: str) -> Iterator[Diagnosis]:
     declared = cluster.settings.tables[name]
-    key = tuple(0 if declared.columns[column] == "integer" else _NOBODY for column in declared.key)
-    with closing(files.open_tables(root, cluster.settings)) as tables:
+    key = tuple(0 if kind == "integer" else _NOBODY for kind in declared.key_types.values())
+    alone = cluster.settings.model_copy(update={"tables": {name: declared}})
+    with closing(files.open_tables(root, alone)) as tables:
         try:
             rows = tables.fetch([RowKey(name, None if declared.shared else _NOBODY, key)])
         except Unavailable as error:
-            yield Diagnosis("failed", str(error), f"check the query and the database of tables.{name}")
+            yield Diagnosis("failed", str(error), f"check tables.{name}, and what it reads from")
             return
     if any(isinstance(row, BrokenRow) for row in rows.values()):
-        yield Diagnosis("skipped", "its query runs, but takes no made-up key", "try it with `fivegate check`")
+        yield Diagnosis("skipped", "it answers, but takes no made-up key", "try it with `fivegate check`")
     else:
         yield Diagnosis("ok", "answers")
 

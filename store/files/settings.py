@@ -14,8 +14,9 @@ from fivegate.schemas.settings.kafka_client import with_environment
 from fivegate.schemas.settings.project import Settings
 from fivegate.schemas.values import Json, JsonObject
 from fivegate.schemas.yaml_text import Parsed
-from fivegate.store.files.text import placed, read_yaml, yaml_files
+from fivegate.store.files.text import placed, placed_in_schema, read_schema, read_yaml, yaml_files
 from fivegate.store.tables.reference import Tables
+from fivegate.store.tables.rows import check_schema
 
 SETTINGS_FILE = "fivegate.yaml"
 STATE_FOLDER = ".fivegate"
@@ -37,6 +38,10 @@ def read_settings(root: Path) -> Settings:
             document = _with_variables({**document, "systems": {}}) | {"systems": document.get("systems", {})}
             if sign_in is not None:
                 document["console"]["oidc"] = sign_in
+            if isinstance(tables := document.get("tables"), dict):
+                for name in tables:
+                    with at("tables", name):
+                        tables[name] = _with_schema(root, tables[name])
         settings = validated(Settings, document)
     kafka = settings.kafka.model_copy(
         update={
@@ -91,8 +96,22 @@ def state_path() -> str:
     return os.environ.get("FIVEGATE_STATE") or STATE_FOLDER
 
 
-def open_tables(root: Path, settings: Settings) -> Tables:
-    return Tables(settings.tables, root, database_url(settings), settings.objects)
+def open_tables(root: Path, settings: Settings, *, on_demand: bool = False) -> Tables:
+    return Tables(settings.tables, root, database_url(settings), settings.objects, on_demand=on_demand)
+
+
+def _with_schema(root: Path, table: Json) -> Json:
+    schema = table.get("schema") if isinstance(table, dict) else None
+    if isinstance(schema, dict):
+        with at("schema"):
+            check_schema(schema)
+    elif isinstance(schema, str):
+        if not (path := root / schema).is_file():
+            raise Mistake(f"there is no file {path}", "schema")
+        table = table | {"schema": read_schema(path)}
+        with placed_in_schema(path, ()):
+            check_schema(table["schema"])
+    return table
 
 
 def settings_file(root: Path) -> tuple[Path, Parsed]:

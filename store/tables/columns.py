@@ -2,14 +2,14 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from datetime import date, datetime
 from decimal import Decimal, InvalidOperation
 from uuid import UUID
 
 import orjson
 
-from fivegate.schemas.records.rows import Row
+from fivegate.gates.structure import strict_json
 from fivegate.schemas.settings.tables import ColumnType
 from fivegate.schemas.values import MAX_SAFE_INTEGER, Json, format_time, parse_time
 
@@ -17,6 +17,8 @@ from fivegate.schemas.values import MAX_SAFE_INTEGER, Json, format_time, parse_t
 _INTEGER = re.compile(r"[+-]?\d+(\.00?|(\.\d+)?[eE][+-]?\d+)?", re.ASCII)
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _DATE = re.compile(r"\d{4}-\d\d-\d\d", re.ASCII)
+_ZONE = re.compile(r" (?:UTC|GMT|([+-][\d:]+))$")
+_BOUNDS = strict_json.Bounds(depth=64)
 _PLAIN_SQL_ARRAY = re.compile(r'\{[^{}"\\:]*\}')
 _BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1"), True),
@@ -28,15 +30,8 @@ class Misfit(Exception):
     """Why a cell is not of its column's type. The message never holds the cell."""
 
 
-def read_row(columns: Mapping[str, ColumnType], cells: Iterable[object]) -> Row:
-    """Read cells that are in the order of their columns."""
-    return {
-        name: read_cell(name, declared, cell)
-        for (name, declared), cell in zip(columns.items(), cells, strict=True)
-    }
-
-
 def read_cell(name: str, declared: ColumnType, cell: object) -> Json:
+    """A `json` cell is text."""
     try:
         if cell is None or cell == "":
             if declared.endswith("?"):
@@ -63,7 +58,7 @@ def _string(cell: object) -> str:
 def _integer(cell: object) -> int:
     exact = _exact(cell, _INTEGER)
     if exact is None or exact != exact.to_integral_value():
-        raise Misfit("must be an integer, such as 1000, with no thousands separator")
+        raise Misfit("must be an integer, such as 1000")
     if isinstance(cell, str) and int(exact.as_tuple().exponent) > 0:
         raise Misfit("has an exponent that hides digits, perhaps rounded by a spreadsheet; write them out")
     if not -MAX_SAFE_INTEGER <= exact <= MAX_SAFE_INTEGER:
@@ -74,7 +69,7 @@ def _integer(cell: object) -> int:
 def _number(cell: object) -> float:
     exact = _exact(cell, _NUMBER)
     if exact is None or not math.isfinite(rounded := float(exact)):
-        raise Misfit("must be a finite number, such as 1234.5, with no thousands separator")
+        raise Misfit("must be a finite number, such as 1234.5")
     if rounded.is_integer() and exact not in (Decimal(rounded), Decimal(repr(rounded))):
         raise Misfit("has more digits than a number can keep; declare it as a string")
     return rounded
@@ -103,11 +98,15 @@ def _timestamp(cell: object) -> str:
     try:
         if isinstance(cell, datetime) and cell.tzinfo is not None:
             return format_time(cell)
-        return format_time(parse_time(cell))
+        return format_time(parse_time(_ZONE.sub(_plain_zone, cell) if isinstance(cell, str) else cell))
     except OverflowError:
         raise Misfit("is not a time that exists") from None
     except ValueError as error:
         raise Misfit(str(error)) from None
+
+
+def _plain_zone(match: re.Match[str]) -> str:
+    return match[1] or "Z"
 
 
 def _date(cell: object) -> str:
@@ -149,6 +148,23 @@ def _between_commas(text: str) -> list[str]:
     return [item for part in text.split(",") if (item := part.strip())]
 
 
+def _json(cell: object) -> Json:
+    try:
+        return plain_json(strict_json.parse(cell if isinstance(cell, str) else _string(cell)))
+    except strict_json.Flaw as flaw:
+        raise Misfit(f"is not JSON with one reading ({flaw.code})") from None
+
+
+def plain_json(parsed: Json) -> Json:
+    """From what the strict parser gives, in which fractions are exact."""
+    try:
+        return strict_json.checked(parsed, _BOUNDS)
+    except strict_json.Flaw as flaw:
+        raise Misfit(
+            f"holds a value that is not read alike by all, at {flaw.path or '/'} ({flaw.code})"
+        ) from None
+
+
 _READERS: dict[str, Callable[[object], Json]] = {
     "string": _string,
     "integer": _integer,
@@ -157,4 +173,5 @@ _READERS: dict[str, Callable[[object], Json]] = {
     "timestamp": _timestamp,
     "date": _date,
     "list": _list,
+    "json": _json,
 }

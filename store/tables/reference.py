@@ -1,17 +1,18 @@
 """A project's reference tables behind one call, whether they are files, queries or stored objects."""
 
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from fivegate.schemas.errors import SetupError
+from fivegate.schemas.errors import SetupError, Unavailable
 from fivegate.schemas.records.own_tables import DECISIONS, FOLLOW_UPS, STATEMENTS
 from fivegate.schemas.records.rows import RowKey, Rows
 from fivegate.schemas.settings.objects import ObjectSettings
 from fivegate.schemas.settings.tables import TableSettings
-from fivegate.store.tables.csv_table import CsvTable
 from fivegate.store.tables.object_table import ObjectTable
+from fivegate.store.tables.saved.table import FileTable
 
 if TYPE_CHECKING:
     from fivegate.store.tables.own_rows import OwnRows
@@ -23,7 +24,10 @@ class _Table(Protocol):
 
 
 class Tables:
-    """Loads the CSV files and checks the database URLs, but connects to nothing. Safe across threads."""
+    """Loads the files and checks the database URLs, but connects to nothing. Safe across threads.
+
+    `on_demand` is for a worker: it reads a file only once a record needs it, and never waits for a writer.
+    """
 
     def __init__(
         self,
@@ -31,13 +35,18 @@ class Tables:
         root: Path,
         default_database: str,
         objects: ObjectSettings | None = None,
+        *,
+        on_demand: bool = False,
     ) -> None:
         self._objects = objects or ObjectSettings()
         self._root, self._default_database = root.absolute(), default_database
         self._databases: Databases | None = None
+        self._on_demand, self._opened = on_demand, ExitStack()
         # If so, a fetch costs no more for being one of many.
-        self.in_memory = all(each.csv is not None for each in declared.values())
-        self._tables = {name: self._open(name, settings) for name, settings in declared.items()}
+        self.in_memory = all(each.file is not None for each in declared.values())
+        with self._opened:
+            self._tables = {name: self._open(name, settings) for name, settings in declared.items()}
+            self._opened = self._opened.pop_all()
 
     def fetch(self, keys: Collection[RowKey]) -> Rows:
         """The rows for a batch, or `Unavailable`. Rows are shared between calls: do not change them."""
@@ -46,15 +55,22 @@ class Tables:
             by_table.setdefault(key.table, []).append(key)
         rows: Rows = {}
         for name, its_keys in by_table.items():
-            if name in (DECISIONS, FOLLOW_UPS, STATEMENTS):
-                rows |= self._own_rows.fetch(its_keys)
-                continue
-            if name not in self._tables:
-                raise SetupError(f"table '{name}' is not declared; add it to 'tables' in the settings")
-            rows |= self._tables[name].fetch(its_keys)
+            rows |= self.fetch_from(name, its_keys)
         return rows
 
+    def fetch_from(self, name: str, keys: Collection[RowKey]) -> Rows:
+        """The keys are all of that table. An `Unavailable` has its name."""
+        table = self._own_rows if name in (DECISIONS, FOLLOW_UPS, STATEMENTS) else self._tables.get(name)
+        if table is None:
+            raise SetupError(f"table '{name}' is not declared; add it to 'tables' in the settings")
+        try:
+            return table.fetch(keys)
+        except Unavailable as error:
+            error.table = name
+            raise
+
     def close(self) -> None:
+        self._opened.close()
         if "_own_rows" in vars(self):
             self._own_rows.close()
         if self._databases is not None:
@@ -69,9 +85,13 @@ class Tables:
     def _open(self, name: str, settings: TableSettings) -> _Table:
         if settings.objects:
             return ObjectTable(self._objects, self._root)
-        if settings.csv is not None:
-            return CsvTable(name, settings, self._root / settings.csv)
-        # SQLAlchemy is slow to import, and many projects have only CSV files.
+        if settings.file is not None:
+            table = FileTable(name, settings, self._root / settings.file, patient=not self._on_demand)
+            self._opened.enter_context(closing(table))
+            if not self._on_demand:
+                table.load()
+            return table
+        # SQLAlchemy is slow to import, and many projects have only files.
         from fivegate.store.tables.sql_table import Databases, SqlTable
 
         self._databases = self._databases or Databases(self._root)

@@ -16,9 +16,10 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from fivegate.schemas.errors import Unavailable
 from fivegate.schemas.records.rows import BrokenRow, Row, RowKey, Rows
-from fivegate.schemas.settings.tables import TableSettings
+from fivegate.schemas.settings.tables import SEVERAL_ROWS, TableSettings
 from fivegate.store.database.engines import Location, locate, postgres_engine, sqlite_engine
-from fivegate.store.tables.columns import Misfit, read_cell, read_row
+from fivegate.store.tables.columns import Misfit, read_cell
+from fivegate.store.tables.rows import RowReader, in_a_fixed_order
 
 STATEMENT_SECONDS = 15.0
 
@@ -177,7 +178,11 @@ class SqlTable:
         if not settings.shared:
             self._identifying.insert(0, (settings.tenant_column, "string"))
         self._filtered = [database.escape(_qualified(column)) for column, _ in self._identifying]
-        selected = [*self._filtered, *(database.escape(_qualified(column)) for column in settings.columns)]
+        self._reader = RowReader(settings)
+        selected = [
+            *self._filtered,
+            *(database.escape(_selected(*each)) for each in settings.columns.items()),
+        ]
         query = database.escape(_without_ending(settings.query))
         self._head = f"SELECT {', '.join(selected)} FROM (\n{query}\n) AS fivegate WHERE "
         self._keys_a_query = database.max_parameters // (len(self._filtered) * database.max_spellings)
@@ -253,23 +258,29 @@ class SqlTable:
     def _match(self, identities: list[_Identity], results: Iterable[Sequence[object]]) -> _Found:
         """Keep only exact matches: the database may ignore letter case, or read '07' as 7."""
         wanted, width = set(identities), len(self._identifying)
-        found: _Found = {}
+        found: defaultdict[_Identity, list[Sequence[object]]] = defaultdict(list)
         for cells in results:
             identity = tuple(
                 read_cell(column, declared, cell)
                 for (column, declared), cell in zip(self._identifying, cells[:width], strict=True)
             )
-            if identity in found:
-                found[identity] = BrokenRow(f"table '{self._name}' has more than one row for the key")
-            elif identity in wanted:
-                found[identity] = self._read(cells[width:])
-        return found
+            if identity in wanted:
+                found[identity].append(cells[width:])
+        return {identity: self._read(its) for identity, its in found.items()}
 
-    def _read(self, cells: Sequence[object]) -> Row | BrokenRow:
+    def _read(self, results: list[Sequence[object]]) -> Row | BrokenRow:
+        if len(results) > 1 and not self._settings.many:
+            return BrokenRow(f"table '{self._name}' has more than one row for the key")
         try:
-            return read_row(self._settings.columns, cells)
+            rows = [*map(self._reader.from_cells, results)]
         except Misfit as misfit:
             return BrokenRow(f"in table '{self._name}', {misfit}")
+        return {SEVERAL_ROWS: in_a_fixed_order(rows)} if self._settings.many else rows[0]
+
+
+def _selected(column: str, declared: str) -> str:
+    # A driver would parse JSON leniently, and its strings could then not be told from text to be parsed.
+    return f"CAST({_qualified(column)} AS TEXT)" if declared.startswith("json") else _qualified(column)
 
 
 def _qualified(column: str) -> str:

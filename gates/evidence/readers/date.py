@@ -9,7 +9,7 @@ from typing import Any
 import jdatetime
 import regex
 
-from fivegate.gates.evidence.folding import EDGE, LETTER, any_of, keyword, pattern
+from fivegate.gates.evidence.folding import EDGE, LETTER, any_of, as_laid_out, keyword, lowered, pattern
 from fivegate.gates.evidence.locales import supplement
 from fivegate.gates.evidence.locales.language import Language, language, or_none
 from fivegate.gates.evidence.locales.number_words import number_words, squeezed
@@ -48,10 +48,13 @@ class DateReader(Scanner):
         return [_dates(each).scan(text) for each in self._languages]
 
 
-def in_figures(text: str, orders: Sequence[str]) -> set[date]:
-    """The Gregorian dates that a whole text can be. Each order is like "dMy"."""
-    match = _FIGURES.fullmatch(text)
-    return _dates(None).figures(match, orders) if match else set()
+def whole_date(text: str) -> dict[str, date]:
+    """The Gregorian date that a whole text is, by the order of its figures: "dMy", "Mdy" or both."""
+    return _dates(None).whole(lowered(as_laid_out(text).text))
+
+
+def has_short_year(text: str) -> bool:
+    return _dates(None).has_short_year(lowered(as_laid_out(text).text))
 
 
 class _Dates:
@@ -94,6 +97,22 @@ class _Dates:
         for form, sign in self._counted:
             for match in form.finditer(lower):
                 yield _from_today(match, today, sign * self._number(match[1] or match[2]))
+
+    def whole(self, lower: str) -> dict[str, date]:
+        if (match := _FIGURES.fullmatch(lower)) and len(match["a"]) <= 2:
+            a, b, year = int(match["a"]), int(match["b"]), match["c"]
+            found = {"dMy": self._date(year, b, a), "Mdy": self._date(year, a, b)}
+        else:
+            spelt = None if match else self._spelt.fullmatch(lower)
+            dates = self.figures(match, ()) if match else self._read(spelt, None) if spelt else set()
+            found = dict.fromkeys(self._orders, dates)
+        return {order: each for order, dates in found.items() for each in dates}
+
+    def has_short_year(self, lower: str) -> bool:
+        if match := _FIGURES.fullmatch(lower):
+            return len(match["a"]) < 4 and len(match["c"]) < 4
+        match = self._spelt.fullmatch(lower)
+        return bool(match and len(match["year"] or "") == 2)
 
     def figures(self, match: "regex.Match[str]", orders: Sequence[str]) -> set[date]:
         a, b, c = match["a"], match["b"], match["c"]

@@ -171,6 +171,7 @@ def test_the_trail_has_the_digest_of_the_row_as_it_is_now(tmp_path):
         tmp_path, SCHEMA, files=PARTS, lookups={"part": {"table": "parts", "key": "value.title"}}
     )
     for stock in (3, 3, 4):
+        (tmp_path / "parts.csv").unlink()
         write_files(tmp_path, {"parts.csv": f"tenant,id,stock\nnorth,bolt,{stock}\n"})
         (row,) = judge(project, {"title": "bolt"}).trail[1]["rows"]
         assert row["digest"] == digest_json({"id": "bolt", "stock": stock})

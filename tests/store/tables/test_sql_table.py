@@ -357,3 +357,21 @@ def test_a_frozen_server_is_given_up_on(database, declare, monkeypatch):
             thaw.callback(os.kill, pid, signal.SIGCONT)
         assert_unavailable(tables, "timeout")
     assert sizes(tables, key("P-1")) == [1]
+
+
+def test_a_json_column_is_read_strictly_and_held_to_the_schema(database, declare):
+    kind = "text" if isinstance(database, Sqlite) else "json"
+    database.execute(f"""CREATE TABLE docs (tenant text, id text, doc {kind}); INSERT INTO docs VALUES
+        ('north', 'a', '{{"n": [1]}}'), ('north', 'b', '"[1]"'), ('north', 'c', NULL),
+        ('north', 'd', '{{"n": [true]}}'), ('north', 'e', '{{"n": [], "n": []}}')""")
+    schema = {"properties": {"doc": {"properties": {"n": {"items": {"type": "number"}}}}}}
+    tables = declare("SELECT * FROM docs", columns={"id": "string", "doc": "json?"}, schema=schema)
+    rows = tables.fetch([*map(key, "abcde")]).values()
+    found = ["broken" if isinstance(row, BrokenRow) else row["doc"] for row in rows]
+    assert repr(found) == repr([{"n": [1.0]}, "[1]", None, "broken", "broken"])
+
+
+def test_a_keys_many_rows_come_in_the_order_of_their_columns(declare):
+    query = "SELECT tenant, 'all' AS id, size * 5 AS size FROM assets ORDER BY size DESC"
+    rows = declare(query, many=True).fetch([key("all"), key("none")])
+    assert rows == {key("all"): {"rows": [{"id": "all", "size": size} for size in (0, 5, 10)]}}
