@@ -131,3 +131,12 @@ def test_a_pipe_gets_each_answer_before_the_next_line(tmp_path):
             process.stdin.write(line() + b"\n")
             assert json.loads(process.stdout.readline())["outcome"] == expected
     assert process.returncode == 1
+
+
+def test_at_gives_the_time_of_judging(check, tmp_path):
+    write_project(tmp_path, rules={"closed": {"require": 'localDate(now, "UTC") == "2020-02-29"'}})
+    code, out, _ = check(line(deadline="2020-03-01T00:00:00Z"), "--json", "--at", "2020-03-01T00:30:00+01:00")
+    assert (code, {entry["at"] for entry in json.loads(out)["trail"]}) == (0, {"2020-02-29T23:30:00Z"})
+    assert check(line())[0] == 1
+    code, _, error = check(line(), "--at", "2020-02-29T12:00")
+    assert (code, "--at must be" in error) == (2, True)
