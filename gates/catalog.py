@@ -21,10 +21,12 @@ _ALLOW_EVERYONE = Policy({"name": ALLOW_EVERYONE, "revision": 1, "allow": {"ever
 
 
 class Contract:
-    """`document` is the contract's file as JSON, with its schema in place."""
+    """`document` is the contract's file as JSON, with its schema and what it includes in place."""
 
     def __init__(self, document: JsonObject, tables: Mapping[str, TableSettings]) -> None:
         self.terms = terms = validated(ContractTerms, document)
+        if terms.include:
+            raise Mistake("names files, which only a project's loader can read", "include")
         self.document = to_publish(document)
         self.digest = digest_json(self.document)
         self.tables = frozenset(terms.tables)

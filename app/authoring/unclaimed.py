@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 
 from fivegate.gates.catalog import Contract
-from fivegate.gates.cel.expressions import Scope
 from fivegate.schemas.contracts.lint import Finding
-from fivegate.schemas.json_schema.shape import ANYTHING, EACH, FieldPath, Shape, parse_path
+from fivegate.schemas.json_schema.shape import ANYTHING, EACH, FieldPath, Shape
 from fivegate.schemas.mistakes import Place
 
 _FACTS = ("date", "date-time", "time", "uuid")
@@ -25,8 +24,8 @@ def unclaimed_values(contract: Contract) -> Iterator[Finding]:
             message = f"is the whole payload, with no claim behind {names}; add claims, or list its fields"
             yield Finding("unclaimed", "command", message, ("effect",))
         return
-    for field, source in terms.effect.command.items():
-        taken = _taken(contract.semantics.scope, source)
+    for field, reads in contract.semantics.command.reads.items():
+        taken = _taken(reads)
         paths = [path for read in taken for path in _in_payload(contract, read)]
         yield from _judged_facts(contract, paths, ("effect", "command", field))
         for path in dict.fromkeys(path for read in taken for path in _unclaimed(contract, read)):
@@ -74,25 +73,26 @@ def _in_payload(contract: Contract, read: FieldPath) -> list[FieldPath]:
     return [read[1:]] if read[0] in ("payload", "value") else []
 
 
-def _taken(scope: Scope, source: str) -> list[FieldPath]:
+def _taken(reads: list[FieldPath]) -> list[FieldPath]:
     """A loop reads its list too, but only what it takes from the items goes on."""
-    reads = scope.compile(source).reads
     return [read for read in reads if not any(other[: len(read) + 1] == (*read, EACH) for other in reads)]
 
 
 def _yielded(contract: Contract, path: FieldPath) -> Iterator[FieldPath]:
     """What the items read, to yield this path under `each`."""
-    for name, terms in contract.terms.each.items():
+    for name, each in contract.semantics.lists.items():
         if path[:1] not in ((), (name,)):
             continue
-        item = ("value", *parse_path(terms.path.removesuffix(EACH) + EACH))
-        if terms.yields is None:
-            yield (*item, *path[2:])
-            continue
-        scope = contract.semantics.scope.including(dict.fromkeys([name, *terms.lookups], ANYTHING))
-        for field, source in terms.yields.items():
-            if path[2:3] in ((), (field,)):
-                yield from ((*item, *read[1:]) if read[0] == name else read for read in _taken(scope, source))
+        reads = [] if each.yields.reads else [(name, *path[2:])]
+        for field, its in each.yields.reads.items():
+            reads += _taken(its) if path[2:3] in ((), (field,)) else []
+        for read in reads:
+            if read[0] != name:
+                yield read
+            elif each.source.item_path:
+                yield (*each.source.item_path, *read[1:])
+            else:
+                yield from _taken(each.source.reads)
 
 
 def _unclaimed(contract: Contract, read: FieldPath) -> list[FieldPath]:
@@ -105,7 +105,13 @@ def _unclaimed(contract: Contract, read: FieldPath) -> list[FieldPath]:
         (*it.path, "value") if it.is_wrapped and variable == "payload" else it.path
         for it in contract.claims.fields
     ]
-    return list(_leaves(contract.view.shapes[variable].at(path), path, backed))
+    shape = contract.view.shapes[variable]
+    for depth, name in enumerate(path):
+        # Any of an object's fields may be taken by an index.
+        if name == EACH and shape.items is None:
+            return list(_leaves(shape, path[:depth], backed))
+        shape = shape.child(name, of=variable)
+    return list(_leaves(shape, path, backed))
 
 
 def _leaves(shape: Shape, path: FieldPath, backed: list[FieldPath]) -> Iterator[FieldPath]:

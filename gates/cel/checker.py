@@ -66,7 +66,7 @@ class _Value(NamedTuple):
     @property
     def name(self) -> str:
         written = repr(self.constant.value) if self.constant else "a value"
-        return ".".join(self.path).replace("." + EACH, EACH) or written
+        return ".".join(self.path).replace("." + EACH, EACH).removeprefix(syntax.LET) or written
 
     @property
     def kinds(self) -> frozenset[str]:
@@ -91,7 +91,12 @@ class _Value(NamedTuple):
 
     @property
     def item(self) -> "_Value":
-        return _Value(self.shape.items or ANYTHING, self.path and (*self.path, EACH))
+        """Of a list, or a value of an object."""
+        shape = self.shape.items or ANYTHING
+        if (self.shape.kinds or frozenset()) - {"null"} == {"object"}:
+            values = [*self.shape.fields.values(), *filter(None, [self.shape.others])]
+            shape = either(values) if values else ANYTHING
+        return _Value(shape, self.path and (*self.path, EACH))
 
 
 class Usage:
@@ -99,10 +104,12 @@ class Usage:
 
     def __init__(self, tree: Node, variables: Mapping[str, Shape]) -> None:
         self.paths: list[FieldPath] = []
+        # Those of them from which only one item is taken.
+        self.indexed: list[FieldPath] = []
         result = self._walk(tree, {name: _Value(shape, (name,)) for name, shape in variables.items()})
         if result.is_optional:
             distrust("gives an optional, which is no value; end it with orValue() or hasValue()")
-        self._result, self.shape = result, result.shape
+        self._result, self.shape, self.path = result, result.shape, result.path
 
     def require_condition(self) -> None:
         _require(self._result, "must be true or false", "boolean")
@@ -151,6 +158,7 @@ class Usage:
                 return _Value(Shape(fields, ANYTHING, kinds=frozenset({"object"})))
             case syntax.INDEX | "_[?_]", [operand, _]:
                 _require(operand, "cannot be indexed", "array", "object")
+                self.indexed.append(operand.path)
                 return operand.item._replace(is_optional=operand.is_optional or node.function != syntax.INDEX)
             case syntax.AND | syntax.OR | syntax.NOT, _:
                 for each in arguments:
@@ -183,7 +191,9 @@ class Usage:
     def _loop(self, loop: Comprehension, scope: Mapping[str, _Value]) -> _Value:
         over = self._walk(loop.over, scope)
         _require(over, "has no items to go through", "array", "object")
-        inner = {**scope, loop.variable: over.item}
+        # A loop over an object goes through its keys.
+        each = over.item._replace(shape=ANYTHING) if over.kinds == {"object"} else over.item
+        inner = {**scope, loop.variable: each}
         _require(self._walk(loop.test, inner), "must be true or false", "boolean")
         if loop.macro != "map":
             return _Value(of_kind("boolean"))

@@ -1,8 +1,11 @@
 """CEL expressions: compiled and checked once, then evaluated for each record."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import orjson
@@ -13,7 +16,17 @@ from fivegate.gates.cel.checker import Usage
 from fivegate.gates.cel.library import Failure, Program, Variables, environment
 from fivegate.gates.cel.loops import takes_effort, with_loops
 from fivegate.gates.cel.shortcut import Evaluator, shortcut
-from fivegate.gates.cel.syntax import Node, with_null_as_absent, with_unique_names
+from fivegate.gates.cel.syntax import (
+    LET,
+    Constant,
+    Name,
+    Node,
+    children,
+    let_name,
+    path_of,
+    with_null_as_absent,
+    with_unique_names,
+)
 from fivegate.schemas.json_schema.shape import FieldPath, Shape
 from fivegate.schemas.mistakes import Mistake, suggestion
 
@@ -27,27 +40,54 @@ _PLACEHOLDER = re.compile(r"(\{\{|\}\})|\{([^{}]+)\}")
 class Expression:
     source: str
     tree: Node
+    # Itself, or through named expressions.
     reads: list[FieldPath]
     # Of what it gives.
     shape: Shape
+    # Where that comes from, if it is a field or some of a list's items.
+    path: FieldPath
+
+    @property
+    def needs(self) -> frozenset[str]:
+        return frozenset(map(name_of, self.reads))
 
 
+def name_of(path: FieldPath) -> str:
+    """The variable that a path starts at. What each list yields counts as one of its own, as `each.line`."""
+    return ".".join(path[:2]) if path[0] == "each" else path[0]
+
+
+class NotYetDefined(Exception):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+@dataclass(frozen=True)
 class Scope:
-    """The variables that an expression may name, and their fields.
+    """The variables that an expression may name, and their fields."""
 
-    An expression that runs for each item of one of `lists` may not read that list.
-    """
-
-    def __init__(self, variables: Mapping[str, Shape], lists: Sequence[FieldPath] = ()) -> None:
-        self.variables, self._lists = variables, lists
-        # All that has been compiled here, or in a scope that includes more, reads.
-        self.reads: list[FieldPath] = []
-        self._environment = environment(variables)
+    variables: Mapping[str, Shape]
+    # An expression that runs for each item of one of these may not read all of that list.
+    lists: Sequence[FieldPath] = ()
+    # The variables that are named expressions.
+    lets: Mapping[str, Expression] = field(default_factory=dict)
+    # Those whose shape is not known yet. To use one raises `NotYetDefined`.
+    later: Set[str] = frozenset()
+    # What is read when all that was compiled here, or in a scope that includes more, is evaluated.
+    reads: list[FieldPath] = field(default_factory=list)
 
     def including(self, more: Mapping[str, Shape]) -> "Scope":
-        wider = Scope({**self.variables, **more}, self._lists)
-        wider.reads = self.reads
-        return wider
+        lets = {name: let for name, let in self.lets.items() if name not in more}
+        return replace(self, variables={**self.variables, **more}, lets=lets, later=self.later - more.keys())
+
+    def naming(self, name: str, expression: Expression) -> "Scope":
+        return replace(self.including({name: expression.shape}), lets={**self.lets, name: expression})
+
+    def followed(self, path: FieldPath) -> list[FieldPath]:
+        """What is read for this path, which may start at a named expression."""
+        if (let := self._let_of(path)) is None:
+            return [path]
+        return [*let.reads, (*let.path, *path[1:])] if let.path and path[1:] else let.reads
 
     def compile(self, source: str, *, stored: bool = False) -> Expression:
         """The digest of a `stored` value is kept, so there a null is passed on as it always was."""
@@ -58,30 +98,58 @@ class Scope:
 
     def _compile(self, source: str, *, stored: bool, is_condition: bool) -> Expression:
         try:
-            program = self._environment.compile(source)
+            program = _environment(frozenset(self.variables)).compile(source)
         except RuntimeError as error:
             raise Mistake(self._complaint(str(error))) from None
         if is_condition and program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
             raise Mistake("must be true or false")
-        tree = with_unique_names(protos.decode(program.serialize()), {})
+        # A name for a field or a constant is only another way to write that.
+        bound = {
+            name: let.tree if path_of(let.tree) or isinstance(let.tree, Constant) else Name(let_name(name))
+            for name, let in self.lets.items()
+        }
+        tree = with_unique_names(protos.decode(program.serialize()), bound)
         tree = tree if stored else with_null_as_absent(tree)
-        usage = Usage(tree, self.variables)
+        self._require_defined(tree)
+        usage = Usage(
+            tree, {**self.variables, **{let_name(name): it.shape for name, it in self.lets.items()}}
+        )
         if is_condition:
             usage.require_condition()
-        for whole in self._lists:
-            if any(path[: len(whole)] == whole[: len(path)] for path in usage.paths):
+        for path, whole in product(Counter(usage.paths) - Counter(usage.indexed), self.lists):
+            if path == whole[: len(path)]:
                 raise Mistake(
-                    f"reads all of {'.'.join(whole)} for each of its items;"
-                    " use the item here, or check the whole list in the contract's own rules"
+                    f"reads all of {'.'.join(whole)} for each of its items; use the item here, "
+                    "or work out what is needed of the whole list in the contract's own 'let'"
                 )
-        self.reads += usage.paths
-        return Expression(source, tree, usage.paths, usage.shape)
+        self.reads.extend(usage.paths)
+        reads = [*dict.fromkeys(read for path in usage.paths for read in self.followed(path))]
+        let = self._let_of(usage.path)
+        path = let.path and (*let.path, *usage.path[1:]) if let else usage.path
+        return Expression(source, tree, reads, usage.shape, path)
+
+    def _let_of(self, path: FieldPath) -> Expression | None:
+        return self.lets[path[0].removeprefix(LET)] if path and path[0].startswith(LET) else None
+
+    def _require_defined(self, node: Node) -> None:
+        if not (path := path_of(node)):
+            for child in children(node) if self.later else ():
+                self._require_defined(child)
+            return
+        for name in sorted(self.later):
+            if name == name_of(path) or (path == ("each",) and name.startswith("each.")):
+                raise NotYetDefined(name)
 
     def _complaint(self, error: str) -> str:
         if unknown := _UNDECLARED.search(error):
             return f"'{unknown[1]}' is not known here{suggestion(unknown[1], self.variables)}"
         complaint = found[1] if (found := _COMPLAINT.search(error)) else error
         return complaint + ("; write 2.0 for 2, or use double()" if _MIXED_NUMBERS.search(complaint) else "")
+
+
+@lru_cache(maxsize=64)
+def _environment(names: frozenset[str]) -> cel.Env:
+    return environment(dict.fromkeys(names))
 
 
 def evaluator(expressions: Collection[Expression]) -> Evaluator:

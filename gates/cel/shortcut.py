@@ -81,6 +81,8 @@ def _operation(function: str, arguments: tuple[Node, ...]) -> str:
             return f"({parts[1]} in only(dict, {parts[0]}))"
         case syntax.GIVEN, _:
             return f"(only(dict, {parts[0]}).get({parts[1]}) is not None)"
+        case syntax.INDEX, _:
+            return f"item({parts[0]}, {parts[1]})"
         case syntax.LIST, _:
             return f"[{', '.join(parts)}]"
         case "dyn", [_]:
@@ -96,7 +98,7 @@ def _operation(function: str, arguments: tuple[Node, ...]) -> str:
         case syntax.IN, [_, Operation(syntax.LIST, items)] if items and all(map(_is_word_or_null, items)):
             return f"({parts[0]} in {parts[1]})"
         case syntax.IN, _:
-            return f"(word({parts[0]}) in only(list, {parts[1]}))"
+            return f"(word({parts[0]}) in collection({parts[1]}))"
         case syntax.AND | syntax.OR, _:
             return f"({truths[0]} {'and' if function == syntax.AND else 'or'} {truths[1]})"
         case _ if function in syntax.EQUALITIES and any(map(_is_word_or_null, arguments)):
@@ -147,6 +149,15 @@ def _number(value: Any) -> Any:
     return value if type(value) in (int, float) and -(2**53) < value < 2**53 else _unsure()
 
 
+def _collection(value: Any) -> Any:
+    return value if type(value) in (list, dict) else _unsure()
+
+
+def _item(whole: Any, index: Any) -> Any:
+    kinds = type(whole), type(index)
+    return whole[index] if kinds == (dict, str) or (kinds == (list, int) and index >= 0) else _unsure()
+
+
 def _size(value: Any) -> Any:
     return len(value) if type(value) in (str, list, dict) else _unsure()
 
@@ -154,7 +165,9 @@ def _size(value: Any) -> Any:
 _HELPERS: dict[str, Any] = {
     "__builtins__": {"Exception": Exception, "bool": bool, "dict": dict, "list": list},
     "add_up": add_up,
+    "collection": _collection,
     "equal": _equal,
+    "item": _item,
     "number": _number,
     "only": _only,
     "size": _size,

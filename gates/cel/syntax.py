@@ -18,6 +18,8 @@ EQUALITIES = ("_==_", "_!=_")
 ORDERINGS = ("_<_", "_<=_", "_>_", "_>=_")
 ARITHMETIC = ("_+_", "_-_", "_*_", "_/_")
 
+LET = "#let "
+
 _serial = count()
 
 
@@ -81,18 +83,20 @@ def rebuilt(node: Node, change: Callable[[Node], Node]) -> Node:
     return node
 
 
+def children(node: Node) -> tuple[Node, ...]:
+    match node:
+        case Operation():
+            return node.arguments
+        case Comprehension():
+            return node.over, node.test, node.value
+        case Bind():
+            return node.value, node.body
+    return ()
+
+
 def walk(node: Node) -> Iterator[Node]:
     yield node
-    match node:
-        case Operation(_, children):
-            pass
-        case Comprehension():
-            children = node.over, node.test, node.value
-        case Bind():
-            children = node.value, node.body
-        case _:
-            children = ()
-    for child in children:
+    for child in children(node):
         yield from walk(child)
 
 
@@ -109,6 +113,11 @@ def path_of(node: Node) -> tuple[str, ...]:
 def local_name(name: str = "") -> str:
     """A name that no expression can spell, and no other has."""
     return f"#{next(_serial)} {name}"
+
+
+def let_name(name: str) -> str:
+    """A named expression is a local variable too, which is bound once for all that use it."""
+    return LET + name
 
 
 def with_unique_names(node: Node, names: Mapping[str, Node]) -> Node:

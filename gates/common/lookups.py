@@ -1,45 +1,21 @@
 """Named lookups in reference tables, always within the submission's tenant."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
-from fivegate.gates.cel.expressions import Expression, Scope, evaluator, show
+from fivegate.gates.cel.expressions import Scope, evaluator, show
 from fivegate.gates.cel.library import Failure, Variables
-from fivegate.gates.cel.shortcut import Evaluator
+from fivegate.gates.common.work import Answers as Answers
+from fivegate.gates.common.work import Asked, Work, digests
 from fivegate.schemas.contracts.contract import LookupTerms
-from fivegate.schemas.json_schema.shape import FieldPath, Shape, list_of, object_of, of_kind
+from fivegate.schemas.json_schema.shape import ANYTHING, Shape, list_of
 from fivegate.schemas.mistakes import Mistake, at, distrust, suggestion
 from fivegate.schemas.records.outcome import Reason
-from fivegate.schemas.records.rows import BrokenRow, Row, RowKey
-from fivegate.schemas.settings.tables import TableSettings
-from fivegate.schemas.values import JsonObject, digest_json
+from fivegate.schemas.records.rows import BrokenRow, RowKey
+from fivegate.schemas.settings.tables import SEVERAL_ROWS, TableSettings
+from fivegate.schemas.values import Json
 
 _KEY_TYPES = {"string": str, "integer": int}
-_COLUMN_SHAPES = {
-    **{kind: of_kind(kind) for kind in ("string", "integer", "number", "boolean")},
-    "timestamp": of_kind("string", format="date-time"),
-    "date": of_kind("string", format="date"),
-    "list": list_of(of_kind("string")),
-}
-_DIGESTS_KEPT = 256
-_digests: dict[RowKey, tuple[Row | None, JsonObject]] = {}
-
-
-@dataclass(frozen=True, slots=True)
-class _Lookup:
-    name: str
-    terms: LookupTerms
-    table: str
-    shared: bool
-    when: Evaluator | None
-    key: Evaluator
-    key_types: list[type]
-
-
-# The row that a lookup needs, why it cannot ask for one, or None if it does not apply.
-Asked: TypeAlias = RowKey | Reason | None
-Answers: TypeAlias = Mapping[RowKey, Row | BrokenRow | None]
 
 
 def declared_table(name: str, tables: Mapping[str, TableSettings]) -> TableSettings:
@@ -48,125 +24,162 @@ def declared_table(name: str, tables: Mapping[str, TableSettings]) -> TableSetti
     return tables[name]
 
 
-def row_shape(table: TableSettings) -> Shape:
-    shapes = {name: _COLUMN_SHAPES[kind.removesuffix("?")] for name, kind in table.columns.items()}
-    return object_of(
-        {name: it.or_null() if table.columns[name].endswith("?") else it for name, it in shapes.items()}
-    )
+class Lookup:
+    """Asks for its rows in one round, and takes them in the next. `earlier` may be null for want of a row."""
 
+    def __init__(
+        self,
+        name: str,
+        terms: LookupTerms,
+        scope: Scope,
+        tables: Mapping[str, TableSettings],
+        earlier: Collection[str],
+    ) -> None:
+        with at("table"):
+            table = declared_table(terms.table, tables)
+        with at("when"):
+            when = None if terms.when is None else scope.condition(terms.when)
+        with at("key" if terms.key else "keys"):
+            key = [scope.compile(source) for source in terms.key or [terms.keys or ""]]
+            shapes = [part.shape for part in key] if terms.key else _parts_of_each(key[0].shape, table)
+            self._sources = [part.source.strip() for part in key] * (1 if terms.key else len(shapes))
+            _check_key(self._sources, shapes, table)
+        self.name, self._table, self._missing = name, terms.table, terms.missing
+        self._shared, self._many, self._is_listed = table.shared, table.many, terms.key is None
+        self._when, self._key = evaluator([when]) if when else None, evaluator(key)
+        self._key_types = [_KEY_TYPES[kind] for kind in table.key_types.values()]
+        self.reads = [path for part in key for path in part.reads]
+        self.needs = frozenset().union(*(each.needs for each in (*key, when) if each))
+        self._follows = [each for each in earlier if any(each in part.needs for part in key)]
+        found = list_of(table.shape) if table.many else table.shape
+        self.shape = (list_of(found.or_null()) if self._is_listed else found).or_null()
 
-def refuse_taken_name(name: str, variables: Collection[str]) -> None:
-    # Published contracts may have a lookup or an item named `tool`, which then hides that variable.
-    if (name in variables and name != "tool") or name == "each":
-        raise Mistake("is already the name of a variable")
+    def ask(self, work: Work) -> None:
+        if work.failed and not self.needs.isdisjoint(work.failed):
+            # It would only repeat that failure.
+            work.failed[self.name] = work.asked[self.name] = None
+            return
+        work.asked[self.name] = asked = self._asked(work.variables)
+        if type(asked) is RowKey:
+            work.wanted.append(asked)
+        elif isinstance(asked, list):
+            work.wanted += [key for key in asked if isinstance(key, RowKey)]
 
+    def answer(self, work: Work) -> None:
+        asked = work.asked.pop(self.name)
+        if isinstance(asked, list):
+            found = [self._found(each, work) for each in asked]
+            work.variables[self.name] = None if self.name in work.failed else found
+        else:
+            work.variables[self.name] = self._found(asked, work)
 
-def row_digest(key: RowKey, row: Row | None) -> JsonObject:
-    """Records often share a row, and a table gives the very same object until that changes."""
-    known = _digests.get(key)
-    if known is None or known[0] is not row:
-        if len(_digests) >= _DIGESTS_KEPT:
-            _digests.clear()
-        known = _digests[key] = row, {"table": key.table, "key": key.key, "digest": row and digest_json(row)}
-    return known[1]
+    def _found(self, asked: Asked, work: Work) -> Json:
+        if isinstance(asked, RowKey):
+            row = work.rows[asked]
+            if isinstance(row, dict):
+                return row[SEVERAL_ROWS] if self._many else row
+            if isinstance(row, BrokenRow):
+                asked = self._fault(row.message)
+            elif self._missing:
+                asked = self._no_row(asked.key)
+            else:
+                return [] if self._many else None
+        if asked is not None:
+            work.failed.setdefault(self.name, asked)
+        return None
 
+    def _asked(self, variables: Variables) -> Asked | list[Asked]:
+        if self._when is not None:
+            (applies,) = self._when(variables)
+            if applies is not True:
+                return None if applies is False else self._fault(describe_non_boolean(applies))
+        parts = self._key(variables)
+        if not self._is_listed:
+            return self._row_key(parts, variables)
+        if not isinstance(keys := parts[0], list):
+            if keys is None or isinstance(keys, Failure):
+                return self._unusable([keys] * len(self._key_types), variables)
+            return self._fault("'keys' does not give a list")
+        if len(self._key_types) == 1:
+            return [self._row_key([key], variables) for key in keys]
+        if not all(isinstance(key, list) and len(key) == len(self._key_types) for key in keys):
+            return self._fault(f"each of the keys must be a list of {len(self._key_types)} parts")
+        return [self._row_key(key, variables) for key in keys]
 
-class Lookups:
-    """Keys cannot depend on other lookups, which is what keeps a batch to one query a table."""
+    def _row_key(self, parts: list[Any], variables: Variables) -> Asked:
+        if [*map(type, parts)] != self._key_types:
+            return self._unusable(parts, variables)
+        tenant = None if self._shared else variables["tenant"]
+        if tenant is None and not self._shared:
+            return self._fault("the table is divided by tenant, and the submission has none")
+        return RowKey(self._table, tenant, tuple(parts))
 
-    def __init__(self, terms: Mapping[str, LookupTerms], scope: Scope, tables: Mapping[str, TableSettings]):
-        self.shapes: dict[str, Shape] = {}
-        self.reads: dict[str, list[FieldPath]] = {}
-        self._lookups: list[_Lookup] = []
-        for name, lookup in terms.items():
-            with at(name):
-                refuse_taken_name(name, scope.variables)
-                with at("table"):
-                    table = declared_table(lookup.table, tables)
-                with at("when"):
-                    when = None if lookup.when is None else scope.condition(lookup.when)
-                with at("key"):
-                    if len(lookup.key) != len(table.key):
-                        raise Mistake(f"needs one expression for each of: {', '.join(table.key)}")
-                    key = [scope.compile(part) for part in lookup.key]
-                    for part, column in zip(key, table.key, strict=True):
-                        _check_key(part, column, table.columns[column])
-            types = [_KEY_TYPES[table.columns[column]] for column in table.key]
-            applies = evaluator([when]) if when else None
-            self._lookups.append(
-                _Lookup(name, lookup, lookup.table, table.shared, applies, evaluator(key), types)
-            )
-            self.shapes[name] = row_shape(table).or_null()
-            self.reads[name] = [path for part in key for path in part.reads]
+    def _unusable(self, parts: list[Any], variables: Variables) -> Reason | None:
+        # A row that is null leads to no other.
+        follows_null = any(variables.get(name, True) is None for name in self._follows)
+        for part, wanted in zip(parts, self._key_types, strict=True):
+            if isinstance(part, Failure):
+                # A key that is not given finds no row, but only where no row is a rejection anyway.
+                if not (follows_null or (part.missing_field and self._missing)):
+                    return self._fault(part.message)
+            elif part is not None and type(part) is not wanted:
+                return self._fault(f"the key {show(part)} is not of the type that the table declares")
+        return self._no_row(parts) if self._missing else None
 
-    def ask(self, variables: Variables) -> list[Asked]:
-        return [_ask(lookup, variables) for lookup in self._lookups]
-
-    def answer(
-        self, asked: list[Asked], rows: Answers, variables: Variables, digests: list[JsonObject] | None = None
-    ) -> dict[str, Reason]:
-        """Add each row to `variables` and to `digests`. Returns the lookups that failed, and why."""
-        failures = {}
-        for lookup, key in zip(self._lookups, asked, strict=True):
-            row = None
-            if isinstance(key, RowKey):
-                row = rows.get(key)
-                if isinstance(row, BrokenRow):
-                    failures[lookup.name], row = _fault(lookup, row.message), None
-                elif row is None and lookup.terms.missing:
-                    failures[lookup.name] = _missing(lookup, key.key)
-                if digests is not None:
-                    digests.append(row_digest(key, row))
-            elif key is not None:
-                failures[lookup.name] = key
-            variables[lookup.name] = row
-        return failures
-
-
-def _check_key(part: Expression, column: str, declared: str) -> None:
-    if (kinds := part.shape.kinds) and declared not in kinds and kinds != {"null"}:
-        convert = "string()" if declared == "string" else "int()"
-        distrust(
-            f"{part.source.strip()} is never of the type of '{column}', which is {declared}; use {convert}"
+    def _no_row(self, parts: Sequence[Any]) -> Reason:
+        key = ", ".join(
+            f"{source}, which is not given" if part is None or isinstance(part, Failure) else show(part)
+            for source, part in zip(self._sources, parts, strict=True)
         )
+        return Reason(self._missing or "", "", f"the table {self._table} has no row for {key}")
+
+    def _fault(self, message: str) -> Reason:
+        return Reason("rule_error", "", f"lookup {self.name}: {message}")
 
 
-def _ask(lookup: _Lookup, variables: Variables) -> Asked:
-    if lookup.when is not None:
-        (applies,) = lookup.when(variables)
-        if applies is not True:
-            return None if applies is False else _fault(lookup, describe_non_boolean(applies))
-    parts = lookup.key(variables)
-    if [*map(type, parts)] != lookup.key_types:
-        return _unusable(lookup, parts)
-    tenant = None if lookup.shared else variables["tenant"]
-    if tenant is None and not lookup.shared:
-        return _fault(lookup, "the table is divided by tenant, and the submission has none")
-    return RowKey(lookup.table, tenant, tuple(parts))
+def _parts_of_each(keys: Shape, table: TableSettings) -> list[Shape]:
+    if keys.kinds is not None and "array" not in keys.kinds:
+        raise Mistake("must give a list; for one row, write 'key'")
+    return [keys.items or ANYTHING] if len(table.key_types) == 1 else [ANYTHING] * len(table.key_types)
 
 
-def _unusable(lookup: _Lookup, parts: list[Any]) -> Reason | None:
-    for part, wanted in zip(parts, lookup.key_types, strict=True):
-        if isinstance(part, Failure):
-            # A key that is not given finds no row, but only where no row is a rejection anyway.
-            if not (part.missing_field and lookup.terms.missing):
-                return _fault(lookup, part.message)
-        elif part is not None and type(part) is not wanted:
-            return _fault(lookup, f"the key {show(part)} is not of the type that the table declares")
-    return _missing(lookup, parts) if lookup.terms.missing else None
+def _check_key(sources: list[str], shapes: list[Shape], table: TableSettings) -> None:
+    if len(shapes) != len(table.key_types):
+        raise Mistake(f"needs one expression for each of: {', '.join(table.key_types)}")
+    for source, shape, (column, declared) in zip(sources, shapes, table.key_types.items(), strict=True):
+        if (kinds := shape.kinds) and declared not in kinds and kinds != {"null"}:
+            convert = "string()" if declared == "string" else "int()"
+            remedy = "for several rows, write 'keys'" if "array" in kinds else f"use {convert}"
+            distrust(f"{source} is never of the type of '{column}', which is {declared}; {remedy}")
 
 
 def describe_non_boolean(value: Any) -> str:
     return value.message if isinstance(value, Failure) else "the result is neither true nor false"
 
 
-def _missing(lookup: _Lookup, parts: Sequence[Any]) -> Reason:
-    key = ", ".join(
-        f"{source.strip()}, which is not given" if part is None or isinstance(part, Failure) else show(part)
-        for source, part in zip(lookup.terms.key, parts, strict=True)
-    )
-    return Reason(lookup.terms.missing or "", "", f"the table {lookup.terms.table} has no row for {key}")
+class Lookups:
+    """A policy's lookups, which take one round."""
 
+    def __init__(self, terms: Mapping[str, LookupTerms], scope: Scope, tables: Mapping[str, TableSettings]):
+        self._lookups = []
+        for name, lookup in terms.items():
+            with at(name):
+                if name in scope.variables and name != "tool":
+                    raise Mistake("is already the name of a variable")
+                if lookup.keys is not None:
+                    raise Mistake("a policy's lookup takes one 'key'", "keys")
+                self._lookups.append(Lookup(name, lookup, scope, tables, ()))
+        self.shapes = {each.name: each.shape for each in self._lookups}
 
-def _fault(lookup: _Lookup, message: str) -> Reason:
-    return Reason("rule_error", "", f"lookup {lookup.name}: {message}")
+    def ask(self, variables: Variables) -> list[Any]:
+        return [each._asked(variables) for each in self._lookups]
+
+    def answer(
+        self, asked: list[Any], rows: Answers, variables: Variables, used: list[Json]
+    ) -> dict[str, Reason]:
+        work = Work(variables, {key: rows.get(key) for key in asked if isinstance(key, RowKey)})
+        for each, key in zip(self._lookups, asked, strict=True):
+            work.asked[each.name] = key
+            each.answer(work)
+        used += digests(work.judged())
+        return {name: reason for name, reason in work.failed.items() if reason}

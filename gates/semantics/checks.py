@@ -1,4 +1,4 @@
-"""Lookups and rules about one thing: the whole payload, or an item of a list."""
+"""Rules about one thing: the whole payload, or an item of a list."""
 
 import copy
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -7,21 +7,24 @@ from importlib.metadata import entry_points
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from fivegate.gates.cel.expressions import Expression, Message, Scope, evaluator
+from fivegate.gates.cel.expressions import Expression, Message, evaluator, name_of
 from fivegate.gates.cel.library import Failure, Variables
+from fivegate.gates.cel.syntax import LET
 from fivegate.gates.common.claims import Claims
-from fivegate.gates.common.lookups import Answers, Asked, Lookups, describe_non_boolean
+from fivegate.gates.common.lookups import describe_non_boolean
+from fivegate.gates.common.steps import Steps
+from fivegate.gates.common.work import Work
 from fivegate.schemas.contracts.contract import RuleTerms
 from fivegate.schemas.json_schema.shape import EACH, FieldPath, parse_path
 from fivegate.schemas.mistakes import Mistake, at, suggestion
 from fivegate.schemas.records.outcome import Reason
-from fivegate.schemas.values import pointer
+from fivegate.schemas.values import Json, pointer
 
 RULE_ENTRY_POINTS = "fivegate.rules"
 
 
 class Subject(NamedTuple):
-    """What is checked: the variables that hold it, and its path in the payload."""
+    """What is checked: the variables that hold it, and its path in the payload, if that has it."""
 
     variables: tuple[str, ...]
     path: FieldPath
@@ -30,7 +33,16 @@ class Subject(NamedTuple):
     def pointer_to(self, fields: Iterable[str]) -> str:
         """From the subject to a field, or to the claim or list that the field is in."""
         within = self.claims.enclosing((*self.path, *fields))[len(self.path) :]
-        return pointer(takewhile(lambda name: name != EACH, within))
+        return pointer(up_to_a_list(within))
+
+    def for_python(self, variables: Variables) -> Variables:
+        """A copy, so that no rule can change the payload or a row. An item's lacks the long lists."""
+        shown = {name.removeprefix(LET): it for name, it in variables.items() if not name.endswith(" failed")}
+        if "payload" not in self.variables:
+            shown.pop("each", None)
+        if self.path:
+            shown |= {name: _without(shown[name], up_to_a_list(self.path)) for name in ("value", "payload")}
+        return copy.deepcopy(shown)
 
 
 class _Rule(NamedTuple):
@@ -46,21 +58,17 @@ class _Rule(NamedTuple):
 class Checks:
     """The paths of their reasons start at the subject."""
 
-    def __init__(self, subject: Subject, lookups: Lookups, rules: Mapping[str, RuleTerms], scope: Scope):
-        self._subject, self._lookups, self._scope = subject, lookups, scope
-        self._lookup_paths = {name: self._blamed(reads) for name, reads in lookups.reads.items()}
+    def __init__(self, subject: Subject, steps: Steps, rules: Mapping[str, RuleTerms]) -> None:
+        self._subject, self._keys, self._scope = subject, steps.keys, steps.scope
+        self._lookup_paths = {name: self.blamed(reads) for name, reads in steps.keys.items()}
         self._rules = []
         for code, rule in rules.items():
             with at("rules", code):
                 self._rules.append(self._compile(code, rule))
         self._answers = evaluator([rule.holds for rule in self._rules])
 
-    def look_up(self, asked: list[Asked], rows: Answers, variables: Variables) -> dict[str, Reason]:
-        """Add each row to `variables`. Returns the lookups that failed, and why."""
-        failures = self._lookups.answer(asked, rows, variables)
-        for name, reason in failures.items():
-            failures[name] = replace(reason, path=self._lookup_paths[name])
-        return failures
+    def failed_lookups(self, work: Work) -> list[Reason]:
+        return [replace(it, path=self._lookup_paths[name]) for name, it in work.failed.items() if it]
 
     def broken_rules(self, variables: Variables, failed: Collection[str]) -> list[Reason]:
         """A rule that reads a `failed` variable, such as a missing row, would only repeat that failure."""
@@ -76,7 +84,7 @@ class Checks:
             if holds is True or not rule.variables.isdisjoint(failed):
                 continue
             if holds is False and rule.function:
-                holds = _call(rule.function, variables)
+                holds = _call(rule.function, self._subject.for_python(variables))
             if holds is False:
                 reasons.append(Reason(rule.code, rule.path, rule.message.render(variables)))
             elif holds is not True:
@@ -101,15 +109,15 @@ class Checks:
                 scope.variables[variable].at(field)
             reads.insert(0, (variable, *field))
         holds = scope.compile(f"({when.source}\n) ? dyn({require.source}\n) : true")
-        variables = scope.variables.keys() if function else {path[0] for path in reads}
-        return _Rule(code, holds, function, message, self._blamed(reads), frozenset(variables))
+        variables = scope.variables.keys() if function else map(name_of, reads)
+        return _Rule(code, holds, function, message, self.blamed(reads), frozenset(variables))
 
-    def _blamed(self, reads: Iterable[FieldPath]) -> str:
+    def blamed(self, reads: Iterable[FieldPath]) -> str:
         """The first field of the subject that an expression reads, itself or through a lookup."""
         for variable, *fields in reads:
             if variable in self._subject.variables:
                 return self._subject.pointer_to(fields)
-            if path := self._blamed(self._lookups.reads.get(variable, ())):
+            if path := self.blamed(self._keys.get(variable, ())):
                 return path
         return ""
 
@@ -128,7 +136,18 @@ def _installed_function(name: str) -> Callable[[Variables], object]:
 
 def _call(function: Callable[[Variables], object], variables: Variables) -> Any:
     try:
-        # A copy, so that no rule can change the payload or a table's row.
-        return function(copy.deepcopy(variables))
+        return function(variables)
     except Exception as error:
         return Failure(f"the function raised {type(error).__name__}")
+
+
+def up_to_a_list(path: Iterable[str]) -> FieldPath:
+    return tuple(takewhile(lambda name: name != EACH, path))
+
+
+def _without(value: Json, path: FieldPath) -> Json:
+    if not path:
+        return None
+    if not isinstance(value, dict) or path[0] not in value:
+        return value
+    return {**value, path[0]: _without(value[path[0]], path[1:])}

@@ -27,6 +27,7 @@ class Command:
                 expressions[name] = scope.compile(source, stored=True)
                 if ("now",) in expressions[name].reads:
                     raise Mistake("cannot use 'now', or a retry would never be the same command")
+        self.reads = {name: each.reads for name, each in expressions.items()}
         self._labels = {name: f"{called} {name}" for name in expressions}
         self._values, self._default = evaluator(expressions.values()), default
         self.shape = (

@@ -9,22 +9,21 @@ from fivegate.gates.cel.expressions import Scope
 from fivegate.gates.cel.library import Variables
 from fivegate.gates.cel.results import Unbuildable
 from fivegate.gates.common.claims import Claims
-from fivegate.gates.common.lookups import Lookups, row_digest
+from fivegate.gates.common.steps import Steps
 from fivegate.gates.common.trail import listing
 from fivegate.gates.common.variables import View
+from fivegate.gates.common.work import digests
 from fivegate.gates.semantics import chain, supplied
 from fivegate.gates.semantics.allow_lists import AllowLists
 from fivegate.gates.semantics.checks import Checks, Subject
 from fivegate.gates.semantics.command import Command
-from fivegate.gates.semantics.lists import Each
+from fivegate.gates.semantics.lists import Each, RecordWork
 from fivegate.gates.semantics.plan import Planner
 from fivegate.gates.verdict import Judging, Verdict
 from fivegate.schemas.contracts.contract import ClaimTerms, ContractTerms
-from fivegate.schemas.json_schema.shape import Shape
 from fivegate.schemas.mistakes import Place, at
 from fivegate.schemas.records.outcome import Reason
 from fivegate.schemas.records.record import Draft, Record, pack_rows
-from fivegate.schemas.records.rows import BrokenRow, RowKey
 from fivegate.schemas.settings.tables import TableSettings
 from fivegate.schemas.values import Json, pointer
 
@@ -48,21 +47,22 @@ class Semantics:
     ) -> None:
         self._claims, self._view, self._follows = claims, view, terms.follows
         self._violations_of = violations_of
-        with at("lookups"):
-            self._lookups = Lookups(terms.lookups, Scope(view.shapes), tables)
-        self._lists = []
-        for name, each in terms.each.items():
-            with at("each", name):
-                self._lists.append(Each(name, each, claims, view.shapes, self._lookups.shapes, tables))
-        yields = {"each": Shape({each.name: each.shape for each in self._lists})} if self._lists else {}
-        self.scope = Scope({**view.shapes, **self._lookups.shapes, **yields})
-        subject = Subject(("payload", "value"), (), claims)
-        self._checks = Checks(subject, self._lookups, terms.rules, self.scope)
+        self._steps = Steps(Scope(view.shapes), tables)
+        lists: dict[str, Each] = {}
+
+        def define(name: str) -> None:
+            lists[name] = Each(name, terms.each[name], claims, self._steps)
+
+        self.scope = self._steps.define(terms, {name: partial(define, name) for name in terms.each}).scope
+        self.lists = {name: lists[name] for name in terms.each}
+        self._checks = Checks(Subject(("payload", "value"), (), claims), self._steps, terms.rules)
+        for each in self.lists.values():
+            each.blamed = self._checks.blamed(each.source.reads)
         self._allow_lists = AllowLists(terms, claims) if terms.urls or terms.paths else None
         with at("effect"):
             with at("command"):
                 self.command = Command(terms.effect.command, self.scope)
-            self._planner = Planner(terms, Scope({**self.scope.variables, "command": self.command.shape}))
+            self._planner = Planner(terms, self.scope.including({"command": self.command.shape}))
 
     def judge(self, record: Record, now: datetime) -> Judging:
         # The label only says that a statement is worth looking for. The row is what counts.
@@ -85,27 +85,16 @@ class Semantics:
             return Verdict({}, doubts, None if doubts[0].code == "claim_inconsistent" else "abstained")
         if self._allow_lists and (breaches := list(self._allow_lists.breaches(variables["value"]))):
             return Verdict({}, breaches)
-        asked = self._lookups.ask(variables)
-        needs = [key for key in asked if isinstance(key, RowKey)]
-        lists = {}
-        for each in self._lists:
-            lists[each] = each.ask(variables)
-            needs += [key for item in lists[each] for key in item.asked if isinstance(key, RowKey)]
-        rows = yield needs
-        failures = self._checks.look_up(asked, rows, variables)
-        reasons, failed = [*failures.values()], [*failures]
-        if lists:
-            yields = {}
-            for each, items in lists.items():
-                yields[each.name], against = each.judge(items, rows, variables, failures)
-                reasons += against
-            variables["each"] = yields
-            if reasons:
-                failed.append("each")
-        reasons += self._checks.broken_rules(variables, failed)
-        judged = {key: None if isinstance(row := rows.get(key), BrokenRow) else row for key in needs}
-        digests = [row_digest(key, row) for key, row in judged.items()]
-        used = listing("rows", digests)
+        work = RecordWork(variables, items={}, against={})
+        if self.lists:
+            variables["each"] = {}
+        yield from self._steps.run(work)
+        reasons = self._checks.failed_lookups(work) if work.failed else []
+        for name in self.lists:
+            reasons += work.against[name]
+        reasons += self._checks.broken_rules(variables, work.failed)
+        judged = work.judged()
+        used = listing("rows", digests(judged))
         if reasons:
             return Verdict(used, reasons)
         return Verdict(used, (), None, {"rows_packed": pack_rows(judged), "draft": self._draft(variables)})

@@ -84,9 +84,16 @@ class ClaimTerms(Model):
 
 class LookupTerms(Model):
     table: str
-    key: CelList
+    key: CelList | None = None
+    keys: Cel | None = None
     when: Cel | None = None
     missing: Word | None = None
+
+    @model_validator(mode="after")
+    def _has_one_key(self) -> Self:
+        if (self.key is None) == (self.keys is None):
+            raise ValueError("needs either 'key' or 'keys'")
+        return self
 
 
 class RuleTerms(Model):
@@ -105,9 +112,22 @@ class RuleTerms(Model):
 
 class EachTerms(Model):
     path: str = Field(alias="in")
+    index: Word | None = None
     lookups: dict[Word, LookupTerms] = {}
+    let: dict[Word, Cel] = {}
     rules: dict[Word, RuleTerms] = {}
     yields: Annotated[dict[str, Cel], Field(min_length=1)] | None = None
+
+
+class SharedTerms(Model):
+    """A file in `rules/`, which contracts include."""
+
+    description: str = ""
+    include: list[Name] = []
+    lookups: dict[Word, LookupTerms] = {}
+    let: dict[Word, Cel] = {}
+    each: dict[Word, EachTerms] = {}
+    rules: dict[Word, RuleTerms] = {}
 
 
 class ContractTerms(Model):
@@ -123,7 +143,10 @@ class ContractTerms(Model):
     locales: list[str] = []
     claims: dict[str, Annotated[ClaimTerms, BeforeValidator(_or_empty)]] = {}
     fragments: str | None = None
+    # The loader replaces it by what those files hold.
+    include: list[Name] = []
     lookups: dict[Word, LookupTerms] = {}
+    let: dict[Word, Cel] = {}
     rules: dict[Word, RuleTerms] = {}
     each: dict[Word, EachTerms] = {}
     urls: dict[str, Choices] = {}

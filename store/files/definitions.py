@@ -18,6 +18,7 @@ from fivegate.schemas.settings.project import Settings
 from fivegate.schemas.values import JsonObject
 from fivegate.schemas.yaml_text import Parsed
 from fivegate.store.files.settings import SETTINGS_FILE, settings_file
+from fivegate.store.files.shared_rules import with_includes
 from fivegate.store.files.text import (
     UntrustedFile,
     folders,
@@ -144,9 +145,8 @@ def _check_effect(terms: ContractTerms, contracts: Mapping[str, ContractTerms], 
 
 def read_contract(path: Path, settings: Settings) -> tuple[Contract, Parsed]:
     parsed = read_yaml(path)
-    document = parsed.value
-    structure = document.get("structure") if isinstance(document, dict) else None
-    with placed(path, parsed):
+    with placed(path, parsed), with_includes(path, parsed, path.parents[3] / "rules") as document:
+        structure = document.get("structure") if isinstance(document, dict) else None
         if isinstance(structure, dict) and isinstance(structure.get("schema"), str):
             schema_path = path.parent / structure["schema"]
             if not schema_path.is_file():

@@ -39,7 +39,7 @@ ELSEWHERE = {"effect", "each.NAME.lookups", "each.NAME.rules"}
 # Every place where a reason's code is not written out, with the codes that it brings. Users write the others.
 COMPUTED = {
     ("gates/semantics/checks.py", "rule.code"): [],
-    ("gates/common/lookups.py", "lookup.terms.missing or ''"): [],
+    ("gates/common/lookups.py", "self._missing or ''"): [],
     ("gates/policy/gate.py", "code"): [],
     ("gates/structure/gate.py", "flaw.code"): [],
     ("gates/structure/gate.py", "code"): [code for code, _ in UNFINISHED.values()],

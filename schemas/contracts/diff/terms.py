@@ -33,16 +33,17 @@ _RULE_KEYS = {"require", "python", "when", "message", "field"}
 # Mappings that are compared entry by entry, and mean the same empty as absent.
 _SECTIONS = [
     (),
-    *((name,) for name in ("structure", "claims", "lookups", "rules", "each", "effect")),
+    *((name,) for name in ("structure", "claims", "lookups", "let", "rules", "each", "effect")),
     *((name,) for name in ("urls", "paths", "adapters")),
     ("each", _ANY, "lookups"),
+    ("each", _ANY, "let"),
     ("each", _ANY, "rules"),
     ("structure", "limits"),
     ("effect", "budgets"),
 ]
 # Mappings whose keys the contract's owner chooses.
 _NAMED = [
-    *((name,) for name in ("claims", "lookups", "rules", "urls", "paths", "adapters")),
+    *((name,) for name in ("claims", "lookups", "let", "rules", "urls", "paths", "adapters")),
     ("effect", "command"),
 ]
 _DEFAULTS: dict[_Path, Json] = {
@@ -178,6 +179,9 @@ _JUDGES: dict[_Path, Impact | _Judge] = {
     ("claims", _ANY, "max_age"): _ceiling,
     ("claims", _ANY, "optional"): lambda _, new: LOOSER if new else TIGHTER,
     ("claims", _ANY, "value_in_source"): lambda _, new: TIGHTER if new else PERHAPS_LOOSER,
+    # A name changes nothing by itself. Whatever uses it is compared too.
+    ("let", _ANY): _by_presence(HARMLESS, HARMLESS),
+    ("each", _ANY, "let", _ANY): _by_presence(HARMLESS, HARMLESS),
     ("rules", _ANY): _rule,
     ("rules", _ANY, "field"): HARMLESS,
     ("rules", _ANY, "message"): HARMLESS,

@@ -16,7 +16,20 @@ OPERATORS = ["==", "!=", "<", "<=", ">", ">=", "&&", "||", "+", "-", "*", "in"]
 FORMS = [f"{{0}} {operator} {{1}}" for operator in OPERATORS]
 FORMS += ["!{0}", "sum({0})", "size({0})", "{0}.x", '{0}["x"]', "has({0}.x)", "[{0}, {1}]", "{0} ? {1} : 0"]
 FORMS += ['{0} in ["x", null]', '{0} == "x"', "{0} != null", "has({0}.x) && {0}.x == null"]
-CONTAINERS = [[], [1], [True], [0.1, 0.2], ["x"], [SCALARS[-1]], {}, {"x": 1}, {"x": 1.0}, {"x": None}]
+FORMS += ["{0}[{1}]"]
+CONTAINERS = [
+    [],
+    [1],
+    [True],
+    [0.1, 0.2],
+    ["x"],
+    [SCALARS[-1]],
+    [1, 2, 3],
+    {},
+    {"x": 1},
+    {"x": 1.0},
+    {"x": None},
+]
 PAIRS = [{"a": a, "b": b} for a, b in product([*SCALARS, *CONTAINERS], repeat=2)]
 
 
@@ -36,7 +49,7 @@ def spelt(value):
 def test_every_pair_of_values_in_each_form(form):
     quick, library = answers(form.format("a", "b"), PAIRS)
     assert quick == library
-    assert len(quick) >= 20
+    assert len(quick) >= (10 if form == "{0}[{1}]" else 20)
 
 
 @pytest.mark.filterwarnings("ignore::SyntaxWarning")
@@ -56,6 +69,8 @@ def test_forms_within_forms(source, bindings):
         ("word", lambda value: value),
         ("size", lambda value: len(str(value))),
         ("add_up", sum),
+        ("item", lambda whole, index: whole[index]),
+        ("collection", lambda value: value),
     ],
 )
 def test_a_planted_difference_is_found(monkeypatch, helper, careless):
