@@ -1,0 +1,3 @@
+# The records bound these values. No source is asked to state them.
+ignore:
+  unclaimed: ["*"]
