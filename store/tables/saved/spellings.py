@@ -22,6 +22,7 @@ _FIGURES = {
     ",": Figures(["1.250,00", "1 250,00"]),
 }
 _AMOUNT = re.compile(r"([+-]?)\s*([^\w\s%().,+-]?)\s*([+-]?)(\d(?:.*\d)?)\s*([^\w\s%().,+-]?)")
+_ACCOUNTANTS_MINUS = re.compile(r"([^\w(]*)\((.*)\)|(.*\d)-")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d*([eE][+-]?\d+)?", re.ASCII)
 _TWO_WAYS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _MIDNIGHT = re.compile(r"[ T](0?0:00(:00(\.0+)?)?|12:00(:00)? ?AM)$", re.IGNORECASE)
@@ -61,8 +62,8 @@ class _Numbers:
     def _respelt(self, cell: str) -> str | Decimal:
         readings, currency = _amounts(cell)
         if not readings:
-            if cell.endswith(("%", ")")):
-                raise self._doubt("a percentage or brackets can be read in two ways; write the plain number")
+            if cell.endswith("%"):
+                raise self._doubt("a percentage may be meant as 12 or as 0.12; write the plain number")
             return cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell
         self._currency = self._currency or currency
         if currency not in ("", self._currency):
@@ -102,7 +103,10 @@ class _Numbers:
 
 def _amounts(cell: str) -> tuple[dict[str, Decimal], str]:
     """What a cell is under each decimal mark, and its currency's symbol."""
-    if not (match := _AMOUNT.fullmatch(as_laid_out(cell).text)):
+    text = as_laid_out(cell).text
+    if negative := _ACCOUNTANTS_MINUS.fullmatch(text):
+        text = "-" + "".join(negative.groups(""))
+    if not (match := _AMOUNT.fullmatch(text)):
         return {}, ""
     sign, currency = match[1] + match[3], match[2] + match[5]
     if len(sign) > 1 or [*map(unicodedata.category, currency)] not in ([], ["Sc"]):
@@ -122,6 +126,8 @@ class _Dates:
     def _respelt(self, cell: str) -> object:
         if has_short_year(cell):
             raise self._doubt("its year has two digits, so its century and its order are unknown")
+        if len(cell) == 5 and cell.isdigit():
+            raise self._doubt("it counts days, and spreadsheets begin that count in 1900 or in 1904")
         readings = whole_date(cell)
         if len(set(readings.values())) < 2:
             return next(iter(readings.values()), cell)

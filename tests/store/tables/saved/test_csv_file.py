@@ -94,6 +94,7 @@ def column(folder, cells, declared, separator=","):
         ("number", ";", {"1,5": 1.5, "1.5": 1.5, "0,125": 0.125, ",5": 0.5, "1,5E+3": 1500}),
         ("number", ";", {"1.500": 1500, "1\u202f249,50 €": 1249.5, "−3,5": -3.5}),
         ("number", ",", {"$1,249.50": 1249.5, "-$5": -5, "$-5": -5, "۱۲٫۵": 12.5}),
+        ("number", ",", {"(1,249.50)": -1249.5, "$ (5)": -5, "($6)": -6, "3.75-": -3.75}),
         ("integer", ",", {"1,000": 1000, "7": 7}),
         ("integer", ";", {"1.000": 1000, "1.249": 1249}),
         ("integer?", ";", {"1.000.000": 10**6, "12,00": 12, "": None}),
@@ -123,16 +124,16 @@ def test_a_cell_has_its_one_meaning_or_the_one_that_its_column_shows(tmp_path, d
         ("integer", ";", ["1,23E+11"], "exponent"),
         ("number", ",", ["$5", "5 €"], "currencies"),
         ("number", ",", ["12%"], "percentage"),
-        ("number", ",", ["(12)"], "brackets"),
+        ("date", ",", ["46450"], "counts days"),
         *(
             ("number", ",", [cell], "must be a finite")
-            for cell in ("12,34,5", "5k", "5-", "<5", "--5", "1 2")
+            for cell in ("12,34,5", "5k", "(-5)", "<5", "--5", "1 2")
         ),
         ("date", ",", ["3/4/2027", "4/4/2027", "2027-03-15"], "the day or the month"),
         ("date", ",", ["3/4/2027", "3/15/2027", "15/3/2027"], "the day or the month"),
         ("date", ",", ["25/3/55"], "two digits"),
         ("date", ",", ["4-Mar-27"], "two digits"),
-        *(("date", ",", [cell], "must be a date") for cell in ("46450", "4 March", "31.02.2027", "today")),
+        *(("date", ",", [cell], "must be a date") for cell in ("4 March", "31.02.2027", "today")),
         ("date", ",", ["2027-03-04 09:00"], "must be a date"),
     ],
 )
