@@ -1,12 +1,14 @@
-"""Memory under a long backlog, the time to restore keys, cost at ten times the size, and how work divides."""
+"""Memory for a table and a backlog, restoring keys, cost at ten times the size, and how work divides."""
 
 import argparse
 import shutil
 import statistics
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
+from multiprocessing import get_context
 from pathlib import Path
 
 import psutil
@@ -25,13 +27,16 @@ from rig import (
 from workload import submissions
 
 from fivegate.schemas.records.record import GATES, KeyEntry, Origin
+from fivegate.schemas.records.rows import RowKey
 from fivegate.schemas.values import digest
+from fivegate.store import files
 from fivegate.streams.encodings import wire
 from fivegate.streams.local import LocalBroker
 
 CONTRACTS, TABLE_ROWS = 100, 100_000
 ROUNDS, JOINING_ROUNDS, ROUND_RECORDS = 9, 3, 20_000
 RESTORE_PATIENCE_SECONDS = 3600
+LARGE_TABLE_ROWS, MAX_TABLE_MEMORY = 1_000_000, 8
 
 
 class Deployment:
@@ -41,8 +46,7 @@ class Deployment:
         self._stack, self._servers, prefix = stack, servers, f"part-{part}."
         self.project, self.keys = new_project(folder, prefix), keys // part
         add_contracts(self.project, CONTRACTS // part)
-        with (self.project / "tables/assets.csv").open("a") as assets:
-            assets.writelines(f"north,X-{row},tehran-1,pump,2,active\n" for row in range(TABLE_ROWS // part))
+        add_assets(self.project, TABLE_ROWS // part)
         publish(self.project, FIVEGATE_KAFKA=servers)
         add_keys(servers, f"{prefix}keys", self.keys)
         self.line = stack.enter_context(closing(Line(servers, f"{prefix}raw", f"{prefix}accepted")))
@@ -65,6 +69,25 @@ class Deployment:
         before = list(map(cpu_seconds, workers))
         self.line.records_a_second(ROUND_RECORDS)
         return [cpu_seconds(worker) - earlier for worker, earlier in zip(workers, before, strict=True)]
+
+
+def add_assets(project: Path, count: int) -> None:
+    with (project / "tables/assets.csv").open("a") as assets:
+        assets.writelines(f"north,X-{row},tehran-1,pump,2,active\n" for row in range(count))
+
+
+def table_memory(project: Path) -> float:
+    """The most that a load and a reload add to a process, over the file's size. Needs a new process."""
+    path, settings = project / "tables/assets.csv", files.read_settings(project)
+    before, began = psutil.Process().memory_info().rss / 1e6, time.process_time()
+    with closing(files.open_tables(project, settings)) as tables:
+        took = time.process_time() - began
+        shutil.copy(path, path.with_name("next"))
+        path.with_name("next").replace(path)
+        assert tables.fetch([RowKey("assets", "north", ("X-0",))])
+    size, peak = path.stat().st_size / 1e6, peak_megabytes(psutil.Process()) - before
+    print(f"A table of {size:.0f} MB loads in {took:.0f} s, and takes {peak / size:.1f} times that in memory")
+    return peak / size
 
 
 def add_contracts(project: Path, count: int) -> None:
@@ -91,9 +114,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keys", type=int, default=5_000_000)
     parser.add_argument("--backlog", type=int, default=1_000_000)
+    parser.add_argument("--table-only", action="store_true", help="Measure only a large table's memory.")
     options = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        add_assets(project := new_project(folder, "table."), LARGE_TABLE_ROWS)
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            if fresh.submit(table_memory, project).result() > MAX_TABLE_MEMORY:
+                raise SystemExit(f"a table may take at most {MAX_TABLE_MEMORY} times its file's size")
+        if options.table_only:
+            return
         servers = stack.enter_context(LocalBroker(folder / "broker")).address
         small, large = (Deployment(stack, servers, folder, options.keys, part) for part in (10, 1))
         workers = {each: each.restore() for each in (small, large)}
