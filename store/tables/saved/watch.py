@@ -30,11 +30,11 @@ class Watch:
         self._known: BinaryIO | None = None
         self._whole_size = 0
         self._latest: tuple[Version | None, float] = None, 0.0
+        # The version that was there at the start, while nothing more is known of how it came.
+        self._found: Version | None = None
         with suppress(OSError):
-            version = self.version()
-            self._whole_size = version.size
-            if _age(version) > LONG_QUIET_SECONDS:
-                self._remember()
+            self.believe(found := self.version())
+            self._found = found
 
     def version(self) -> Version:
         status = os.stat(self.path)  # noqa: PTH116 (runs for every record, and pathlib is slower)
@@ -70,7 +70,8 @@ class Watch:
 
     def _came_whole(self, version: Version, tick: float) -> bool:
         """A rename changes the folder after the file's last write. Making a file there does so before."""
-        if self._known is not None and os.fstat(self._known.fileno()).st_ino == version.inode:
+        is_known = self._known is not None and os.fstat(self._known.fileno()).st_ino == version.inode
+        if is_known and version != self._found:
             return False
         folder_ns = max(each.parent.stat().st_mtime_ns for each in (self.path, self.path.resolve()))
         return min(version.written_ns, version.changed_ns) <= folder_ns + tick * 1e9
@@ -78,7 +79,7 @@ class Watch:
     def _remember(self) -> None:
         file = self.path.open("rb", buffering=0)
         self.close()
-        self._known = file
+        self._known, self._found = file, None
 
 
 def _age(version: Version) -> float:

@@ -81,6 +81,15 @@ def test_a_file_written_in_place_is_not_believed_even_if_its_folder_changes_too(
     assert raised.value.table == "caps"
 
 
+def test_nor_is_it_by_a_worker_that_has_yet_to_read_it(path, quiet):
+    quiet(NEVER, NEVER)
+    tables = opened(path, on_demand=True)
+    path.write_text(HALF)
+    path.with_name("other").touch()
+    with pytest.raises(Unavailable):
+        cap(tables)
+
+
 def test_a_file_that_has_shrunk_must_be_quiet_for_longer(path, worker, quiet):
     quiet(0, NEVER)
     path.write_text(WHOLE.replace("1000", "2000"))
