@@ -1,5 +1,7 @@
 """A contract's passport: the version of everything that judges by it, and whom it serves."""
 
+import re
+
 from jsonschema import Draft202012Validator
 from jsonschema.validators import validator_for
 
@@ -11,6 +13,8 @@ from fivegate.schemas.contracts.diff import version_numbers
 from fivegate.schemas.mistakes import Mistake
 from fivegate.schemas.values import Json, JsonObject, digest_json, format_time
 from fivegate.store.files import Definitions
+
+_NAME = re.compile(r"(?<![\w.])\w+")
 
 
 def passport(definitions: Definitions, name: str) -> JsonObject:
@@ -50,10 +54,21 @@ def _rules(contract: Contract) -> dict[str, str]:
         f"{name}.": each for name, each in contract.document.get("each", {}).items()
     }
     return {
-        prefix + name: digest_json(rule)
+        prefix + name: digest_json(_with_names(rule, contract.document.get("let", {}) | group.get("let", {})))
         for prefix, group in groups.items()
         for name, rule in group.get("rules", {}).items()
     }
+
+
+def _with_names(rule: JsonObject, lets: JsonObject) -> JsonObject:
+    """The named expressions that a rule uses are part of what it says."""
+    used: JsonObject = {}
+    texts = [*rule.values()]
+    while texts:
+        for name in (lets.keys() - used.keys()).intersection(_NAME.findall(str(texts.pop()))):
+            used[name] = lets[name]
+            texts.append(lets[name])
+    return rule | {"let": used} if used else rule
 
 
 def _provider(schema: Json, profile: Profile, for_tool: bool) -> JsonObject:

@@ -4,7 +4,9 @@ import pytest
 
 from fivegate import SetupError
 from fivegate.authoring.linting import lint_all
+from fivegate.authoring.passport import passport
 from fivegate.gates.catalog import Contract
+from fivegate.store import files
 
 from support.projects import STRING, closed, codes, judge, load_project, write_project
 from support.shop import SHOP
@@ -25,8 +27,8 @@ SMALL = {
 
 
 def load(root, own_order=OWN_ORDER, include=("small", "own-order"), **terms):
-    files = SHOP | {"rules/own-order.yaml": own_order, "rules/small.yml": SMALL}
-    return load_project(root, files=files, include=[*include], **{"let": {"most": 1}} | terms)
+    written = SHOP | {"rules/own-order.yaml": own_order, "rules/small.yml": SMALL}
+    return load_project(root, files=written, include=[*include], **{"let": {"most": 1}} | terms)
 
 
 def test_included_rules_apply_once_and_can_use_the_contracts_names(tmp_path):
@@ -97,3 +99,12 @@ def test_lint_follows_a_value_through_names_and_lists(tmp_path, source, found):
         effect={"command": {"it": source}},
     )
     assert [each.field for each in lint_all(tmp_path, None)[1] if each.code == "unclaimed"] == found
+
+
+def test_a_rules_digest_changes_with_the_names_that_it_uses(tmp_path):
+    def digests(root, limit):
+        load(root, let={"most": "limit + 1", "limit": limit})
+        return passport(files.read_definitions(root, files.read_settings(root)), "ticket@1.0.0")["rules"]
+
+    one, other = digests(tmp_path / "one", 1), digests(tmp_path / "other", 2)
+    assert [name for name in one if one[name] != other[name]] == ["big"]
