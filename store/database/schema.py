@@ -23,7 +23,7 @@ from sqlalchemy import (
 )
 
 # The number of the last migration that this release has.
-REVISION = 2
+REVISION = 4
 VERSION_TABLE = "fivegate_migrations"
 
 
