@@ -19,6 +19,10 @@ class Visitor:
         granted = [grant.tenants for grant in self.grants if role in ("viewer", grant.role)]
         return None if "all" in granted else {tenant for tenants in granted for tenant in tenants}
 
+    def among(self, tenant: str) -> Collection[str] | None:
+        """What they may view, narrowed to `tenant` if one is given."""
+        return [tenant] * self.may("viewer", tenant) if tenant else self.tenants()
+
     def may(self, role: Role, tenant: str | None) -> bool:
         tenants = self.tenants(role)
         return tenants is None or tenant in tenants

@@ -17,7 +17,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fivegate.console.sign_in import LocalDoor
 from fivegate.schemas.records.record import GATES
-from fivegate.schemas.values import Json
+from fivegate.schemas.values import Json, format_time
 
 # Control characters, and the marks that reorder text, with which a command could read as another.
 _UNSEEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -25,8 +25,8 @@ _MAX_SHOWN = 100_000
 _MAX_NOTICE = 400
 _UNITS = ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 _TONES = {
-    "good": ("accepted", "confirmed", "supported", "passes"),
-    "bad": ("conflict", "void"),
+    "good": ("accepted", "confirmed", "supported", "passes", "approved", "supplied"),
+    "bad": ("conflict", "void", "denied"),
     "wait": ("review", "abstained", "ambiguous", "conflicting", "indeterminate_effect", "unknown"),
 }
 
@@ -39,7 +39,7 @@ def tone(name: str | None) -> str:
 
 def link(path: str, **query: object) -> str:
     given = {name: value for name, value in query.items() if value}
-    return f"{path}?{urlencode(given)}" if given else path
+    return f"{path}?{urlencode(given, doseq=True)}" if given else path
 
 
 def _visible(value: object) -> object:
@@ -66,7 +66,15 @@ def _json(value: Json, *, indent: bool = True) -> str:
 
 
 def _age(time: datetime) -> str:
-    seconds = (datetime.now(UTC) - time).total_seconds()
+    return _duration((datetime.now(UTC) - time).total_seconds())
+
+
+def _due(time: datetime) -> str:
+    seconds = (time - datetime.now(UTC)).total_seconds()
+    return f"in {_duration(seconds)}" if seconds > 0 else f"passed {_duration(-seconds)} ago"
+
+
+def _duration(seconds: float) -> str:
     return next((f"{int(seconds // size)} {unit}" for size, unit in _UNITS if seconds >= size), "0 s")
 
 
@@ -86,6 +94,9 @@ _TEMPLATES.filters.update(
     cut=_cut,
     json=_json,
     age=_age,
+    due=_due,
+    moment=format_time,
+    percent="{:.1%}".format,
     number="{:,}".format,
     words=lambda name: name.replace("_", " "),
     spelt=lambda value: value if isinstance(value, str) else _json(value, indent=False),
@@ -108,14 +119,15 @@ def page(request: Request, template: str, status: int = 200, /, **values: Any) -
         here=request.url.path + (f"?{request.url.query}" if request.url.query else ""),
         notice=request.session.pop("notice", None),
         names=door.names if isinstance(door, LocalDoor) else None,
+        about=request.session.pop("about", None),
         **{"refusal": None, **values},
     )
     return HTMLResponse(html, status)
 
 
-def done(request: Request, notice: str, path: str) -> Response:
-    """After a form: say what happened, on a page that is safe to reload."""
-    request.session["notice"] = notice[:_MAX_NOTICE]
+def done(request: Request, notice: str, path: str, about: str | None = None) -> Response:
+    """After a form: say what happened, on a page that is safe to reload. `about` is where it happened."""
+    request.session.update(notice=notice[:_MAX_NOTICE], about=about)
     return RedirectResponse(path, 303)
 
 

@@ -11,13 +11,15 @@ from pathlib import Path
 
 import uvicorn
 
+from fivegate.console import sessions
 from fivegate.console.backend import Backend, LagGauge
 from fivegate.console.sign_in import LocalDoor, OidcDoor
 from fivegate.console.site import build
 from fivegate.gates.catalog import Catalog
-from fivegate.reconcile.journal.feeding import Feeder, keep_pruning, lags
+from fivegate.reconcile.journal.feeding import Feeder, lags
 from fivegate.reconcile.journal.journal import open_journal
 from fivegate.reconcile.ledger.ledger import open_ledger
+from fivegate.reconcile.review import queue
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.settings.console import ConsoleSettings
 from fivegate.store import files
@@ -27,6 +29,8 @@ from fivegate.streams.kafka.reader import Reader
 from fivegate.streams.kafka.stop import Backoff, Stop
 from fivegate.streams.kafka.threads import run_in_threads
 from fivegate.streams.stages.worker import take_slot, transactional_id
+
+_TIDY_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +77,7 @@ def run_console(
         port = listener.getsockname()[1]
         address = settings.console.url or f"http://{settings.console.host}:{port}"
         if oidc is None:
-            local = LocalDoor(settings.console, lambda path: show(address + path), names)
+            local = LocalDoor(lambda path: show(address + path), names)
             app = build(backend, local, port)
             local.announce()
         else:
@@ -92,9 +96,19 @@ def run_console(
 
         loop = Feeder(journal, cluster).loop(f"{name}.{JOURNAL}", stop)
         run_in_threads(
-            [lambda: server.run([listener]), close_on_stop, loop.run, lambda: keep_pruning(journal, stop)],
+            [lambda: server.run([listener]), close_on_stop, loop.run, lambda: _keep_tidy(backend, stop)],
             stop,
         )
+
+
+def _keep_tidy(backend: Backend, stop: Stop) -> None:
+    ledger, journal = backend.ledger, backend.journal
+    while not stop.requested:
+        Backoff(stop).retry(lambda: queue.tidy(ledger, journal.database))
+        Backoff(stop).retry(lambda: sessions.prune(ledger))
+        while not stop.requested and Backoff(stop).retry(lambda: journal.prune(ledger.clock())):
+            pass
+        stop.sleep(_TIDY_SECONDS)
 
 
 def _listen(settings: ConsoleSettings) -> socket.socket:

@@ -3,14 +3,12 @@
 import logging
 import secrets
 import threading
-import time
 from collections.abc import Callable, Sequence
 from getpass import getuser
-from typing import Protocol, get_args
+from typing import Protocol, TypeGuard, get_args
 from urllib.parse import urlencode
 
 from fastapi import HTTPException, Request, Response
-from fastapi.responses import RedirectResponse
 
 from fivegate.console.access import Visitor, grants_of
 from fivegate.schemas.records.submission import MAX_IDENTIFIER
@@ -18,6 +16,10 @@ from fivegate.schemas.settings.console import ConsoleSettings, Grant, OidcSettin
 from fivegate.schemas.values import JsonObject
 
 SIGN_IN = "/sign-in"
+
+_SCOPES = "It may need a scope under oidc.scopes."
+_NO_USERINFO = " Its UserInfo did not answer, or was about somebody else."
+_NO_VERIFIED = "If it never says, as Entra does not, set oidc.name_claim to 'oid', with the scope 'profile'."
 
 log = logging.getLogger(__name__)
 
@@ -31,15 +33,15 @@ class Door(Protocol):
     async def turn_away(self, request: Request) -> Response:
         """The answer to a page's request from somebody who is not signed in."""
 
-    async def admit(self, request: Request) -> Response:
-        """The answer at `SIGN_IN`."""
+    async def admit(self, request: Request) -> JsonObject:
+        """Who has come to `SIGN_IN`, as their session is to remember them."""
 
 
 class LocalDoor:
     """Whoever reads the link could run the commands too. So they have every role, under any name."""
 
-    def __init__(self, settings: ConsoleSettings, announce: Callable[[str], None], names: Sequence[str] = ()):
-        self._settings, self._announce, self.names = settings, announce, names
+    def __init__(self, announce: Callable[[str], None], names: Sequence[str] = ()):
+        self._announce, self.names = announce, names
         self.cookie_secret = secrets.token_urlsafe(32)
         self._token, self._lock = secrets.token_urlsafe(32), threading.Lock()
 
@@ -53,7 +55,7 @@ class LocalDoor:
     async def turn_away(self, request: Request) -> Response:
         raise HTTPException(401, "Open the newest sign-in link that fivegate printed in its terminal.")
 
-    async def admit(self, request: Request) -> Response:
+    async def admit(self, request: Request) -> JsonObject:
         with self._lock:
             if not secrets.compare_digest(
                 request.query_params.get("token", "").encode(), self._token.encode()
@@ -61,7 +63,7 @@ class LocalDoor:
                 raise HTTPException(401, "A sign-in link works once. The newest is in fivegate's terminal.")
             self._token = secrets.token_urlsafe(32)
         self.announce()
-        return _open_session(request, self._settings, "/", name=self.names[0] if self.names else getuser())
+        return {"name": self.names[0] if self.names else getuser()}
 
 
 class OidcDoor:
@@ -93,41 +95,66 @@ class OidcDoor:
             raise HTTPException(503, "The sign-in provider does not answer.") from None
         return response
 
-    async def admit(self, request: Request) -> Response:
+    async def admit(self, request: Request) -> JsonObject:
         expected = {"iss": {"essential": True, "value": self._oidc.issuer}}
         try:
-            claims = (await self._client.authorize_access_token(request, claims_options=expected))["userinfo"]
+            token = await self._client.authorize_access_token(request, claims_options=expected)
+            claims = dict(token["userinfo"])
         except Exception as error:
             # Its message may quote a token.
             log.warning("A sign-in failed: %s", type(error).__name__)
             raise HTTPException(401, "The provider did not confirm who you are.") from None
-        name, groups = claims.get(self._oidc.name_claim), claims.get(self._oidc.groups_claim)
-        if not is_name(name) or (
-            self._oidc.name_claim == "email" and claims.get("email_verified") is not True
-        ):
-            raise HTTPException(403, f"The provider vouched for no '{self._oidc.name_claim}' of yours.")
-        listed = groups if isinstance(groups, list) else [groups]
-        known = sorted(
-            {grant.group for grant in self._settings.grants if grant.group and grant.group in listed}
-        )
+        name_claim, groups_claim = self._oidc.name_claim, self._oidc.groups_claim
+        granted = {grant.group for grant in self._settings.grants if grant.group}
+        needed = {name_claim, *["email_verified"] * (name_claim == "email"), *[groups_claim] * bool(granted)}
+        trouble = await self._complete(claims, token) if needed - claims.keys() else ""
+        name, groups = claims.get(name_claim), claims.get(groups_claim)
+        if not is_name(name):
+            raise HTTPException(
+                403, f"The provider vouched for no '{name_claim}' of yours.{trouble} {_SCOPES}"
+            )
+        if name_claim == "email" and claims.get("email_verified") is not True:
+            advice = "" if "email_verified" in claims else f" {_NO_VERIFIED}"
+            raise HTTPException(403, f"The provider has not verified your email address.{trouble}{advice}")
+        known = sorted(each for each in granted if each in (groups if isinstance(groups, list) else [groups]))
+        cause = _why_no_groups(claims, groups_claim) + trouble if granted and groups is None else ""
         if not grants_of(name, known, self._settings.grants):
-            raise HTTPException(403, f"{name} has no role in this console.")
-        return _open_session(
-            request, self._settings, request.session.get("wanted", "/"), name=name, groups=known
+            raise HTTPException(403, f"{name} has no role in this console.{cause}")
+        if cause:
+            log.warning("Somebody has signed in with only the roles that are granted by name.%s", cause)
+        return {"name": name, "groups": known}
+
+    async def _complete(self, claims: JsonObject, token: JsonObject) -> str:
+        """Add what UserInfo says, since some providers keep the ID token thin. Returns why it could not."""
+        try:
+            more = dict(await self._client.userinfo(token=token))
+        except Exception as error:
+            log.warning("The provider's UserInfo could not be used: %s", type(error).__name__)
+            return _NO_USERINFO
+        if more.get("sub") != claims["sub"]:
+            return _NO_USERINFO
+        # Each `email_verified` vouches only for the address beside it.
+        if "email" not in claims:
+            claims.pop("email_verified", None)
+        elif more.get("email") != claims["email"]:
+            more.pop("email_verified", None)
+        claims |= more | claims
+        return ""
+
+
+def _why_no_groups(claims: JsonObject, name: str) -> str:
+    if name in (claims.get("_claim_names") or ()) or claims.get("hasgroups"):
+        return (
+            " They are in too many groups for the provider to list, as Entra does past 200."
+            " Assign app roles, and set oidc.groups_claim to 'roles'."
         )
+    return f" The provider sent no '{name}'. {_SCOPES}"
 
 
-def is_name(name: object) -> bool:
+def is_name(name: object) -> TypeGuard[str]:
     return isinstance(name, str) and bool(name.strip()) and len(name) <= MAX_IDENTIFIER and name.isprintable()
 
 
 def own_page(path: str) -> str:
     """A browser would take some paths for another host's."""
     return path if path.startswith("/") and path[1:2] not in ("/", "\\") and path.isprintable() else "/"
-
-
-def _open_session(request: Request, settings: ConsoleSettings, page: str, **identity: object) -> Response:
-    request.session.clear()
-    until = time.time() + settings.session.total_seconds()
-    request.session.update(identity, until=until, csrf=secrets.token_urlsafe(32))
-    return RedirectResponse(own_page(page), 303)

@@ -2,24 +2,26 @@
 
 import logging
 import secrets
-import time
 from collections.abc import Awaitable, Callable
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, FastAPI, Form, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.middleware.sessions import SessionMiddleware
 
-from fivegate.console.backend import Backend
+from fivegate.console import sessions
+from fivegate.console.backend import Backend, TheBackend
 from fivegate.console.pages import budgets, defects, effects, overview, replay, review, trace
 from fivegate.console.rendering import POLICY, problem
 from fivegate.console.sign_in import SIGN_IN, Door, LocalDoor, is_name, own_page
 from fivegate.reconcile.review.reviews import NotAllowed
 from fivegate.schemas.errors import FivegateError, describe_bug
 
+_SIGN_OUT = "/sign-out"
 _MAX_FORM_BYTES = 2**20
 _HEADERS = {
     "content-security-policy": POLICY,
@@ -60,13 +62,18 @@ def build(backend: Backend, door: Door, port: int) -> FastAPI:
 
 async def _guard(request: Request, serve: Callable[[Request], Awaitable[Response]]) -> Response:
     door: Door = request.app.state.door
+    ledger = request.app.state.backend.ledger
     try:
         if request.url.path == SIGN_IN and request.method == "GET":
-            response = await door.admit(request)
-        elif request.session.get("until", 0) > time.time():
+            identity, wanted = await door.admit(request), request.session.get("wanted", "/")
+            await run_in_threadpool(sessions.begin, ledger, request.session, identity)
+            response: Response = RedirectResponse(own_page(wanted), 303)
+        elif await run_in_threadpool(sessions.is_live, ledger, request.session):
             request.state.visitor = door.visitor(request.session)
             _require_plain(request)
             response = await serve(request)
+        elif request.url.path == _SIGN_OUT:
+            response = problem(request, 200, "You have signed out.")
         elif request.method == "GET" and request.headers.get("sec-fetch-dest", "document") == "document":
             response = await door.turn_away(request)
         else:
@@ -111,11 +118,15 @@ def _explain(request: Request, error: Exception) -> Response:
     return problem(request, 500, "fivegate failed on this page. Its log says where.")
 
 
-@session_pages.post("/sign-out")
-def sign_out(request: Request) -> Response:
-    request.session.clear()
-    request.state.visitor = None
-    return problem(request, 200, "You have signed out.")
+@session_pages.post(_SIGN_OUT)
+def sign_out(request: Request, backend: TheBackend) -> Response:
+    sessions.end(backend.ledger, request.session)
+    return RedirectResponse(_SIGN_OUT, 303)
+
+
+@session_pages.get(_SIGN_OUT)
+def still_signed_in() -> Response:
+    return RedirectResponse("/", 303)
 
 
 @session_pages.post("/act-as")

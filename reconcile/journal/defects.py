@@ -1,17 +1,19 @@
 """Defects that escaped: records that were accepted, and that somebody downstream found to be wrong."""
 
-from collections.abc import Collection, Mapping
-from datetime import datetime
+from collections.abc import Collection
 from typing import NamedTuple
 
 import orjson
 from sqlalchemy import func, insert, or_, select
 from sqlalchemy.exc import IntegrityError
 
+from fivegate.gates.semantics.supplied import REFERENCE
 from fivegate.reconcile.journal.entries import read_entries
 from fivegate.reconcile.journal.journal import OUTCOME_NAMES, Journal, of_tenants
+from fivegate.reconcile.journal.listing import Slice
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.review.reviews import NotAllowed, require_signature
+from fivegate.reconcile.review.visibility import references_in
 from fivegate.schemas.records.outcome import REJECTION
 from fivegate.schemas.records.record import Arrival, Origin
 from fivegate.schemas.values import Json, JsonObject, format_time, parse_time
@@ -63,6 +65,10 @@ def report(
         raise NotAllowed(f"several accepted records go by {name}; name one: {records}")
     (entry,) = entries
     outcome = entry.outcomes[-1][1]
+    if expected == "review" and any("decision" in step for step in outcome["trail"]):
+        raise NotAllowed(
+            "that record did go to review, and was approved; name the gate that should have stopped it"
+        )
     row = {name: entry.labels[name] for name in ("record", "attempt", "tenant", "contract", "intent")} | {
         "release": outcome["release"],
         "language": outcome["language"],
@@ -78,24 +84,28 @@ def report(
         with ledger.database.transaction() as connection:
             connection.execute(insert(defects).values(row))
     except IntegrityError:
-        raise NotAllowed("a defect has already been reported in that record") from None
+        signed = select(*defects.c["reporter", "description", "expected"])
+        with ledger.reading() as (connection, _):
+            first = connection.execute(signed.where(defects.c.record == row["record"])).one()
+        # The very same report is a double click.
+        if tuple(first) != (reporter, description, expected):
+            raise NotAllowed("a defect has already been reported in that record") from None
     return str(row["record"])
 
 
-def listed(ledger: Ledger, tenants: Collection[str] | None, most: int) -> list[JsonObject]:
+def listed(ledger: Ledger, within: Slice, most: int, skip: int = 0) -> list[JsonObject]:
     """Newest first."""
     query = select(*(column for column in defects.c if column.name not in ("submission", "payload")))
-    query = query.where(of_tenants(defects, tenants)).order_by(defects.c.reported_at.desc()).limit(most)
+    query = query.where(*within.of(defects, "reported_at")).limit(most).offset(skip)
     with ledger.reading() as (connection, _):
-        return [as_object(row) for row in connection.execute(query)]
+        rows = connection.execute(query.order_by(defects.c.reported_at.desc(), defects.c.record))
+        return [as_object(row) for row in rows]
 
 
-def count(
-    ledger: Ledger, tenants: Collection[str] | None, since: datetime, filters: Mapping[str, str]
-) -> int:
-    query = select(func.count()).where(defects.c.reported_at >= since, of_tenants(defects, tenants))
+def count(ledger: Ledger, within: Slice) -> int:
+    query = select(func.count()).select_from(defects).where(*within.of(defects, "reported_at"))
     with ledger.reading() as (connection, _):
-        return connection.scalar(query.where(*(defects.c[name] == it for name, it in filters.items()))) or 0
+        return connection.scalar(query) or 0
 
 
 def as_case(ledger: Ledger, record: str, tenants: Collection[str] | None) -> Escaped:
@@ -110,6 +120,12 @@ def as_case(ledger: Ledger, record: str, tenants: Collection[str] | None) -> Esc
     if defect.submission is None:
         raise NotAllowed("the journal did not have the submission's bytes when the defect was reported")
     submission = orjson.loads(defect.submission)
+    sources = {source["id"] for source in submission.get("sources") or ()}
+    if REFERENCE in set(references_in(defect.payload)) - sources:
+        raise NotAllowed(
+            "a reviewer supplied values for that record. Judged alone it only abstains, so its case "
+            "would test nothing; write one with those values in the output"
+        )
     del submission["contract"]
     case = {
         "name": f"escaped {record[:8]}: {' '.join(defect.description.split())[:_MAX_NAME]}",

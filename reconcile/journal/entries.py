@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, Row, select
 
-from fivegate.reconcile.review.reviews import arrival_in
+from fivegate.reconcile.review.request import arrival_in
 from fivegate.schemas.records.record import Arrival, Origin
 from fivegate.schemas.values import JsonObject, digest
 from fivegate.store.database.journal_schema import outcomes, submissions

@@ -1,9 +1,11 @@
 """From the topics into the journal: as a stage of the loop, or all at once."""
 
 import logging
+import re
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
 
 import orjson
 from confluent_kafka import Message
@@ -12,6 +14,7 @@ from confluent_kafka.admin import OffsetSpec
 from fivegate.reconcile.journal.journal import Journal
 from fivegate.schemas.batches import batched
 from fivegate.schemas.errors import FivegateError, describe_bug
+from fivegate.schemas.json_schema.shape import EACH
 from fivegate.schemas.records.outcome import OUTCOMES
 from fivegate.schemas.records.record import BATCH_BYTES, BATCH_RECORDS, GATES, Origin, record_id
 from fivegate.schemas.values import JsonObject, digest
@@ -21,15 +24,17 @@ from fivegate.streams.encodings import wire
 from fivegate.streams.kafka.cluster import CONTRACTS, JOURNAL, Cluster, Partition
 from fivegate.streams.kafka.loop import Loop
 from fivegate.streams.kafka.reader import Reader, partition_of
-from fivegate.streams.kafka.stop import Backoff, Stop
+from fivegate.streams.kafka.stop import Stop
 from fivegate.streams.kafka.transactions import Write
 from fivegate.streams.stages.arrivals import arrival_of, unpack
 
 _LABELS = ("tenant", "contract", "intent", "action_key")
 _MAX_LABEL = 512
+_MAX_FIELD = 100
+_CLAIM_PARTS = ("value", "quote", "evidence_refs")
+_CONTROL = re.compile(r"[\x00-\x1f]")
 # Nothing waits for the journal, so it lets a batch gather, and spares the broker and the database.
 _LINGER_SECONDS = 0.25
-_PRUNE_SECONDS = 60
 _CLOCK_SKEW = timedelta(minutes=1)
 _REBUILT_AT_ONCE = 200
 
@@ -138,6 +143,7 @@ def outcome_row(value: bytes, at: datetime) -> JsonObject:
     texts = [*needed.values(), *codes, *(each for each in labels.values() if each is not None)]
     if outcome["outcome"] not in OUTCOMES or outcome["gate"] not in GATES or not all(map(_fits, texts)):
         raise ValueError("not an outcome")
+    fields = {_field_at(each["path"]) for each in outcome["reasons"]} - {""}
     return {
         **needed,
         **labels,
@@ -145,6 +151,7 @@ def outcome_row(value: bytes, at: datetime) -> JsonObject:
         "outcome": outcome["outcome"],
         "gate": outcome["gate"],
         "reasons": f" {' '.join(codes)} ",
+        "fields": "\n".join(["", *sorted(fields), ""]) if fields else None,
         "at": at,
         "value": value,
     }
@@ -157,14 +164,16 @@ def lags(cluster: Cluster, reader: Reader) -> dict[str, GateProgress]:
     }
 
 
-def keep_pruning(journal: Journal, stop: Stop) -> None:
-    while not stop.requested:
-        if not Backoff(stop).retry(lambda: journal.prune(datetime.now(UTC))):
-            stop.sleep(_PRUNE_SECONDS)
-
-
 def _topics(cluster: Cluster) -> list[str]:
     return [*(feed.topic for feed in feeds(cluster)), *map(cluster.name, OUTCOMES)]
+
+
+def _field_at(path: str) -> str:
+    """`lines[*].sku` for any item's, and a claim for any of its parts, so that one fault has one name."""
+    steps = [step.replace("~1", "/").replace("~0", "~") for step in path.split("/")[1:]]
+    own = [*steps[:1], *takewhile(lambda step: step not in _CLAIM_PARTS, steps[1:])]
+    name = "".join(EACH if step.isdecimal() else f".{step}" for step in own).removeprefix(".")
+    return _CONTROL.sub(" ", name[:_MAX_FIELD])
 
 
 def _fits(label: object) -> bool:

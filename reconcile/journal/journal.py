@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, select, true
+from sqlalchemy import ColumnElement, Connection, Delete, Table, delete, select, true
 from sqlalchemy.dialects import postgresql, sqlite
 
 from fivegate.schemas.errors import SetupError
@@ -15,9 +15,10 @@ from fivegate.schemas.values import JsonObject, digest_json
 from fivegate.store import files
 from fivegate.store.database.connection import Database
 from fivegate.store.database.engines import locate
-from fivegate.store.database.journal_schema import counts, outcomes, submissions
+from fivegate.store.database.journal_schema import counts, field_counts, outcomes, submissions
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
+FILTERS = ("contract", "release", "tenant", "language")
 LABELS = ("tenant", "contract", "release", "language", "outcome", "gate", "reason")
 # The columns by which a person may name an outcome.
 OUTCOME_NAMES = ("record", "attempt", "intent", "action_key", "receipt_id")
@@ -39,28 +40,32 @@ class Journal:
         with self.database.transaction() as connection:
             added = _add(connection, submissions, [row for row in new_submissions if row["at"] >= oldest])
             counted = _add(connection, outcomes, [row for row in new_outcomes if row["at"] >= oldest])
-            _count(connection, counted)
+            _count(connection, counted, 1)
         return len(added) + len(counted)
 
     def prune(self, now: datetime) -> bool:
         """Delete a little of what is past its retention. Returns whether there may be more."""
-        more = False
+        oldest = now - self.retention
         with self.database.transaction() as connection:
-            for table in (submissions, outcomes):
-                is_old = table.c.at < now - self.retention
-                some = select(table.c.record).where(is_old).order_by(table.c.at).limit(_PRUNED_AT_ONCE)
-                deleted = connection.execute(delete(table).where(is_old, table.c.record.in_(some)))
-                more |= deleted.rowcount >= _PRUNED_AT_ONCE
-            for seconds, kept in _KEPT_FOR.items():
-                first = floor(now - min(kept, self.retention), seconds)
-                connection.execute(delete(counts).where(counts.c.seconds == seconds, counts.c.start < first))
-        return more
+            dropped = connection.execute(_dropping(submissions, oldest)).rowcount
+            uncounted = _dropping(outcomes, oldest).returning(*outcomes.c["at", "fields", *LABELS])
+            rows = [row._asdict() for row in connection.execute(uncounted)]
+            # A count leads to its records, so it must not outlast them.
+            _count(connection, rows, -1)
+            for table in (counts, field_counts):
+                for seconds, kept in _KEPT_FOR.items():
+                    first = floor(now - min(kept, self.retention), seconds)
+                    is_spent = (table.c.start < first) | (table.c.total <= 0)
+                    those = table.c.seconds == seconds, table.c.start <= first
+                    connection.execute(delete(table).where(*those, is_spent))
+        return max(dropped, len(rows)) >= _PRUNED_AT_ONCE
 
 
 @contextmanager
 def open_journal(root: Path, settings: Settings, *, create: bool = False) -> Iterator[Journal]:
-    with closing(Database(_url(root, settings), root)) as database:
-        if create:
+    with closing(Database(url := _url(root, settings), root)) as database:
+        # `fivegate migrate` knows only of the ledger's database, and the journal may have its own.
+        if create or (url != files.database_url(settings) and database.revision()):
             database.migrate()
         elif not database.revision():
             raise SetupError(
@@ -87,6 +92,12 @@ def _url(root: Path, settings: Settings) -> str:
     return f"{url}.journal" if isinstance(locate(url, root, "database"), Path) else url
 
 
+def _dropping(table: Table, oldest: datetime) -> Delete:
+    is_old = table.c.at < oldest
+    some = select(table.c.record).where(is_old).order_by(table.c.at).limit(_PRUNED_AT_ONCE)
+    return delete(table).where(is_old, table.c.record.in_(some))
+
+
 def _insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
@@ -102,22 +113,31 @@ def _add(connection: Connection, table: Table, rows: Sequence[JsonObject]) -> li
     return [keyed[tuple(row)] for row in added]
 
 
-def _count(connection: Connection, rows: Sequence[JsonObject]) -> None:
+def _count(connection: Connection, rows: Sequence[JsonObject], each: int) -> None:
+    """`each` is 1 for outcomes that come, and -1 for those that go."""
+    faults = [row | {"field": field} for row in rows for field in (row["fields"] or "").split("\n") if field]
+    _tally(connection, counts, LABELS, rows, each)
+    _tally(connection, field_counts, (*FILTERS, "field"), faults, each)
+
+
+def _tally(
+    connection: Connection, table: Table, names: Sequence[str], rows: Sequence[JsonObject], each: int
+) -> None:
     totals = Counter(
-        (seconds, floor(row["at"], seconds), tuple(row[name] or "" for name in LABELS))
+        (seconds, floor(row["at"], seconds), tuple(row[name] or "" for name in names))
         for row in rows
         for seconds in _KEPT_FOR
     )
     if not totals:
         return
-    insert = _insert(connection, counts)
+    insert = _insert(connection, table)
     connection.execute(
         insert.on_conflict_do_update(
-            index_elements=list(counts.primary_key), set_={"total": counts.c.total + insert.excluded.total}
+            index_elements=list(table.primary_key), set_={"total": table.c.total + insert.excluded.total}
         ),
         [
-            {"seconds": seconds, "start": start, "labels": digest_json(labels)[:32], "total": total}
-            | dict(zip(LABELS, labels, strict=True))
+            {"seconds": seconds, "start": start, "labels": digest_json(labels)[:32], "total": each * total}
+            | dict(zip(names, labels, strict=True))
             for (seconds, start, labels), total in sorted(totals.items())
         ],
     )

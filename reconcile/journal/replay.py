@@ -2,25 +2,20 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
-from msgspec import structs
-from sqlalchemy import ColumnElement, Connection, case, exists, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, case, exists, select, tuple_
 
-from fivegate.gates.catalog import Catalog
-from fivegate.gates.pipeline import ROW_GATES, Pipeline
 from fivegate.reconcile.journal.entries import Entry, read_entries
 from fivegate.reconcile.journal.journal import Journal, of_tenants
+from fivegate.reconcile.journal.listing import Position
 from fivegate.reconcile.ledger.ledger import Ledger
+from fivegate.reconcile.review.queue import of_contract
 from fivegate.reconcile.review.reviews import NotAllowed, require_signature, resubmit
 from fivegate.schemas.batches import batched
-from fivegate.schemas.records.outcome import REJECTION, Outcome
-from fivegate.schemas.records.rows import Fetch
-from fivegate.schemas.values import JsonObject
+from fivegate.schemas.records.outcome import REJECTION
 from fivegate.store.database.journal_schema import outcomes
 from fivegate.store.database.schema import replays
-from fivegate.streams.kafka.cluster import Cluster
-from fivegate.streams.stages.arrivals import reopen
 
 REPLAYABLE = tuple(REJECTION.values())
 
@@ -37,9 +32,15 @@ _OTHER = outcomes.alias()
 _ACCEPTED = exists().where(
     _OTHER.c.outcome + "" == "accepted", _OTHER.c.tenant.is_not_distinct_from(outcomes.c.tenant)
 )
-# The effect gate remembers a key only for its window, and a record with no intent has none.
+# The effect gate remembers a key only for its window. With no intent, equal bytes alone prove no kinship.
 _MADE_GOOD = case(
-    (outcomes.c.action_key.is_(None), _ACCEPTED.where(_OTHER.c.digest == outcomes.c.digest)),
+    (
+        outcomes.c.action_key.is_(None),
+        _ACCEPTED.where(
+            _OTHER.c.digest == outcomes.c.digest,
+            (_OTHER.c.attempt == outcomes.c.attempt) | (_OTHER.c.replay_of == outcomes.c.origin),
+        ),
+    ),
     else_=_ACCEPTED.where(_OTHER.c.action_key == outcomes.c.action_key),
 ).label("made_good")
 
@@ -62,60 +63,26 @@ class Selection:
         yield of_tenants(outcomes, self.tenants)
         if self.reason:
             yield outcomes.c.reasons.contains(f" {self.reason} ", autoescape=True)
-        if self.contract and "@" in self.contract:
-            yield outcomes.c.contract == self.contract
-        elif self.contract:
-            yield outcomes.c.contract.startswith(f"{self.contract}@", autoescape=True)
+        if self.contract:
+            yield of_contract(outcomes.c.contract, self.contract)
 
 
-def select_records(journal: Journal, ledger: Ledger, selection: Selection, most: int) -> list[str]:
-    """Oldest first, leaving out those that have been replayed, and those whose reason is final.
-
-    Those that another attempt has made good take only the room that is left, or they would hide the rest.
-    """
+def candidates(
+    journal: Journal, ledger: Ledger, selection: Selection, after: Position | None = None
+) -> Iterator[Position]:
+    """Oldest first, leaving out those that have been replayed, and those whose reason is final."""
     place = outcomes.c["at", "record"]
-    query = select(*place, _MADE_GOOD).where(*selection.conditions(), outcomes.c.reason.not_in(_FINAL))
-    page = query = query.order_by(*place).limit(_SCANNED_AT_ONCE)
-    made_good: dict[str, bool] = {}
-    others = 0
-    while others < most:
+    query = select(*place).where(*selection.conditions(), outcomes.c.reason.not_in(_FINAL))
+    query = query.order_by(*place).limit(_SCANNED_AT_ONCE)
+    while True:
         with journal.database.transaction() as connection:
-            rows = connection.execute(page).all()
+            rows = connection.execute(query.where(tuple_(*place) > after) if after else query).all()
         if not rows:
-            break
+            return
         with ledger.reading() as (connection, _):
             done = _replayed(connection, [row.record for row in rows])
-        waiting = {row.record: row.made_good for row in rows if row.record not in done}
-        made_good |= waiting
-        others += len(waiting) - sum(waiting.values())
-        page = query.where(tuple_(*place) > (rows[-1].at, rows[-1].record))
-    chosen = set(sorted(made_good, key=made_good.__getitem__)[:most])
-    return [record for record in made_good if record in chosen]
-
-
-def preview(
-    journal: Journal, cluster: Cluster, catalog: Catalog, fetch: Fetch, records: Sequence[str]
-) -> Iterator[JsonObject]:
-    """What the first four gates would say now. The fifth knows of repeats and budgets only when it runs."""
-    limit = cluster.settings.max_submission_bytes
-    for chunk in _rejections(journal, records, None):
-        pipeline = Pipeline(catalog, datetime.now(UTC))
-        arrivals = [entry.arrival for entry, bar in chunk if not bar and entry.arrival]
-        opened = pipeline.structure(
-            [structs.replace(arrival, replay_of=str(arrival.origin)) for arrival in arrivals],
-            limit,
-            unpacked=[reopen(cluster, arrival) for arrival in arrivals],
-        )
-        results = iter(pipeline.judge_in_turn(ROW_GATES, opened, fetch))
-        for entry, bar in chunk:
-            at, before = entry.outcomes[-1]
-            now = None if bar else next(results)
-            was = {"outcome": before["outcome"], "reason": before["reasons"][0]["code"]}
-            would = None if now is None else {"outcome": "passes", "reason": None}
-            if isinstance(now, Outcome):
-                would = {"outcome": now.outcome, "reason": now.reasons[0].code}
-            changes = would not in (None, was)
-            yield entry.labels | {"at": at, "was": was, "would_be": would, "changes": changes, "bar": bar}
+        yield from (Position(*row) for row in rows if row.record not in done)
+        after = Position(*rows[-1])
 
 
 def send(
@@ -130,7 +97,7 @@ def send(
     """Returns how many were sent. Each is noted in the same turn that puts it in the outbox."""
     require_signature(operator, reason)
     sent = 0
-    for chunk in _rejections(journal, records, tenants):
+    for chunk in rejections(journal, records, tenants):
         arrivals = {
             entry.labels["record"]: entry.arrival for entry, bar in chunk if entry.arrival and not bar
         }
@@ -143,20 +110,32 @@ def send(
     return sent
 
 
-def _rejections(
+def count_sent(
+    ledger: Ledger, journal: Journal, records: Sequence[str], tenants: Collection[str] | None
+) -> int:
+    """How many of them have been replayed, now or earlier."""
+    with journal.database.transaction() as connection:
+        visible = connection.scalars(_rejected(records, tenants)).all()
+    with ledger.reading() as (connection, _):
+        return len(_replayed(connection, visible))
+
+
+def rejections(
     journal: Journal, records: Sequence[str], tenants: Collection[str] | None
 ) -> Iterator[list[tuple[Entry, str | None]]]:
     """A few at a time, each with what forbids its replay, if anything does."""
     for some in batched(records, _AT_ONCE):
-        rejected = select(outcomes.c.record).where(
-            outcomes.c.record.in_(some),
-            outcomes.c.outcome.in_(REPLAYABLE),
-            of_tenants(outcomes, tenants),
-        )
         with journal.database.transaction() as connection:
-            entries = read_entries(connection, connection.scalars(rejected).all())
+            entries = read_entries(connection, connection.scalars(_rejected(some, tenants)).all())
             chunk = [(entry, _bar(connection, entry)) for entry in entries]
         yield chunk
+
+
+def _rejected(records: Sequence[str], tenants: Collection[str] | None) -> Select[str]:
+    is_rejection = (outcomes.c.outcome + "").in_(REPLAYABLE)
+    return select(outcomes.c.record).where(
+        outcomes.c.record.in_(records), is_rejection, of_tenants(outcomes, tenants)
+    )
 
 
 def _bar(connection: Connection, entry: Entry) -> str | None:

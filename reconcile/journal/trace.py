@@ -5,19 +5,21 @@ from dataclasses import asdict
 from datetime import datetime
 
 import orjson
-from sqlalchemy import ColumnElement, Connection, Table, and_, or_, select
+from sqlalchemy import select
 
+from fivegate.reconcile.journal import relatives
 from fivegate.reconcile.journal.entries import Entry, read_entries
-from fivegate.reconcile.journal.journal import OUTCOME_NAMES, Journal, of_tenants
+from fivegate.reconcile.journal.journal import Journal
 from fivegate.reconcile.ledger.entries import Effect
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.operations import operating
-from fivegate.reconcile.review.reviews import Request
+from fivegate.reconcile.review import attempts, reviews
+from fivegate.reconcile.review.request import Kind, Request
 from fivegate.reconcile.review.visibility import Viewpoint, VisibleSources
 from fivegate.schemas.records.outcome import Original
 from fivegate.schemas.records.record import Arrival, Origin, Record, record_id
 from fivegate.schemas.values import Json, JsonObject, digest, parse_time
-from fivegate.store.database.journal_schema import outcomes, submissions
+from fivegate.store.database.connection import as_object
 from fivegate.store.database.schema import decisions, defects, replays
 from fivegate.streams.encodings import wire
 
@@ -25,10 +27,8 @@ MOST_RECORDS = 50
 
 _EVERYTHING = VisibleSources([], set(), whole=True)
 _ASKING = ("review", "abstained")
-_NAMES = {
-    submissions: ("record", "attempt", "intent"),
-    outcomes: OUTCOME_NAMES,
-}
+# What says most about an intent. None is a record that has no outcome yet.
+_TELLING = {"accepted": 4, "indeterminate_effect": 3, None: 2, "duplicate": 0}
 
 
 def trace(
@@ -42,7 +42,8 @@ def trace(
     """`name` is an attempt, intent, action key or system's id. With no viewpoint, nothing is withheld."""
     effects = [each for each in operating.matching(ledger, name) if _is_within(each, tenants)]
     with journal.database.transaction() as connection:
-        ids = _related(connection, name, {(e.intent.tenant, e.intent.intent) for e in effects}, tenants, most)
+        intents = {(each.intent.tenant, each.intent.intent) for each in effects}
+        ids = relatives.of(connection, name, intents, tenants, most)
         entries = read_entries(connection, ids[:most])
     # The ledger outlasts the journal, and knows of an effect before that has an outcome.
     wanted = {(entry.labels["tenant"], entry.labels["intent"]) for entry in entries}
@@ -53,7 +54,7 @@ def trace(
     distinct = sorted({each.id: each for each in effects}.values(), key=lambda each: each.intent.reserved_at)
     held = {
         (str(record.arrival.origin), digest(record.arrival.value)): (effect, record)
-        for effect in distinct[-most:]
+        for effect in [*(each for each in distinct[:-most] if each.state != "void"), *distinct[-most:]]
         for record in [wire.decode(effect.intent.record)]
     }
     known = {(entry.labels["origin"], entry.labels["digest"]) for entry in entries}
@@ -63,61 +64,46 @@ def trace(
     for entry in entries:
         effect, record = held.get((entry.labels["origin"], entry.labels["digest"]), (None, None))
         described, visible = _described(entry, record, entries, viewpoint)
-        records.append(described)
+        if effect and described["outcome"] in (None, "indeterminate_effect"):
+            with ledger.reading() as (connection, _):
+                in_ledger = attempts.outcome_in_ledger(connection, effect)
+            described |= {name: in_ledger[name] for name in ("outcome", "receipt")}
+        records.append(described | {"effect": effect and effect.id})
         its_own = [*_judged(entry, record, visible), *_decided(ledger, entry), *_carried_out(ledger, effect)]
         events += [{"record": entry.labels["record"], **event} for event in _in_order(its_own)]
     events.sort(key=lambda event: event.pop("place"))
-    return {"id": name, "complete": len(ids) <= most, "records": records, "timeline": events}
+    return {
+        "id": name,
+        "complete": len(ids) <= most,
+        "standings": _standings(records),
+        "records": records,
+        "timeline": events,
+    }
 
 
-def recent(
-    journal: Journal, tenants: Collection[str] | None, outcome: str | None, most: int
-) -> list[JsonObject]:
-    """The latest outcomes, for somebody who has no id to start from."""
-    names = ("record", "at", "attempt", "outcome", "reason", "receipt_id", "contract", "tenant")
-    query = select(*outcomes.c[*names]).where(of_tenants(outcomes, tenants)).order_by(outcomes.c.at.desc())
-    if outcome is not None:
-        query = query.where(outcomes.c.outcome == outcome)
-    with journal.database.transaction() as connection:
-        return [dict(zip(names, row, strict=True)) for row in connection.execute(query.limit(most))]
+def _standings(records: list[JsonObject]) -> list[JsonObject]:
+    """How each intent stands under each contract: a retry does not undo what was accepted.
+
+    Records of one `story` belong together. A name may be that of several, such as two tenants' intents.
+    """
+    first: dict[str, str | None] = {}
+    stories: dict[object, int] = {}
+    telling: dict[tuple[int, str], JsonObject] = {}
+    for record in records:
+        first[record["record"]] = first.get(record["repeats"], record["record"])
+        kin = (record["tenant"], record["intent"]) if record["intent"] else first[record["record"]]
+        story = stories.setdefault(kin, len(stories) + 1)
+        key = story, (record["contract"] or "").partition("@")[0]
+        if _TELLING.get(record["outcome"], 1) >= _TELLING.get(telling.get(key, record)["outcome"], 1):
+            telling[key] = record
+    names = ("record", "effect", "attempt", "tenant", "contract", "intent", "outcome", "receipt")
+    return [
+        {"story": story} | {name: record[name] for name in names} for (story, _), record in telling.items()
+    ]
 
 
 def _is_within(effect: Effect, tenants: Collection[str] | None) -> bool:
     return tenants is None or effect.intent.tenant in tenants
-
-
-def _related(
-    connection: Connection,
-    name: str,
-    intents: set[tuple[str | None, str]],
-    tenants: Collection[str] | None,
-    most: int,
-) -> list[str]:
-    """Newest first. Records belong together by intent or by bytes, never by a label that claims a link."""
-    found: dict[str, datetime] = {}
-
-    def gather(table: Table, *conditions: ColumnElement[bool]) -> list[tuple[str | None, str | None, str]]:
-        query = select(*table.c["record", "at", "tenant", "intent", "digest"])
-        # Unordered, or PostgreSQL may walk the index of times in search of a rare name.
-        rows = connection.execute(
-            query.where(or_(*conditions), of_tenants(table, tenants)).limit(most + 1)
-        ).all()
-        found.update((row.record, row.at) for row in rows)
-        return [(row.tenant, row.intent, row.digest) for row in rows]
-
-    named = [
-        row for table, names in _NAMES.items() for row in gather(table, *(table.c[n] == name for n in names))
-    ]
-    intents = intents | {(tenant, intent) for tenant, intent, _ in named if intent}
-    for table in _NAMES if intents else ():
-        gather(
-            table, *(and_(table.c.tenant == tenant, table.c.intent == intent) for tenant, intent in intents)
-        )
-    if loose := {(tenant, its_digest) for tenant, intent, its_digest in named if not intent}:
-        gather(
-            outcomes, *(and_(outcomes.c.tenant == tenant, outcomes.c.digest == it) for tenant, it in loose)
-        )
-    return sorted(found, key=found.__getitem__, reverse=True)
 
 
 def _entry_of(record: Record) -> Entry:
@@ -149,6 +135,7 @@ def _described(
     return entry.labels | {
         "outcome": last.get("outcome"),
         "receipt": last.get("receipt"),
+        "request": next(iter(_requests(entry)), None),
         "repeats": original and original.labels["record"],
         "submission": bytes_shown,
         "withheld": data is not None and not visible.whole,
@@ -173,15 +160,20 @@ def _judged(entry: Entry, record: Record | None, visible: VisibleSources) -> Ite
         yield _event(at, "outcome", detail | {"reasons": visible.reasons(outcome["reasons"])})
 
 
+def _requests(entry: Entry) -> dict[str, Kind]:
+    asked = (each for _, each in entry.outcomes if each["outcome"] in _ASKING and each["submission"]["whole"])
+    return {request.id: request.kind for request in map(Request.of, map(orjson.dumps, asked))}
+
+
 def _decided(ledger: Ledger, entry: Entry) -> Iterator[JsonObject]:
     """What people did about the record."""
-    asked = [Request.of(orjson.dumps(each)).id for _, each in entry.outcomes if each["outcome"] in _ASKING]
-    record = entry.labels["record"]
+    asked, record = _requests(entry), entry.labels["record"]
     with ledger.reading() as (connection, _):
         query = select(decisions)
         for row in connection.execute(query.where(decisions.c.request.in_(asked))) if asked else ():
-            names = ("request", "approved", "reviewer", "reason", "policy", "supplied")
-            yield _event(row.decided_at, "decision", {name: getattr(row, name) for name in names})
+            names = ("request", "approved", "verdict", "reviewer", "reason", "policy", "supplied")
+            decision = reviews.described(as_object(row), asked[row.request])
+            yield _event(row.decided_at, "decision", {name: decision[name] for name in names})
         for row in connection.execute(select(replays).where(replays.c.record == record)):
             yield _event(row.at, "replayed", {"operator": row.operator, "reason": row.reason})
         reported = select(*defects.c["reported_at", "reporter", "description", "expected"])

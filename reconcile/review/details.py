@@ -7,31 +7,30 @@ from sqlalchemy import select
 
 from fivegate.gates.catalog import Contract
 from fivegate.gates.common import statements
-from fivegate.reconcile.ledger.entries import personal_hold
 from fivegate.reconcile.ledger.ledger import Ledger
-from fivegate.reconcile.review import reviews
+from fivegate.reconcile.review import attempts, edits, reviews
 from fivegate.reconcile.review.marking import marked_sources
 from fivegate.reconcile.review.missing_values import missing_paths
-from fivegate.reconcile.review.reviews import NotAllowed, Request
+from fivegate.reconcile.review.request import Request, objects_in
+from fivegate.reconcile.review.reviews import NotAllowed
 from fivegate.reconcile.review.visibility import Viewpoint
-from fivegate.schemas.json_schema.shape import EACH
-from fivegate.schemas.mistakes import Mistake, Place
+from fivegate.schemas.mistakes import Place
 from fivegate.schemas.records.outcome import Outcome
 from fivegate.schemas.records.record import record_id
 from fivegate.schemas.values import Json, JsonObject, digest, digest_json, pointer
-from fivegate.store.database.connection import as_object
-from fivegate.store.database.schema import decisions, holds
+from fivegate.store.database.connection import Database, as_object
+from fivegate.store.database.schema import decisions
 from fivegate.store.objects.media import media_type
 from fivegate.store.objects.storage import DamagedObject, Objects
 
 
-def describe(ledger: Ledger, request: Request, viewpoint: Viewpoint) -> JsonObject:
+def describe(ledger: Ledger, journal: Database | None, request: Request, viewpoint: Viewpoint) -> JsonObject:
     record, catalog = request.record, viewpoint.catalog()
     contract, _ = reviews.terms_of(catalog, request)
     visible = viewpoint.of(record.arrival, record.payload)
-    is_superseded = request.id in superseded(ledger, [request])
-    with ledger.reading() as (connection, _):
-        decision = connection.execute(select(decisions).where(decisions.c.request == request.id)).first()
+    so_far = progress(ledger, journal, request)
+    if so_far["result"]:
+        so_far["result"]["reasons"] = visible.reasons(so_far["result"]["reasons"])
     names = (
         "id",
         "kind",
@@ -63,34 +62,42 @@ def describe(ledger: Ledger, request: Request, viewpoint: Viewpoint) -> JsonObje
         "trail": record.trail,
         "repairs": record.repairs,
         "statement": statements.cited(record),
-        "superseded": is_superseded,
-        "objects": reviews.objects_in(record) if request.open and not is_superseded else [],
-        "decision": decision and as_object(decision),
-        **(_outlook(ledger, request, viewpoint) if request.open and request.kind != "abstained" else {}),
+        "deadline": record.envelope.deadline,
+        "objects": objects_in(record) if request.open and not so_far["superseded"] else [],
+        **so_far,
+        **(_outlook(ledger, request, viewpoint) if request.open else {}),
     }
 
 
-def superseded(ledger: Ledger, requests: Collection[Request]) -> set[str]:
-    """The ids of those whose intent an edit has replaced, under their contract or earlier in its chain."""
-    closures = {
-        request.id: {
-            personal_hold("closed", key, request.person)
-            for key in (request.review_key, request.follows)
-            if key
-        }
-        for request in requests
-    }
-    query = select(holds.c.name).where(holds.c.name.in_(set().union(*closures.values())))
+def progress(ledger: Ledger, journal: Database | None, request: Request) -> JsonObject:
+    """Its decision and what came of that, any other attempt that holds its intent, and its edits."""
     with ledger.reading() as (connection, _):
-        closed = set(connection.scalars(query))
-    return {id for id, names in closures.items() if names & closed}
+        row = connection.execute(select(decisions).where(decisions.c.request == request.id)).first()
+    decision, result = row and reviews.described(as_object(row), request.kind), None
+    if row and (row.approved or request.kind != "abstained"):
+        result = attempts.sequel(ledger, journal, request)
+        is_forgotten = ledger.clock() - row.decided_at > ledger.settings.console.retention
+        if result is None and not is_forgotten:
+            result = {"outcome": None, "reasons": [], "receipt": None, "request": None}
+    # Once its own record has the intent's key, no other attempt can.
+    has_key = (
+        row and row.approved and result and result["outcome"] in (None, "accepted", "indeterminate_effect")
+    )
+    return {
+        "state": decision["verdict"] if decision else "open" if request.open else "already done",
+        "decision": decision,
+        "result": result,
+        "other_attempt": None if has_key else attempts.other_attempt(ledger, journal, request),
+        "superseded": bool(edits.superseded(ledger, [request])),
+        **edits.links(ledger, request),
+    }
 
 
 def stored_image(ledger: Ledger, root: Path, request: Request, reference: str) -> tuple[bytes, str]:
     """With its media type. Only while its request waits, and only as it was stored under its tenant."""
-    if not (request.open and request.tenant and reference in reviews.objects_in(request.record)):
+    if not (request.open and request.tenant and reference in objects_in(request.record)):
         raise NotAllowed(f"no open request {request.id} has the object {reference}")
-    if superseded(ledger, [request]):
+    if edits.superseded(ledger, [request]):
         raise NotAllowed("an edit has superseded this intent, so its asset is not shown")
     objects = Objects(ledger.settings.objects, root)
     label = objects.label(request.tenant, reference)
@@ -107,6 +114,8 @@ def _outlook(ledger: Ledger, request: Request, viewpoint: Viewpoint) -> JsonObje
         reviews.require_authority(ledger, catalog, viewpoint.fetch, request, viewpoint.name, approving=True)
     except NotAllowed as refusal:
         bar = str(refusal)
+    if request.kind == "abstained":
+        return {"bar": bar}
     now = reviews.judge_again(ledger, catalog, viewpoint.fetch, request.record)
     is_stopped = isinstance(now, Outcome) and now.outcome != "review"
     return {
@@ -134,7 +143,7 @@ def _fields(payload: Json, contract: Contract, request: Request) -> list[JsonObj
             continue
         parts = {name: (body or {}).get(name) for name in ("value", "quote", "evidence_refs", "reason_code")}
         status = body["status"] if body else "absent"
-        fields.append(field | parts | {"status": status, **_hints(contract, place)})
+        fields.append(field | parts | {"status": status})
     return fields
 
 
@@ -144,13 +153,3 @@ def _leaves(value: Json, place: Place, claims: Collection[Place]) -> Iterator[tu
         return
     for step, item in value.items() if isinstance(value, dict) else enumerate(value):
         yield from _leaves(item, (*place, step), claims)
-
-
-def _hints(contract: Contract, place: Place) -> JsonObject:
-    try:
-        shape = contract.claims.value_shape.at(
-            tuple(EACH if isinstance(step, int) else step for step in place)
-        )
-    except Mistake:
-        return {"choices": [], "members": []}
-    return {"choices": sorted(shape.choices or ()), "members": list(shape.fields)}

@@ -1,21 +1,24 @@
 """Answering an abstention: the reviewer states the missing values, and the gates judge the rest as usual."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from fivegate.gates.catalog import Catalog, Contract
 from fivegate.gates.common import statements
-from fivegate.gates.semantics.supplied import completed
-from fivegate.gates.structure import strict_json
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.review import reviews
-from fivegate.reconcile.review.reviews import NotAllowed, Request
+from fivegate.reconcile.review.inputs import Input
+from fivegate.reconcile.review.request import Request
+from fivegate.reconcile.review.reviews import NotAllowed
 from fivegate.reconcile.review.visibility import Viewpoint
+from fivegate.schemas.json_schema.reader import SchemaReader
 from fivegate.schemas.records.outcome import Outcome, Reason
 from fivegate.schemas.records.rows import Fetch, RowKey, Rows
-from fivegate.schemas.values import Json, JsonObject, digest_json
+from fivegate.schemas.values import Json, JsonObject, digest_json, pointer
 
 MAX_VALUE = 10_000
+
+_MAX_TEXTS = 1000
 
 
 @dataclass(frozen=True)
@@ -34,20 +37,22 @@ class Preview:
 
 def missing_paths(request: Request) -> list[str]:
     """A refusal has none: there is no payload to complete."""
-    return [each["path"] for each in request.reasons if each["code"].startswith("claim_")]
+    reasons = request.reasons if request.kind == "abstained" else []
+    return [each["path"] for each in reasons if each["code"].startswith("claim_")]
+
+
+def boxes(contract: Contract, request: Request, texts: Mapping[str, str]) -> list[JsonObject]:
+    """What a form asks for, after `texts` have been typed in it."""
+    return [box for each in _inputs(contract, request) for box in each.boxes(texts)]
 
 
 def try_values(
     ledger: Ledger, catalog: Catalog, fetch: Fetch, request: Request, texts: Mapping[str, str], reviewer: str
 ) -> Preview:
     """Records nothing. A value that the gates would reject is refused here, so that it can be corrected."""
-    paths = missing_paths(request) if request.kind == "abstained" else []
-    if not paths:
-        raise NotAllowed("this request has no missing value to supply")
-    if texts.keys() != set(paths) or not all(0 < len(text) <= MAX_VALUE for text in texts.values()):
-        raise NotAllowed(f"give a value, of at most {MAX_VALUE} characters, for each of {', '.join(paths)}")
     record, (contract, _) = request.record, reviews.terms_of(catalog, request)
-    values = {path: _read(texts[path], path, record.payload, contract) for path in paths}
+    reviews.require_authority(ledger, catalog, fetch, request, reviewer, approving=True)
+    values = _values(contract, request, texts)
     statement = {"request": request.id, "reviewer": reviewer, "decided_at": ledger.clock(), "values": values}
     key = statements.key_of(record)
 
@@ -57,10 +62,10 @@ def try_values(
     result = reviews.judge_again(ledger, catalog, fetch_with_statement, record)
     visible = Viewpoint(reviewer, lambda: catalog, fetch).of(record.arrival, record.payload)
     if isinstance(result, Outcome) and result.outcome != "review":
-        reasons = visible.reasons(
-            [{"code": each.code, "message": each.message} for each in result.reasons[:3]]
+        reasons = visible.reasons([asdict(each) for each in result.reasons[:3]])
+        told = "; ".join(
+            f"{each['code']}{each['path'] and ' at '}{each['path']}: {each['message']}" for each in reasons
         )
-        told = "; ".join(f"{each['code']}: {each['message']}" for each in reasons)
         raise NotAllowed(f"with that it would be {result.outcome} ({told}), so nothing was recorded")
     return Preview(
         values, visible.redacted(result.command), result.reasons if isinstance(result, Outcome) else []
@@ -80,22 +85,37 @@ def supply(
 ) -> Preview:
     """`shown` is the digest of the preview that the reviewer saw."""
     reviews.require_signature(reviewer, reason)
+    contract, policy = reviews.terms_of(catalog, request)
+    answer = reviews.Answer(True, reviewer, reason, _values(contract, request, texts))
+    is_repeat = reviews.is_recorded(ledger, request, answer)
     preview = try_values(ledger, catalog, fetch, request, texts, reviewer)
-    if shown not in (None, preview.digest):
-        raise NotAllowed(reviews.CHANGED)
-    _, policy = reviews.terms_of(catalog, request)
-    reviews.conclude(
-        ledger, policy, request, approved=True, reviewer=reviewer, reason=reason, supplied=preview.values
-    )
+    if not is_repeat:
+        if shown not in (None, preview.digest):
+            raise NotAllowed(reviews.CHANGED)
+        reviews.require_current(ledger, request)
+        reviews.conclude(ledger, policy, request, answer)
     return preview
 
 
-def _read(text: str, path: str, payload: Json, contract: Contract) -> Json:
-    """The text itself, where the schema takes it. Otherwise the text is read as JSON."""
-    violations = contract.structure.violations(completed(payload, contract.claims, {path: text}))
-    if not any(f"{each.path}/".startswith(f"{path}/") for each in violations):
-        return text
-    try:
-        return strict_json.parse(text)
-    except strict_json.Flaw:
-        return text
+def _inputs(contract: Contract, request: Request) -> list[Input]:
+    reader, paths = SchemaReader(contract.terms.structure.json_schema), missing_paths(request)
+    claims = contract.claims.of(request.record.payload) if paths else []
+    return [Input(reader, place) for place, *_ in claims if pointer(place) in paths]
+
+
+def _values(contract: Contract, request: Request, texts: Mapping[str, str]) -> JsonObject:
+    inputs = _inputs(contract, request)
+    if not inputs:
+        raise NotAllowed("this request has no missing value to supply")
+    typed = {path: text for path, text in texts.items() if text}
+    if (
+        len(typed) > _MAX_TEXTS
+        or not all(each.is_given(typed) for each in inputs)
+        or any(len(text) > MAX_VALUE for text in typed.values())
+    ):
+        wanted = ", ".join(each.path for each in inputs)
+        raise NotAllowed(f"give a value, of at most {MAX_VALUE} characters, for each of {wanted}")
+    if strays := typed.keys() - {path for each in inputs for path in each.paths(typed)}:
+        wanted = ", ".join(box["path"] for each in inputs for box in each.boxes({}))
+        raise NotAllowed(f"{min(strays)} is not asked for; give a value for each of {wanted}")
+    return {each.path: each.value(typed) for each in inputs}

@@ -1,14 +1,12 @@
-"""The review queue. A decision is a new record of authority, and the proposal is never touched."""
+"""Deciding requests. A decision is a new record of authority, and the proposal is never touched."""
 
 import logging
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, fields
-from datetime import datetime
-from typing import Literal, Self, get_args
+from dataclasses import asdict, dataclass
+from datetime import timedelta
 
-import orjson
 from msgspec import structs
-from sqlalchemy import ColumnElement, func, select, true, update
+from sqlalchemy import Connection, delete, select
 
 from fivegate.gates.catalog import Catalog, Contract, Unusable
 from fivegate.gates.common import statements
@@ -17,23 +15,27 @@ from fivegate.gates.policy.gate import Policy
 from fivegate.gates.rounds import resolve
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.ledger.turn import LedgerTurn
+from fivegate.reconcile.review import attempts, edits, queue
+from fivegate.reconcile.review.request import REQUESTS, Kind, Request
 from fivegate.schemas.errors import FivegateError, describe_bug
-from fivegate.schemas.records.outcome import Original, Outcome
-from fivegate.schemas.records.record import Arrival, Origin, Record
+from fivegate.schemas.records.outcome import Outcome
+from fivegate.schemas.records.record import Arrival, Record
 from fivegate.schemas.records.rows import Fetch
 from fivegate.schemas.records.submission import MAX_IDENTIFIER
-from fivegate.schemas.settings.objects import REFERENCE
-from fivegate.schemas.values import JsonObject, digest_json, parse_time
+from fivegate.schemas.values import JsonObject, digest_json
+from fivegate.store.database.bulk import insert_all
+from fivegate.store.database.connection import Database
+from fivegate.store.database.console_schema import request_keys
 from fivegate.store.database.schema import decisions, requests
 from fivegate.streams.kafka.cluster import RESUBMISSIONS
 from fivegate.streams.stages.arrivals import replay_headers
 
 MAX_REASON = 2000
 CHANGED = "the command has changed since it was shown, so nothing was approved"
+OWN = "nobody may decide their own request"
 
-# An asset is a review whose checks looked at something generated.
-Kind = Literal["review", "asset", "abstained"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
+# A denial that rests on no policy. `decisions.policy` then says whose right it was.
+_ENDINGS = {"requester": "withdrawn", "operator": "closed"}
 
 log = logging.getLogger(__name__)
 
@@ -42,60 +44,16 @@ class NotAllowed(FivegateError):
     """A person's decision was not recorded. The message says why."""
 
 
+class AlreadyDone(NotAllowed):
+    """Another attempt has carried out the intent, so there is nothing to decide."""
+
+
 @dataclass(frozen=True)
-class Request:
-    id: str
-    review_key: str
-    command_digest: str
-    round: int
-    origin: str
-    tenant: str | None
-    contract: str
-    intent: str | None
-    actor: str | None
-    person: str | None
-    follows: str | None
-    reasons: list[JsonObject]
-    # The outcome, as it was published.
-    outcome: bytes
-    requested_at: datetime
-    kind: Kind
-    open: bool = True
-
-    @classmethod
-    def of(cls, data: bytes) -> Self:
-        outcome = orjson.loads(data)
-        record, entry = _record(outcome), outcome["trail"][-1]
-        kind: Kind = "asset" if any(name.startswith("asset-") for name in objects_in(record)) else "review"
-        key, asked = record.review_key, entry.get("request")
-        if outcome["outcome"] == "abstained":
-            # There is no command yet, so the question is about these very bytes.
-            kind, key = "abstained", record.arrival.fingerprint
-            asked = {"id": digest_json([kind, key])[:16], "round": 1}
-        return cls(
-            id=asked["id"],
-            review_key=key,
-            command_digest="" if kind == "abstained" else digest_json(record.command),
-            round=asked["round"],
-            origin=str(record.arrival.origin),
-            tenant=record.envelope.tenant,
-            contract=outcome["contract"],
-            intent=record.envelope.intent,
-            actor=record.envelope.actor,
-            person=record.envelope.person,
-            follows=next((each["follows"] for each in outcome["trail"] if "follows" in each), None),
-            reasons=outcome["reasons"],
-            outcome=data,
-            requested_at=parse_time(entry["at"]),
-            kind=kind,
-        )
-
-    @property
-    def record(self) -> Record:
-        return _record(orjson.loads(self.outcome))
-
-
-REQUESTS = select(*requests.c[*(field.name for field in fields(Request))])
+class Answer:
+    approved: bool
+    reviewer: str
+    reason: str
+    supplied: JsonObject | None = None
 
 
 def enqueue(turn: LedgerTurn, outcomes: Iterable[bytes]) -> None:
@@ -107,36 +65,28 @@ def enqueue(turn: LedgerTurn, outcomes: Iterable[bytes]) -> None:
             new.setdefault(request.id, request)
         except Exception as error:
             log.error("A record among the reviews is no request, and is left out: %s", describe_bug(error))
-    known = set(turn.connection.scalars(select(requests.c.id).where(requests.c.id.in_(new))))
-    for id in new.keys() - known:
-        turn.append(requests, **vars(new[id]))
+    query = select(*requests.c["id", "open", "requested_at"], decisions.c.request.label("decided"))
+    for known in turn.connection.execute(query.outerjoin(decisions).where(requests.c.id.in_(new))).all():
+        if known.open or known.decided or new[known.id].requested_at <= known.requested_at:
+            del new[known.id]
+            continue
+        # It was closed as done, but with no system of record an intent can be used again in time.
+        turn.connection.execute(delete(request_keys).where(request_keys.c.request == known.id))
+        turn.connection.execute(delete(requests).where(requests.c.id == known.id))
+    insert_all(turn.connection, requests, [vars(each) for each in new.values()])
+    queue.add(turn.connection, new.values())
 
 
 def waiting(
-    ledger: Ledger,
-    tenants: Collection[str] | None,
-    most: int,
-    kinds: Sequence[Kind] = ("review", "asset"),
-    skip: int = 0,
+    ledger: Ledger, tenants: Collection[str] | None, most: int, kinds: Sequence[Kind] = ("review", "asset")
 ) -> list[Request]:
     """Oldest first."""
-    query = REQUESTS.where(*_open(tenants, kinds)).order_by(requests.c.requested_at, requests.c.id)
-    with ledger.reading() as (connection, _):
-        return [Request(*row) for row in connection.execute(query.limit(most).offset(skip))]
+    return queue.page(ledger, None, queue.Search(kinds, tenants), most).requests
 
 
-def count_waiting(ledger: Ledger, tenants: Collection[str] | None, most: int) -> dict[Kind, int]:
-    """Counting stops at `most` of a kind, so that a long queue costs no more than a short one."""
-    firsts = (
-        select(requests.c.kind).where(*_open(tenants, [kind])).order_by(requests.c.requested_at).limit(most)
-        for kind in KINDS
-    )
-    query = select(*(select(func.count()).select_from(each.subquery()).scalar_subquery() for each in firsts))
-    with ledger.reading() as (connection, _):
-        return dict(zip(KINDS, connection.execute(query).one(), strict=True))
-
-
-def find(ledger: Ledger, id: str) -> Request:
+def find(ledger: Ledger, id: str, journal: Database | None = None) -> Request:
+    """As it stands now: closed, if its intent has been carried out meanwhile."""
+    queue.close_done(ledger, journal, [id])
     with ledger.reading() as (connection, _):
         row = connection.execute(REQUESTS.where(requests.c.id == id)).first()
     if row is None:
@@ -160,29 +110,64 @@ def decide(
     `shown` is the digest of the command that the reviewer saw. Denying an abstention only closes it.
     """
     require_signature(reviewer, reason)
+    answer = Answer(approved, reviewer, reason)
+    if is_recorded(ledger, request, answer):
+        return
     _, policy = terms_of(catalog, request)
     if request.kind == "abstained" and approved:
         raise NotAllowed("the model abstained, so there is no command to approve; supply the missing values")
-    if request.kind != "abstained":
-        require_authority(ledger, catalog, fetch, request, reviewer, approving=approved)
+    require_authority(ledger, catalog, fetch, request, reviewer, approving=approved)
     if approved:
+        require_current(ledger, request)
         current = judge_again(ledger, catalog, fetch, request.record).command
         if current is not None and digest_json(current) != request.command_digest:
             raise NotAllowed(f"{CHANGED}. Deny this request, and have the response submitted again")
         if shown not in (None, request.command_digest):
             raise NotAllowed(CHANGED)
-    conclude(ledger, policy, request, approved=approved, reviewer=reviewer, reason=reason)
+    conclude(ledger, policy, request, answer)
+
+
+def withdraw(ledger: Ledger, request: Request, *, requester: str, reason: str) -> None:
+    """It counts as a denial, so that whoever waits for the decision hears of it."""
+    if request.kind == "abstained":
+        raise NotAllowed("an abstention cannot be withdrawn; somebody else can dismiss it")
+    if not request.is_from(requester):
+        raise NotAllowed(f"only whoever asked may withdraw a request, and {requester} did not")
+    _end(ledger, request, "requester", requester, reason)
+
+
+def close(ledger: Ledger, request: Request, *, operator: str, reason: str) -> None:
+    """As `withdraw`, for callers that know `operator` to be one. It needs no contract that still loads."""
+    if request.kind == "abstained" and request.is_from(operator):
+        raise NotAllowed(OWN)
+    _end(ledger, request, "operator", operator, reason)
+
+
+def is_recorded(ledger: Ledger, request: Request, answer: Answer) -> bool:
+    """Whether this very answer stands already, as after a double click. Raises if none can be given."""
+    with ledger.reading() as (connection, _):
+        return _is_recorded(connection, request, answer)
 
 
 def require_authority(
     ledger: Ledger, catalog: Catalog, fetch: Fetch, request: Request, reviewer: str, *, approving: bool
 ) -> None:
+    """An abstention has no command for the policy to judge yet."""
+    if request.kind == "abstained":
+        if request.is_from(reviewer):
+            raise NotAllowed(OWN)
+        return
     record, (contract, policy) = request.record, terms_of(catalog, request)
     variables = contract.view.trusted(record, ledger.clock()) | {"command": record.command}
     author = statements.author(record) if approving else None
     (authority,) = resolve([record], [policy.approval.authority(reviewer, variables, author)], fetch)
     if authority.reasons:
         raise NotAllowed(authority.reasons[0].message)
+
+
+def require_current(ledger: Ledger, request: Request) -> None:
+    if edits.superseded(ledger, [request]):
+        raise NotAllowed("an edit has superseded this intent, so nothing was approved")
 
 
 def judge_again(ledger: Ledger, catalog: Catalog, fetch: Fetch, record: Record) -> Record | Outcome:
@@ -192,38 +177,17 @@ def judge_again(ledger: Ledger, catalog: Catalog, fetch: Fetch, record: Record) 
     return Pipeline(catalog, ledger.clock()).judge_in_turn(ROW_GATES, [again], fetch)[0]
 
 
-def conclude(
-    ledger: Ledger,
-    policy: Policy,
-    request: Request,
-    *,
-    approved: bool,
-    reviewer: str,
-    reason: str,
-    supplied: JsonObject | None = None,
-) -> None:
+def conclude(ledger: Ledger, policy: Policy, request: Request, answer: Answer) -> None:
     """For callers that have checked the reviewer's authority."""
-    with ledger.turn() as turn:
-        if earlier := turn.connection.execute(
-            select(decisions).where(decisions.c.request == request.id)
-        ).first():
-            raise NotAllowed(
-                f"{earlier.reviewer} has already {'approved' if earlier.approved else 'denied'} it"
-            )
-        turn.append(
-            decisions,
-            request=request.id,
-            approved=approved,
-            reviewer=reviewer,
-            reason=reason,
-            policy=f"{policy.name}/{policy.revision}",
-            decided_at=turn.now,
-            expires_at=turn.now + policy.approval.expires,
-            supplied=supplied,
-        )
-        turn.connection.execute(update(requests).where(requests.c.id == request.id).values(open=False))
-        if approved or request.kind != "abstained":
-            resubmit(turn, request.record.arrival)
+    _record(ledger, request, answer, f"{policy.name}/{policy.revision}", policy.approval.expires)
+
+
+def described(decision: JsonObject, kind: Kind) -> JsonObject:
+    """A row of `decisions`, with a word for what was done."""
+    if ending := _ENDINGS.get(decision["policy"]):
+        return decision | {"verdict": ending, "reason": decision["reason"].removeprefix(f"{ending}: ")}
+    verdicts = ("dismissed", "supplied") if kind == "abstained" else ("denied", "approved")
+    return decision | {"verdict": verdicts[decision["approved"]]}
 
 
 def resubmit(turn: LedgerTurn, arrival: Arrival) -> None:
@@ -245,40 +209,36 @@ def require_signature(name: str, reason: str) -> None:
         raise NotAllowed(f"a decision needs a reason, of at most {MAX_REASON} characters")
 
 
-def objects_in(record: Record) -> list[str]:
-    """The references of the stored objects that the semantics gate looked at."""
-    rows = (row for entry in record.trail if entry["gate"] == "semantics" for row in entry.get("rows", ()))
-    return [row["key"][0] for row in rows if row["digest"] and REFERENCE.fullmatch(str(row["key"][0]))]
+def _end(ledger: Ledger, request: Request, right: str, name: str, reason: str) -> None:
+    require_signature(name, reason)
+    _record(ledger, request, Answer(False, name, f"{_ENDINGS[right]}: {reason}"), right, timedelta())
 
 
-def _open(tenants: Collection[str] | None, kinds: Sequence[Kind]) -> list[ColumnElement[bool]]:
-    conditions = [requests.c.open == true(), requests.c.kind.in_(kinds)]
-    return conditions if tenants is None else [*conditions, requests.c.tenant.in_(tenants)]
+def _record(ledger: Ledger, request: Request, answer: Answer, policy: str, lasts: timedelta) -> None:
+    with ledger.turn() as turn:
+        if _is_recorded(turn.connection, request, answer):
+            return
+        times = {"decided_at": turn.now, "expires_at": turn.now + lasts}
+        turn.append(decisions, request=request.id, policy=policy, **asdict(answer), **times)
+        queue.remove(turn.connection, [request.id])
+        if answer.approved or request.kind != "abstained":
+            resubmit(turn, request.record.arrival)
 
 
-def _record(outcome: JsonObject) -> Record:
-    arrival = arrival_in(outcome)
-    known = {name: outcome[name] for name in ("action_key", "repairs", "command")}
-    return Record(
-        arrival,
-        arrival.read_envelope(),
-        **known,
-        tool=outcome.get("tool"),
-        payload_json=orjson.dumps(outcome["payload"]),
-        entries_json=tuple(map(orjson.dumps, outcome["trail"])),
-    )
-
-
-def arrival_in(outcome: JsonObject) -> Arrival:
-    original = Original(**outcome["submission"])
-    key = None
-    if outcome["key"] is not None or outcome["key_base64"] is not None:
-        key = Original("", 0, outcome["key"], outcome["key_base64"]).to_bytes()
-    return Arrival(
-        Origin(**outcome["origin"]),
-        parse_time(outcome["trail"][0]["at"]),
-        original.to_bytes(),
-        key,
-        envelope=original.envelope.encode() if original.envelope else None,
-        bare=original.bare,
-    )
+def _is_recorded(connection: Connection, request: Request, answer: Answer) -> bool:
+    if row := connection.execute(select(decisions).where(decisions.c.request == request.id)).first():
+        if Answer(row.approved, row.reviewer, row.reason, row.supplied) == answer:
+            return True
+        verdict = described(row._asdict(), request.kind)["verdict"]
+        raise NotAllowed(f"{row.reviewer} has already {verdict} it")
+    holder = attempts.holder(connection, request)
+    if holder and holder.state == "confirmed":
+        raise AlreadyDone(f"already done: {holder.attempt} carried out this intent, as {holder.receipt}")
+    if holder:
+        raise NotAllowed(
+            f"{holder.attempt}, another attempt at this intent, is being carried out, and no decision here "
+            "would stop it; wait until it is settled"
+        )
+    if not connection.scalar(select(requests.c.open).where(requests.c.id == request.id)):
+        raise AlreadyDone("already done: another attempt at this intent has been accepted")
+    return False

@@ -45,7 +45,7 @@ class Viewpoint:
     fetch: Fetch
 
     def of(self, arrival: Arrival | None, payload: Json) -> VisibleSources:
-        references = set(_references(payload))
+        references = set(references_in(payload))
         if arrival is None:
             return VisibleSources([], references, whole=False)
         envelope, _, faults = open_envelope(arrival.envelope or arrival.value)
@@ -71,10 +71,10 @@ def _cited(claim: JsonObject) -> set[str]:
     return {each for each in references if isinstance(each, str)} if isinstance(references, list) else set()
 
 
-def _references(value: Json) -> Iterator[str]:
+def references_in(value: Json) -> Iterator[str]:
     children: Collection[Json] = value if isinstance(value, list) else ()
     if isinstance(value, dict):
         yield from _cited(value)
         children = value.values()
     for child in children:
-        yield from _references(child)
+        yield from references_in(child)

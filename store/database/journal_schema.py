@@ -44,22 +44,30 @@ outcomes = Table(
     # The first reason's code, and every reason's, each with a space on both sides.
     Column("reason", Text, nullable=False),
     Column("reasons", Text, nullable=False),
+    # The fields that its reasons name, each with a line end on both sides.
+    Column("fields", Text),
     Column("receipt_id", Text, index=True),
     Column("value", LargeBinary, nullable=False),
     Index("ix_fivegate_journal_outcomes_kind", "outcome", "at"),
 )
 
-# Outcomes in each minute, hour and day, so that the overview reads none of them. "" stands for no label.
-counts = Table(
-    "fivegate_journal_counts",
-    metadata,
-    Column("seconds", Integer, primary_key=True),
-    Column("start", Time, primary_key=True),
-    # A digest of the other labels, which together can be longer than an index takes.
-    Column("labels", Text, primary_key=True),
-    *(
-        Column(name, Text, nullable=False)
-        for name in ("tenant", "contract", "release", "language", "outcome", "gate", "reason")
-    ),
-    Column("total", BigInteger, nullable=False),
-)
+
+def _counts(name: str, *labels: str) -> Table:
+    """Outcomes in each minute, hour and day, so that the overview reads none. "" stands for no label."""
+    return Table(
+        name,
+        metadata,
+        Column("seconds", Integer, primary_key=True),
+        Column("start", Time, primary_key=True),
+        # A digest of the other labels, which together can be longer than an index takes.
+        Column("labels", Text, primary_key=True),
+        *(
+            Column(each, Text, nullable=False)
+            for each in ("tenant", "contract", "release", "language", *labels)
+        ),
+        Column("total", BigInteger, nullable=False),
+    )
+
+
+counts = _counts("fivegate_journal_counts", "outcome", "gate", "reason")
+field_counts = _counts("fivegate_journal_field_counts", "field")

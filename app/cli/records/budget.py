@@ -1,6 +1,7 @@
 """`fivegate budget`."""
 
 from getpass import getuser
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -23,6 +24,10 @@ from fivegate.store import files
 
 app = typer.Typer(name="budget", help="Set budgets' limits, and see what is left of them.")
 
+BudgetArgument = Annotated[str, typer.Argument(help="Its name in the contract.")]
+WhoseOption = Annotated[str | None, typer.Option(help="Default: each tenant that has no limit of its own.")]
+ScopeOption = Annotated[str | None, typer.Option(help="Default: each scope that has no limit of its own.")]
+
 
 @app.callback(invoke_without_command=True)
 @app.command()
@@ -30,6 +35,7 @@ def show(
     context: typer.Context,
     budget: Annotated[str | None, typer.Option(help="Only this budget.")] = None,
     tenant: TenantOption = None,
+    scope: Annotated[str | None, typer.Option(help="Only this scope.")] = None,
     most: MostOption = 100,
     as_json: JsonOption = False,
     project: ProjectOption = None,
@@ -40,12 +46,15 @@ def show(
         return
     from fivegate.reconcile.operations import budgets
 
-    tenants = [tenant] if tenant else None
+    selection = budgets.Selection([tenant] if tenant else None, budget, scope)
     with ledger_of(root) as ledger:
-        limits = [
-            each for each in budgets.limits_in_force(ledger, tenants) if budget in (None, each["budget"])
-        ]
-        balances = budgets.balances(ledger, tenants, budget, most)
+        limits, balances = (
+            budgets.set_by_operators(ledger, selection),
+            budgets.balances(ledger, selection, most + 1),
+        )
+    if len(balances) > most:
+        terminal.err.print(f"These are the {most} most used; raise --limit for the rest")
+        balances.pop()
     if as_json:
         terminal.show_json([{"limits": limits, "balances": balances}])
         return
@@ -64,28 +73,48 @@ def show(
 @app.command("set")
 def set_limit(
     context: typer.Context,
-    budget: Annotated[str, typer.Argument(help="Its name in the contract.")],
+    budget: BudgetArgument,
     units: Annotated[int, typer.Argument(min=0, max=MAX_SAFE_INTEGER, help="The limit for each period.")],
-    tenant: Annotated[
-        str | None, typer.Option(help="Default: each tenant that has no limit of its own.")
-    ] = None,
-    scope: Annotated[
-        str | None, typer.Option(help="Default: each scope that has no limit of its own.")
-    ] = None,
+    tenant: WhoseOption = None,
+    scope: ScopeOption = None,
     operator: LoginOption = None,
     project: ProjectOption = None,
 ) -> None:
     """Set a limit, from now on. It can lower a limit that the contract gives, but never raise it."""
+    _change(project_root(context, project), budget, units, tenant, scope, operator or getuser())
+
+
+@app.command()
+def remove(
+    context: typer.Context,
+    budget: BudgetArgument,
+    tenant: WhoseOption = None,
+    scope: ScopeOption = None,
+    operator: LoginOption = None,
+    project: ProjectOption = None,
+) -> None:
+    """Remove a limit. A wider one then applies, or the contract's; with neither, there is no room."""
+    _change(project_root(context, project), budget, None, tenant, scope, operator or getuser())
+
+
+def _change(
+    root: Path, budget: str, units: int | None, tenant: str | None, scope: str | None, by: str
+) -> None:
     from fivegate.reconcile.operations import budgets
 
-    root = project_root(context, project)
     if "" in (tenant, scope):
-        raise SetupError("--tenant or --scope is empty; leave it out to set the limit for all")
+        raise SetupError("--tenant or --scope is empty; leave it out to mean the limit for all")
     with ledger_of(root) as ledger:
         contracts = files.read_definitions(root, ledger.settings).contracts
         known = {name for contract in contracts for name in contract.terms.effect.budgets}
-        if contracts and budget not in known:
+        if units is None:
+            if not budgets.remove_limit(ledger, budget, tenant=tenant, scope=scope, by=by):
+                raise SetupError(
+                    f"no limit of {budget} is set for just that tenant and scope; see `fivegate budget`"
+                )
+        elif contracts and budget not in known:
             raise SetupError(f"no contract has a budget '{budget}'{suggestion(budget, known)}")
-        budgets.set_limit(ledger, budget, units, tenant=tenant, scope=scope, by=operator or getuser())
-    whose = " ".join(filter(None, (tenant or "each tenant", scope and f"and {scope}")))
-    terminal.out.print(plain(f"The limit of {budget} is {units}, for {whose}"))
+        else:
+            budgets.set_limit(ledger, budget, units, tenant=tenant, scope=scope, by=by)
+        told = budgets.limit_in_force(ledger, contracts, budget, tenant=tenant, scope=scope)
+    terminal.out.print(plain(told), soft_wrap=True)

@@ -1,12 +1,13 @@
 """The ledger, for commands. Its modules are slow to load, so only the commands that need them import them."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fivegate.cli.connect import connect
 from fivegate.gates.catalog import Catalog
+from fivegate.schemas.errors import FivegateError
 from fivegate.schemas.records.rows import Fetch
 from fivegate.store import files
 from fivegate.streams.admin.registry import Registry
@@ -16,6 +17,7 @@ from fivegate.streams.kafka.reader import Reader
 if TYPE_CHECKING:
     from fivegate.reconcile.journal.journal import Journal
     from fivegate.reconcile.ledger.ledger import Ledger
+    from fivegate.store.database.connection import Database
 
 
 @contextmanager
@@ -32,6 +34,17 @@ def journal_of(root: Path, *, create: bool = False) -> Iterator["Journal"]:
 
     with open_journal(root, files.read_settings(root), create=create) as journal:
         yield journal
+
+
+@contextmanager
+def journal_if_any(root: Path) -> Iterator["Database | None"]:
+    """Reviews need no journal, but only it knows of outcomes that the ledger did not give."""
+    with ExitStack() as resources:
+        try:
+            database = resources.enter_context(journal_of(root)).database
+        except FivegateError:
+            database = None
+        yield database
 
 
 @contextmanager

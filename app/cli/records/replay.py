@@ -25,7 +25,8 @@ def replay(
     since: Annotated[str, typer.Option(metavar="TIME", help=_TIME)] = "24h",
     until: Annotated[str | None, typer.Option(metavar="TIME", help=f"{_TIME} Default: now.")] = None,
     most: Annotated[
-        int, typer.Option("--limit", min=1, help="Take at most this many, oldest first.")
+        int,
+        typer.Option("--limit", min=1, help="Take at most this many: first those that would get through."),
     ] = 10_000,
     changed: Annotated[bool, typer.Option("--changed", help="Send only those that would change.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Send them without asking.")] = False,
@@ -35,22 +36,28 @@ def replay(
     project: ProjectOption = None,
 ) -> None:
     """Select rejected records, show what would change, and send them again. Each is sent at most once."""
-    from fivegate.reconcile.journal.replay import Selection, preview, select_records, send
+    from fivegate.reconcile.journal.preview import Previewer
+    from fivegate.reconcile.journal.replay import Selection, send
 
     root = project_root(context, project)
     times = moment_of("--since", since), moment_of("--until", until) if until else datetime.now(UTC)
     selection = Selection(*times, [tenant] if tenant else None, outcome, reason, contract)
     with journal_of(root) as journal, publishing_ledger_of(root) as (ledger, cluster):
         with judging_in(root, cluster) as judging:
-            rows = list(preview(journal, cluster, *judging, select_records(journal, ledger, selection, most)))
+            preview = Previewer(journal, ledger, cluster, *judging).of(selection, most)
+        rows = preview.rows
         if as_json:
             terminal.show_json(rows)
         else:
             _show(rows)
         records = [row["record"] for row in rows if not row["bar"] and (row["changes"] or not changed)]
         say = (terminal.err if as_json else terminal.out).print
-        if len(rows) == most:
-            say(f"These are the oldest {most}; there may be more")
+        if preview.rest:
+            say(f"These are the oldest {most} that would get through; there are more to judge")
+        elif preview.judged > len(rows):
+            say(
+                f"--limit leaves out {preview.judged - len(rows)} more, of which none is known to get through"
+            )
         if not records:
             say("Nothing to send")
         elif yes or (sys.stdin.isatty() and typer.confirm(f"Send {len(records)} again?", err=True)):
@@ -80,4 +87,8 @@ def _show(rows: list[JsonObject]) -> None:
 
 
 def _spelt(verdict: JsonObject) -> str:
-    return f"{verdict['outcome']} {verdict['reason']}" if verdict["reason"] else "on to the effect gate"
+    return (
+        f"{verdict['outcome']} {verdict['reason']}"
+        if verdict["reason"]
+        else verdict["outcome"].replace("_", " ")
+    )

@@ -1,7 +1,9 @@
 """`fivegate review`."""
 
+from collections.abc import Iterator
+from getpass import getuser
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import orjson
 import typer
@@ -11,19 +13,20 @@ from fivegate.cli import terminal
 from fivegate.cli.connect import connect
 from fivegate.cli.options import (
     JsonOption,
+    LoginOption,
     MostOption,
     ProjectOption,
     ReasonOption,
     TenantOption,
     project_root,
 )
-from fivegate.cli.records.opening import judging_in, ledger_of, publishing_ledger_of
+from fivegate.cli.records.opening import journal_if_any, judging_in, ledger_of, publishing_ledger_of
 from fivegate.runtime.logs import plain
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.values import JsonObject
 
 if TYPE_CHECKING:
-    from fivegate.reconcile.review.reviews import Request
+    from fivegate.reconcile.review.request import Kind, Request
 
 app = typer.Typer(name="review", help="List and decide what waits for a person.")
 
@@ -40,27 +43,37 @@ ReviewerOption = Annotated[
 def list_requests(
     context: typer.Context,
     abstained: Annotated[bool, typer.Option("--abstained", help="List abstentions instead.")] = False,
+    search: Annotated[str, typer.Option(help="Words of its intent, its person or its values.")] = "",
+    contract: Annotated[str, typer.Option(help="An id, or id@version.")] = "",
     tenant: TenantOption = None,
+    reason: Annotated[str, typer.Option(metavar="CODE", help="Among its reasons.")] = "",
+    order: Annotated[
+        Literal["oldest", "newest", "deadline"], typer.Option(help="Which come first.")
+    ] = "oldest",
     most: MostOption = 100,
     as_json: JsonOption = False,
     project: ProjectOption = None,
 ) -> None:
-    """List the requests that wait, oldest first, each with the command that would run."""
+    """List the requests that wait, each with the command that would run."""
     context.obj = root = project_root(context, project)
     if context.invoked_subcommand:
         return
-    from fivegate.reconcile.review import reviews
+    from fivegate.reconcile.review import queue
 
-    with ledger_of(root) as ledger:
-        kinds: list[reviews.Kind] = ["abstained"] if abstained else ["review", "asset"]
-        requests = list(map(_described, reviews.waiting(ledger, [tenant] if tenant else None, most, kinds)))
+    kinds: list[Kind] = ["abstained"] if abstained else ["review", "asset"]
+    wanted = queue.Search(kinds, [tenant] if tenant else None, search, contract, reason, order)
+    with ledger_of(root) as ledger, journal_if_any(root) as journal:
+        queue.mend(ledger)
+        found = queue.page(ledger, journal, wanted, most)
+    requests = list(map(_described, found.requests))
     if as_json:
         terminal.show_json(requests)
         return
     for request in requests:
         _show(request)
+    matching = " that match" if search or contract or reason else ""
     terminal.out.print(
-        f"{'The oldest ' * (len(requests) == most)}{len(requests) or 'None'} waiting for review"
+        f"{'The first ' * found.has_more}{len(requests) or 'None'}{matching} waiting for review"
     )
 
 
@@ -77,8 +90,8 @@ def show(
     from fivegate.reconcile.review import details, reviews, visibility
 
     root = project_root(context, project)
-    with ledger_of(root) as ledger:
-        request = reviews.find(ledger, id)
+    with ledger_of(root) as ledger, journal_if_any(root) as journal:
+        request = reviews.find(ledger, id, journal)
         shown = orjson.loads(request.outcome)
         if reviewer is not None:
             with (
@@ -86,9 +99,27 @@ def show(
                 judging_in(root, cluster) as (catalog, fetch),
             ):
                 shown = details.describe(
-                    ledger, request, visibility.Viewpoint(reviewer, lambda: catalog, fetch)
+                    ledger, journal, request, visibility.Viewpoint(reviewer, lambda: catalog, fetch)
                 )
     terminal.show_json([shown], indent=True)
+
+
+@app.command()
+def status(
+    context: typer.Context, id: IdArgument, as_json: JsonOption = False, project: ProjectOption = None
+) -> None:
+    """Show a request's decision, what came of it, and the edits on either side of it."""
+    from fivegate.reconcile.review import details, reviews
+
+    root = project_root(context, project)
+    with ledger_of(root) as ledger, journal_if_any(root) as journal:
+        request = reviews.find(ledger, id, journal)
+        progress = details.progress(ledger, journal, request)
+    if as_json:
+        terminal.show_json([{"id": id, **progress}])
+        return
+    for line in (f"{request.intent or id}: {progress['state']}", *(f"  {it}" for it in _told(progress))):
+        terminal.out.print(plain(line), soft_wrap=True)
 
 
 @app.command()
@@ -100,11 +131,12 @@ def asset(
 ) -> None:
     """Save the images that a request is about, and print their paths."""
     from fivegate.reconcile.review import details, reviews
+    from fivegate.reconcile.review.request import objects_in
 
     root = project_root(context, project)
     with ledger_of(root) as ledger:
         request = reviews.find(ledger, id)
-        if not (references := reviews.objects_in(request.record)):
+        if not (references := objects_in(request.record)):
             raise SetupError(f"the request {id} has no image")
         for reference in references:
             data, media_type = details.stored_image(ledger, root, request, reference)
@@ -141,10 +173,51 @@ def deny(
 
 
 @app.command()
+def withdraw(
+    context: typer.Context,
+    id: IdArgument,
+    requester: Annotated[str, typer.Option("--requester", "--as", help="Its actor, or its person.")],
+    reason: ReasonOption,
+    project: ProjectOption = None,
+) -> None:
+    """Withdraw your own request. It ends as a denial does."""
+    from fivegate.reconcile.review import reviews
+
+    root = project_root(context, project)
+    with publishing_ledger_of(root) as (ledger, _), journal_if_any(root) as journal:
+        request = reviews.find(ledger, id, journal)
+        reviews.withdraw(ledger, request, requester=requester, reason=reason)
+    terminal.out.print(plain(f"Withdrew {request.intent or id}"))
+
+
+@app.command()
+def close(
+    context: typer.Context,
+    id: IdArgument,
+    reason: ReasonOption,
+    operator: LoginOption = None,
+    project: ProjectOption = None,
+) -> None:
+    """Close a request that no reviewer will decide. It ends as a denial does."""
+    from fivegate.reconcile.review import reviews
+
+    root = project_root(context, project)
+    with publishing_ledger_of(root) as (ledger, _), journal_if_any(root) as journal:
+        request = reviews.find(ledger, id, journal)
+        reviews.close(ledger, request, operator=operator or getuser(), reason=reason)
+    terminal.out.print(plain(f"Closed {request.intent or id}"))
+
+
+@app.command()
 def supply(
     context: typer.Context,
     id: IdArgument,
-    values: Annotated[list[str], typer.Argument(metavar="PATH=VALUE...", help="Such as /asset_ref=P-101.")],
+    values: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="PATH=VALUE...", help="Such as /asset_ref=P-101, or /cost/currency=EUR for a member."
+        ),
+    ],
     reviewer: ReviewerOption,
     reason: ReasonOption,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the command that would run.")] = False,
@@ -154,8 +227,12 @@ def supply(
     from fivegate.reconcile.review import missing_values, reviews
 
     root, texts = project_root(context, project), dict(each.partition("=")[::2] for each in values)
-    with publishing_ledger_of(root) as (ledger, cluster), judging_in(root, cluster) as judging:
-        about = (ledger, *judging, request := reviews.find(ledger, id), texts)
+    with (
+        publishing_ledger_of(root) as (ledger, cluster),
+        judging_in(root, cluster) as judging,
+        journal_if_any(root) as journal,
+    ):
+        about = (ledger, *judging, request := reviews.find(ledger, id, journal), texts)
         if dry_run:
             preview = missing_values.try_values(*about, reviewer)
         else:
@@ -171,12 +248,41 @@ def _decide(
 ) -> None:
     from fivegate.reconcile.review import reviews
 
-    with publishing_ledger_of(root) as (ledger, cluster), judging_in(root, cluster) as judging:
-        request = reviews.find(ledger, id)
+    with (
+        publishing_ledger_of(root) as (ledger, cluster),
+        judging_in(root, cluster) as judging,
+        journal_if_any(root) as journal,
+    ):
+        request = reviews.find(ledger, id, journal)
         reviews.decide(
             ledger, *judging, request, approved=approved, reviewer=reviewer, reason=reason, shown=shown
         )
-    terminal.out.print(plain(f"{'Approved' if approved else 'Denied'} {request.intent or id}"))
+    verdict = "Approved" if approved else "Dismissed" if request.kind == "abstained" else "Denied"
+    terminal.out.print(plain(f"{verdict} {request.intent or id}"))
+
+
+def _told(progress: JsonObject) -> Iterator[str]:
+    def receipt(of: JsonObject) -> str:
+        return f", as {of['receipt']['system']} {of['receipt']['id']}" if of["receipt"] else ""
+
+    if decision := progress["decision"]:
+        yield f"by {decision['reviewer']} at {terminal.spell(decision['decided_at'])}: {decision['reason']}"
+    if (result := progress["result"]) and result["outcome"]:
+        codes = "".join(f", {each['code']}" for each in result["reasons"])
+        yield f"outcome: {result['outcome']}{codes}{receipt(result)}"
+        if result["request"]:
+            yield f"next request: {result['request']}"
+    elif result:
+        yield "outcome: on its way, or not yet in the journal, which the console keeps"
+    if other := progress["other_attempt"]:
+        verb = "has carried" if other["done"] else "is carrying"
+        yield f"{other['attempt']} {verb} out the intent{receipt(other)}"
+    for word, others in (
+        ("replaces", filter(None, [progress["replaces"]])),
+        ("edited by", progress["edits"]),
+    ):
+        for each in others:
+            yield f"{word} {each['intent']}" + (f", request {each['request']}" if each["request"] else "")
 
 
 def _described(request: "Request") -> JsonObject:
@@ -186,6 +292,7 @@ def _described(request: "Request") -> JsonObject:
         "kind": request.kind,
         "command_digest": request.command_digest or None,
         "attempt": record.id,
+        "deadline": record.envelope.deadline,
         "action_key": record.action_key,
         "command": record.command,
     }
@@ -195,6 +302,8 @@ def _show(request: JsonObject) -> None:
     about = [
         request[name] for name in ("contract", "tenant", "intent", "person", "requested_at") if request[name]
     ]
+    if request["deadline"]:
+        about.append(f"deadline {terminal.spell(request['deadline'])}")
     text = Text.assemble((request["id"], "bold"), "  ", " · ".join(map(terminal.spell, about)))
     for reason in request["reasons"]:
         place = f" at {reason['path']}" if reason["path"] else ""

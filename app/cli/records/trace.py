@@ -1,6 +1,7 @@
 """`fivegate trace` and `fivegate defect`."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import orjson
 import typer
@@ -17,8 +18,12 @@ from fivegate.cli.options import (
 )
 from fivegate.cli.records.opening import journal_of, ledger_of
 from fivegate.runtime.logs import plain
+from fivegate.schemas.errors import FivegateError
 from fivegate.schemas.values import JsonObject
 from fivegate.streams.kafka.cluster import Cluster
+
+if TYPE_CHECKING:
+    from fivegate.authoring.folders import Folder
 
 defect_app = typer.Typer(
     name="defect", help="Report what was accepted but wrong, and keep it as a test case."
@@ -53,6 +58,7 @@ def trace(
         terminal.show_json([found])
         return
     numbers = {record["record"]: number for number, record in enumerate(found["records"], 1)}
+    _show_standings(found["standings"])
     for record in found["records"]:
         _show_record(numbers[record["record"]], record)
     for event in found["timeline"]:
@@ -76,9 +82,13 @@ def list_defects(
     if context.invoked_subcommand:
         return
     from fivegate.reconcile.journal import defects
+    from fivegate.reconcile.journal.listing import Slice
 
     with ledger_of(root) as ledger:
-        found = defects.listed(ledger, [tenant] if tenant else None, most)
+        found = defects.listed(ledger, Slice([tenant] if tenant else None), most + 1)
+    if len(found) > most:
+        terminal.err.print(f"These are the newest {most}; raise --limit for the rest")
+        found.pop()
     if as_json:
         terminal.show_json(found)
         return
@@ -136,6 +146,36 @@ def save(
         with path.open("ab") as file:
             file.write(b"\n" * is_unended + orjson.dumps(escaped.case) + b"\n")
     terminal.out.print(plain(f"{path} has the case '{escaped.case['name']}'"), soft_wrap=True)
+    terminal.out.print(plain(_try_case(root, folder, escaped.case["name"])), soft_wrap=True)
+
+
+def _try_case(root: Path, folder: "Folder", name: str) -> str:
+    """A case that is stopped for some other reason would pass, and test nothing."""
+    from fivegate.authoring.testing.suite import run_cases
+    from fivegate.project import Project
+
+    try:
+        with Project.load(root) as project:
+            failure = next(each.failure for each in run_cases(project, folder) if each.name == name)
+    except FivegateError as error:
+        return f"It could not be run here: {error}"
+    if failure:
+        return f"It fails: {failure}"
+    return "It passes already. Unless the contract is mended, something else stops it, and it tests nothing"
+
+
+def _show_standings(standings: list[JsonObject]) -> None:
+    if len({each["story"] for each in standings}) > 1:
+        terminal.out.print("Unrelated records go by this name. To follow one alone, trace its record:")
+    for each in standings:
+        outcome, receipt = each["outcome"] or "on its way", each["receipt"]
+        about = [each["intent"] or each["attempt"], each["contract"], each["tenant"]]
+        about += [receipt and f"{receipt['system']} {receipt['id']}", f"record {each['record']}"]
+        heading = Text.assemble(
+            (outcome, f"bold {terminal.colour(outcome)}"), "  ", plain(" · ".join(filter(None, about)))
+        )
+        terminal.out.print(heading, soft_wrap=True)
+    terminal.out.line()
 
 
 def _show_record(number: int, record: JsonObject) -> None:

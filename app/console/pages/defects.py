@@ -7,18 +7,27 @@ from fastapi import APIRouter, Form, HTTPException, Request, Response
 
 from fivegate.console.access import TheVisitor
 from fivegate.console.backend import TheBackend
+from fivegate.console.queries import Skip, TheSlice, query_of
 from fivegate.console.rendering import done, download, page
 from fivegate.reconcile.journal import defects
 from fivegate.reconcile.review.reviews import NotAllowed
 
 pages = APIRouter(prefix="/defects")
 
-_MOST = 200
+_PAGE = 50
 
 
 @pages.get("")
-def show(request: Request, backend: TheBackend, visitor: TheVisitor) -> Response:
-    return page(request, "records/defects", defects=defects.listed(backend.ledger, visitor.tenants(), _MOST))
+def show(request: Request, backend: TheBackend, within: TheSlice, skip: Skip = 0) -> Response:
+    found = defects.listed(backend.ledger, within, _PAGE + 1, skip)
+    return page(
+        request,
+        "records/defects",
+        defects=found[:_PAGE],
+        asked=query_of(within),
+        skip=skip,
+        rest=skip + _PAGE if len(found) > _PAGE else None,
+    )
 
 
 @pages.post("")

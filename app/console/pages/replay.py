@@ -6,13 +6,17 @@ from fastapi import APIRouter, Form, HTTPException, Request, Response
 
 from fivegate.console.access import TheVisitor
 from fivegate.console.backend import TheBackend
+from fivegate.console.queries import After
 from fivegate.console.rendering import done, page
 from fivegate.reconcile.journal import replay
+from fivegate.reconcile.journal.preview import Previewer
 from fivegate.schemas.values import parse_moment
 
 pages = APIRouter(prefix="/replay")
 
 _MOST = 200
+# How many are judged for one page, in search of those that would get through.
+_PATIENCE = 2000
 
 
 @pages.get("")
@@ -20,6 +24,7 @@ def choose(
     request: Request,
     backend: TheBackend,
     visitor: TheVisitor,
+    after: After,
     outcome: str = "",
     reason: str = "",
     contract: str = "",
@@ -29,20 +34,19 @@ def choose(
     _require_operator(visitor)
     asked = {"outcome": outcome, "reason": reason.strip(), "contract": contract.strip()}
     form = asked | {"since": since or "24h", "until": until}
-    values = {"form": form, "outcomes": replay.REPLAYABLE, "most": _MOST}
+    values = {"form": form, "outcomes": replay.REPLAYABLE, "after": after}
     if not request.query_params:
-        return page(request, "records/replay", rows=None, **values)
+        return page(request, "records/replay", preview=None, **values)
     now = backend.ledger.clock()
     try:
         times = parse_moment(form["since"], now), parse_moment(until, now) if until else now
     except ValueError as error:
-        return page(request, "records/replay", 400, rows=None, refusal=f"a time {error}", **values)
+        return page(request, "records/replay", 400, preview=None, refusal=f"a time {error}", **values)
     selection = replay.Selection(
         *times, visitor.tenants("operator"), outcome or None, asked["reason"], asked["contract"]
     )
-    records = replay.select_records(backend.journal, backend.ledger, selection, _MOST)
-    rows = list(replay.preview(backend.journal, backend.cluster, backend.catalog(), backend.fetch, records))
-    return page(request, "records/replay", rows=rows, **values)
+    previewer = Previewer(backend.journal, backend.ledger, backend.cluster, backend.catalog(), backend.fetch)
+    return page(request, "records/replay", preview=previewer.of(selection, _MOST, after, _PATIENCE), **values)
 
 
 @pages.post("")
@@ -57,7 +61,9 @@ def send(
     backend.require_up_to_date()
     tenants = visitor.tenants("operator")
     sent = replay.send(backend.journal, backend.ledger, record, tenants, operator=visitor.name, reason=why)
-    return done(request, f"Sent {sent} again.", "/replay")
+    earlier = replay.count_sent(backend.ledger, backend.journal, record, tenants) - sent
+    told = f"Sent {sent} again." + (f" {earlier} had been sent already." if earlier else "")
+    return done(request, told, "/replay")
 
 
 def _require_operator(visitor: TheVisitor) -> None:

@@ -1,41 +1,58 @@
 """Finding a record, and its timeline."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import orjson
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from fivegate.console.access import TheVisitor
 from fivegate.console.backend import TheBackend
+from fivegate.console.queries import After, TheSlice, query_of
 from fivegate.console.rendering import download, page
 from fivegate.reconcile.journal import defects
-from fivegate.reconcile.journal.trace import recent, trace
-from fivegate.schemas.records.outcome import OUTCOMES
+from fivegate.reconcile.journal.listing import Cause, listed
+from fivegate.reconcile.journal.trace import trace
+from fivegate.schemas.records.outcome import OUTCOMES, OutcomeName
+from fivegate.schemas.records.record import GateName
 from fivegate.schemas.values import JsonObject
 
 pages = APIRouter(prefix="/trace")
 
 Name = Annotated[str, Query(max_length=512)]
 
-_RECENT = 50
+_PAGE = 50
 
 
 @pages.get("")
 def show(
-    request: Request, backend: TheBackend, visitor: TheVisitor, id: Name = "", outcome: Name = ""
+    request: Request,
+    backend: TheBackend,
+    visitor: TheVisitor,
+    within: TheSlice,
+    after: After,
+    id: Name = "",
+    outcome: Annotated[list[OutcomeName | Literal[""]] | None, Query()] = None,
+    gate: Annotated[list[GateName] | None, Query()] = None,
+    reason: Name = "",
+    field: Name = "",
 ) -> Response:
-    found = _trace(backend, visitor, id) if id else None
-    if found:
+    if found := _trace(backend, visitor, id) if id else None:
+        if len({each["story"] for each in found["standings"]}) > 1:
+            return page(request, "records/namesakes", trace=found)
         return page(request, "records/trace", trace=found, expectations=defects.EXPECTATIONS)
-    latest = recent(backend.journal, visitor.tenants(), outcome or None, _RECENT)
+    cause = Cause([*filter(None, outcome or ())], gate or (), reason, field)
+    rows, rest = ([], None) if id else listed(backend.journal, within, cause, _PAGE, after)
+    asked = {"outcome": cause.outcomes, "gate": gate, "reason": reason, "field": field} | query_of(within)
     return page(
         request,
         "records/search",
         404 if id else 200,
         id=id,
-        outcome=outcome,
+        asked={name: value for name, value in asked.items() if value},
         outcomes=OUTCOMES,
-        latest=latest,
+        rows=rows,
+        after=after,
+        rest=rest,
     )
 
 

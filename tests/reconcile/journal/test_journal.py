@@ -11,6 +11,7 @@ from fivegate import Project
 from fivegate.reconcile.journal import defects, replay
 from fivegate.reconcile.journal.feeding import outcome_row
 from fivegate.reconcile.journal.journal import Journal
+from fivegate.reconcile.journal.listing import Slice
 from fivegate.reconcile.journal.overview import overview
 from fivegate.reconcile.journal.trace import trace
 from fivegate.reconcile.review.reviews import NotAllowed
@@ -70,12 +71,13 @@ def test_what_is_past_its_retention_goes_but_its_defect_stays(journal, books):
     about = (journal, books.ledger, Cluster("", SETTINGS), "old", None)
     report = {"expected": "review", "reporter": "planning", "description": "wrong"}
     defects.report(*about, **report)
+    defects.report(*about, **report)
     with pytest.raises(NotAllowed, match="already been reported"):
-        defects.report(*about, **report)
+        defects.report(*about, **report | {"reporter": "finance"})
     journal.prune(books.now + timedelta(days=2, hours=12))
     assert [len(trace(journal, books.ledger, name)["records"]) for name in ("new", "old")] == [1, 0]
     assert overview(journal, books.ledger, None, "7d", {})["total"] == 1
-    assert [each["intent"] for each in defects.listed(books.ledger, None, 9)] == ["old"]
+    assert [each["intent"] for each in defects.listed(books.ledger, Slice(), 9)] == ["old"]
 
 
 def test_a_trace_joins_the_attempts_at_an_intent_within_their_tenant(journal, books):
@@ -97,7 +99,7 @@ def test_a_replay_takes_only_what_was_selected_and_each_record_once(journal, boo
 
     def selected(**terms):
         selection = replay.Selection(books.now - timedelta(days=1), datetime.now(UTC), **terms)
-        return sorted(intents[each] for each in replay.select_records(journal, books.ledger, selection, 9))
+        return sorted(intents[each.record] for each in replay.candidates(journal, books.ledger, selection))
 
     assert selected() == ["a", "b", "c"]
     assert selected(reason="unknown_asset") == selected(contract="maintenance-triage") == ["a", "b"]
@@ -108,16 +110,6 @@ def test_a_replay_takes_only_what_was_selected_and_each_record_once(journal, boo
     assert [replay.send(journal, books.ledger, records, None, **SIGNED) for _ in range(2)] == [1, 0]
     assert books.published("resubmissions") == [wrong]
     assert selected() == ["b", "c"]
-
-
-def test_records_that_were_made_good_do_not_hide_those_that_can_be_replayed(journal, books, monkeypatch):
-    monkeypatch.setattr(replay, "_SCANNED_AT_ONCE", 2)
-    made_good = judged(*(drafted(name, unknown_asset) for name in "abc"), *map(drafted, "abc"), days_ago=1)
-    (wrong,) = judged(drafted("d", unknown_asset))
-    journal.store([], [*made_good, wrong])
-    selection = replay.Selection(books.now - timedelta(days=2), datetime.now(UTC))
-    pages = [replay.select_records(journal, books.ledger, selection, most) for most in (1, 2, 9)]
-    assert [(len(page), page[-1]) for page in pages] == [(size, wrong["record"]) for size in (1, 2, 4)]
 
 
 def test_a_trace_keeps_its_effect_however_many_tenants_use_the_same_intent(journal, books):

@@ -1,69 +1,17 @@
 """What a decision is good for. The gates and the ledger are real; only Kafka is left out."""
 
-import json
-import shutil
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import pytest
 
-from fivegate import Project
 from fivegate.reconcile import gauges
-from fivegate.reconcile.review import missing_values, reviews
-from fivegate.schemas.records.record import Arrival, Origin
-from fivegate.store import files
+from fivegate.reconcile.review import reviews
 from fivegate.streams.telemetry.metrics import Metrics
 
-from support.maintenance import EXAMPLE, cases, drafted
+from support.desk import shutdown, without_asset
+from support.maintenance import drafted
 
 POLICY = "policies/maintenance.yaml"
-
-
-def shutdown(draft, first_hour=1):
-    draft.shutdown("technician", first_hour)
-
-
-class Desk:
-    def __init__(self, root, books):
-        self.root, self.books = root, books
-        books.now = datetime.now(UTC)
-
-    def edit(self, name, old, new):
-        text = (self.root / name).read_text()
-        assert old in text
-        (self.root / name).write_text(text.replace(old, new))
-
-    def judge(self, submission, replay_of=None):
-        arrival = Arrival(
-            Origin("raw", 0, 0), self.books.now, json.dumps(submission).encode(), None, None, replay_of
-        )
-        with Project.load(self.root) as project:
-            (outcome,) = project.check_batch([arrival], {}, self.books.now)
-        self.outcome = outcome
-        if outcome.outcome in ("review", "abstained"):
-            with self.books.ledger.turn() as turn:
-                reviews.enqueue(turn, [outcome.to_json(), b"not an outcome"])
-        return "/".join([outcome.outcome, *(reason.code for reason in outcome.reasons[:1])])
-
-    def _about(self, kind):
-        settings = files.read_settings(self.root)
-        catalog = files.read_definitions(self.root, settings).catalog()
-        (request,) = reviews.waiting(self.books.ledger, None, 9, [kind])
-        return self.books.ledger, catalog, files.open_tables(self.root, settings).fetch, request
-
-    def decide(self, reviewer="super-1", approved=True):
-        reviews.decide(*self._about("review"), approved=approved, reviewer=reviewer, reason="so")
-
-    def try_values(self, texts):
-        return missing_values.try_values(*self._about("abstained"), texts, "super-1")
-
-    def supply(self, texts, reviewer="super-1"):
-        missing_values.supply(*self._about("abstained"), texts, reviewer=reviewer, reason="so")
-
-
-@pytest.fixture
-def desk(books, database_url, tmp_path, monkeypatch):
-    monkeypatch.setenv("FIVEGATE_DATABASE", database_url)
-    return Desk(shutil.copytree(EXAMPLE, tmp_path / "project"), books)
 
 
 REVIEW = "review/needs_supervisor"
@@ -139,19 +87,6 @@ def test_nothing_is_approved_if_the_reference_data_now_gives_another_command(des
     with pytest.raises(reviews.NotAllowed, match="the command has changed"):
         desk.decide()
     assert desk.books.published("resubmissions") == []
-
-
-def without_asset(change=lambda draft: None):
-    """A submission that abstains on its asset, and the value that it leaves out."""
-    texts = {}
-
-    def abstain(draft):
-        texts["/asset_ref"] = tag = draft.output["asset_ref"]["value"]
-        draft.source("note")["text"] = draft.source("note")["text"].replace(tag, "")
-        draft.output["asset_ref"] = cases.unsupported("absent", "not_mentioned")
-        change(draft)
-
-    return drafted("a", abstain), texts
 
 
 def test_a_statement_is_the_evidence_for_its_claim_in_those_very_bytes(desk):

@@ -1,0 +1,116 @@
+"""A question for a person, made from a `review` or `abstained` outcome."""
+
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Literal, Self, get_args
+
+import orjson
+from sqlalchemy import select
+
+from fivegate.schemas.records.outcome import Original
+from fivegate.schemas.records.record import Arrival, Origin, Record
+from fivegate.schemas.records.submission import action_key
+from fivegate.schemas.settings.objects import REFERENCE
+from fivegate.schemas.values import JsonObject, digest_json, parse_time
+from fivegate.store.database.schema import requests
+
+# An asset is a review whose checks looked at something generated.
+Kind = Literal["review", "asset", "abstained"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+@dataclass(frozen=True)
+class Request:
+    id: str
+    review_key: str
+    command_digest: str
+    round: int
+    origin: str
+    tenant: str | None
+    contract: str
+    intent: str | None
+    actor: str | None
+    person: str | None
+    follows: str | None
+    reasons: list[JsonObject]
+    # The outcome, as it was published.
+    outcome: bytes
+    requested_at: datetime
+    kind: Kind
+    open: bool = True
+
+    @classmethod
+    def of(cls, data: bytes) -> Self:
+        outcome = orjson.loads(data)
+        record, entry = _record(outcome), outcome["trail"][-1]
+        kind: Kind = "asset" if any(name.startswith("asset-") for name in objects_in(record)) else "review"
+        key, asked = record.review_key, entry.get("request")
+        if outcome["outcome"] == "abstained":
+            # There is no command yet, so the question is about these very bytes.
+            kind, key = "abstained", record.arrival.fingerprint
+            asked = {"id": digest_json([kind, key])[:16], "round": 1}
+        return cls(
+            id=asked["id"],
+            review_key=key,
+            command_digest="" if kind == "abstained" else digest_json(record.command),
+            round=asked["round"],
+            origin=str(record.arrival.origin),
+            tenant=record.envelope.tenant,
+            contract=outcome["contract"],
+            intent=record.envelope.intent,
+            actor=record.envelope.actor,
+            person=record.envelope.person,
+            follows=next((each["follows"] for each in outcome["trail"] if "follows" in each), None),
+            reasons=outcome["reasons"],
+            outcome=data,
+            requested_at=parse_time(entry["at"]),
+            kind=kind,
+        )
+
+    @property
+    def record(self) -> Record:
+        return _record(orjson.loads(self.outcome))
+
+    @property
+    def action_key(self) -> str | None:
+        return self.intent and action_key(self.tenant, self.contract, self.intent)
+
+    def is_from(self, name: str) -> bool:
+        return name in (self.actor, self.person)
+
+
+REQUESTS = select(*requests.c[*(field.name for field in fields(Request))])
+
+
+def objects_in(record: Record) -> list[str]:
+    """The references of the stored objects that the semantics gate looked at."""
+    rows = (row for entry in record.trail if entry["gate"] == "semantics" for row in entry.get("rows", ()))
+    return [row["key"][0] for row in rows if row["digest"] and REFERENCE.fullmatch(str(row["key"][0]))]
+
+
+def _record(outcome: JsonObject) -> Record:
+    arrival = arrival_in(outcome)
+    known = {name: outcome[name] for name in ("action_key", "repairs", "command")}
+    return Record(
+        arrival,
+        arrival.read_envelope(),
+        **known,
+        tool=outcome.get("tool"),
+        payload_json=orjson.dumps(outcome["payload"]),
+        entries_json=tuple(map(orjson.dumps, outcome["trail"])),
+    )
+
+
+def arrival_in(outcome: JsonObject) -> Arrival:
+    original = Original(**outcome["submission"])
+    key = None
+    if outcome["key"] is not None or outcome["key_base64"] is not None:
+        key = Original("", 0, outcome["key"], outcome["key_base64"]).to_bytes()
+    return Arrival(
+        Origin(**outcome["origin"]),
+        parse_time(outcome["trail"][0]["at"]),
+        original.to_bytes(),
+        key,
+        envelope=original.envelope.encode() if original.envelope else None,
+        bare=original.bare,
+    )
