@@ -22,6 +22,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from sqlalchemy import Engine, event
 from starlette.testclient import TestClient
 from workload import EXAMPLE, cases
 
@@ -209,19 +210,32 @@ def main() -> None:
     options, rng = parser.parse_args(), random.Random(1)
     fill, smaller = (history, options.outcomes) if options.what == "history" else (search, options.requests)
     sizes = smaller, 10 * smaller
-    times: defaultdict[str, defaultdict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    times: defaultdict[str, defaultdict[int, list[tuple[float, float]]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
     with ExitStack() as stack:
         consoles = {size: console_over(stack, fill, size) for size in sizes}
+        # Drawing costs the same at any size, and would flatter the ratio.
+        marks: list[float] = []
+        for name in ("before_cursor_execute", "after_cursor_execute"):
+            event.listen(Engine, name, lambda *_: marks.append(time.perf_counter()))
         for _ in range(options.rounds):
             for size, (client, pages) in consoles.items():
                 for name, path in pages(rng).items():
+                    marks.clear()
                     began = time.perf_counter()
                     client.get(path).raise_for_status()
-                    times[name][size].append((time.perf_counter() - began) * 1000)
-    print(f"{'median ms':<26}{sizes[0]:>11,}{sizes[1]:>11,}{'ratio':>8}")
+                    times[name][size].append(
+                        (time.perf_counter() - began, sum(marks[1::2]) - sum(marks[::2]))
+                    )
+    heading = f"{sizes[0]:>11,}{sizes[1]:>11,}{'ratio':>8}"
+    print(f"{'median ms':<26}{'the page':>30}{'its queries alone':>30}\n{'':<26}{heading * 2}")
     for name, by_size in times.items():
-        few, many = (statistics.median(by_size[size]) for size in sizes)
-        print(f"{name:<26}{few:>11.1f}{many:>11.1f}{many / few:>8.2f}")
+        line = f"{name:<26}"
+        for part in (0, 1):
+            few, many = (1000 * statistics.median(each[part] for each in by_size[size]) for size in sizes)
+            line += f"{few:>11.1f}{many:>11.1f}{many / few:>8.2f}"
+        print(line)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ from fivegate.streams.stages.arrivals import arrival_of, unpack
 
 _LABELS = ("tenant", "contract", "intent", "action_key")
 _MAX_LABEL = 512
-_MAX_FIELD = 100
+_MAX_FIELD, _MAX_STEPS = 100, 6
 _CLAIM_PARTS = ("value", "quote", "evidence_refs")
 _CONTROL = re.compile(r"[\x00-\x1f]")
 # Nothing waits for the journal, so it lets a batch gather, and spares the broker and the database.
@@ -171,7 +171,7 @@ def _topics(cluster: Cluster) -> list[str]:
 def _field_at(path: str) -> str:
     """`lines[*].sku` for any item's, and a claim for any of its parts, so that one fault has one name."""
     steps = [step.replace("~1", "/").replace("~0", "~") for step in path.split("/")[1:]]
-    own = [*steps[:1], *takewhile(lambda step: step not in _CLAIM_PARTS, steps[1:])]
+    own = [*steps[:1], *takewhile(lambda step: step not in _CLAIM_PARTS, steps[1:_MAX_STEPS])]
     name = "".join(EACH if step.isdecimal() else f".{step}" for step in own).removeprefix(".")
     return _CONTROL.sub(" ", name[:_MAX_FIELD])
 

@@ -166,11 +166,11 @@ def _try_case(root: Path, folder: "Folder", name: str) -> str:
 
 def _show_standings(standings: list[JsonObject]) -> None:
     if len({each["story"] for each in standings}) > 1:
-        terminal.out.print("Unrelated records go by this name. To follow one alone, trace its record:")
+        terminal.out.print("Unrelated records go by this name. To follow one alone, trace the id at its end:")
     for each in standings:
         outcome, receipt = each["outcome"] or "on its way", each["receipt"]
         about = [each["intent"] or each["attempt"], each["contract"], each["tenant"]]
-        about += [receipt and f"{receipt['system']} {receipt['id']}", f"record {each['record']}"]
+        about += [receipt and f"{receipt['system']} {receipt['id']}", each["effect"] or each["record"]]
         heading = Text.assemble(
             (outcome, f"bold {terminal.colour(outcome)}"), "  ", plain(" · ".join(filter(None, about)))
         )

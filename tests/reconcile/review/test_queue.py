@@ -1,17 +1,23 @@
 """Finding requests, on both databases."""
 
 import random
+import sqlite3
+from contextlib import closing
 from datetime import timedelta
 
+import psycopg
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import text
 
 from fivegate.reconcile.review import queue, reviews
+from fivegate.schemas.settings.project import Settings
 from fivegate.store.database.queue_rows import fold
 
+from support import ROOT
 from support.desk import shutdown, without_asset
+from support.ledger import Books
 from support.maintenance import drafted
 
 
@@ -134,3 +140,22 @@ def test_what_an_earlier_release_opens_and_closes_during_an_upgrade_is_caught_up
     queue.tidy(desk.ledger, None)
     assert desk.books.rows("SELECT request FROM fivegate_queue") == [(opened.id,)]
     assert [each.id for each in reviews.waiting(desk.ledger, None, 9)] == [opened.id]
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "postgres"])
+def test_the_open_requests_of_the_first_release_can_be_searched(engine, tmp_path, request, monkeypatch):
+    monkeypatch.setattr(queue, "_WINDOW", 0)
+    dump, url = (ROOT / f"tests/formats/0.1.0/{engine}.sql").read_text(), f"sqlite:///{tmp_path}/ledger.db"
+    if engine == "sqlite":
+        with closing(sqlite3.connect(tmp_path / "ledger.db")) as database:
+            database.executescript(dump)
+    else:
+        server = request.getfixturevalue("postgres_server")
+        server.start()
+        server.execute("CREATE DATABASE first_queue")
+        with psycopg.connect(url := server.url.removesuffix("postgres") + "first_queue") as connection:
+            connection.execute(dump)
+    with closing(Books(url, Settings(kafka={"prefix": f"{engine}."}))) as books:
+        search = queue.Search(["review", "abstained"], ["north"], "TECH-1", "maintenance-triage")
+        assert [each.intent for each in queue.page(books.ledger, None, search, 9).requests] == ["abstained"]
+        assert len(books.rows("SELECT * FROM fivegate_request_keys")) == 2
