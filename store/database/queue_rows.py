@@ -18,6 +18,7 @@ NO_DEADLINE = datetime(9999, 1, 1, tzinfo=UTC)
 MAX_SEARCHED = 20_000
 PIECE = 3
 
+_ABOUT_A_VALUE = ("quote", "evidence_refs", "status", "reason_code")
 # What one keyboard has in place of another's letter, and the Arabic stroke that only stretches a word.
 _VARIANTS = {"ي": "ی", "ى": "ی", "ك": "ک", "ة": "ه", "ە": "ه", "ı": "i", "ـ": ""}
 
@@ -69,7 +70,7 @@ def _envelope(outcome: JsonObject, at: datetime) -> Envelope:
 def _values(value: Json) -> Iterator[str]:
     """Of a claim, only its value: a search must not give away a quotation that is withheld."""
     if isinstance(value, dict) and "evidence_refs" in value:
-        yield from _values(value.get("value"))
+        yield from _values([part for name, part in value.items() if name not in _ABOUT_A_VALUE])
     elif isinstance(value, dict | list):
         for part in value.values() if isinstance(value, dict) else value:
             yield from _values(part)
