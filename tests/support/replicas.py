@@ -15,8 +15,6 @@ from fivegate.console.site import build
 from fivegate.schemas.settings.console import ConsoleSettings, OidcSettings
 from fivegate.streams.kafka.cluster import Cluster
 
-from support.deployment import eventually
-
 
 class _WithoutKafka(Backend):
     def require_up_to_date(self):
@@ -69,14 +67,13 @@ def replicas(desk, tls, grants, **oidc):
         desk.ledger.settings = settings = desk.ledger.settings.model_copy(update={"console": console})
         judging = (lambda keys: desk.judging()[1](keys)), (lambda: desk.judging()[0])
         backend = _WithoutKafka(desk.root, Cluster("", settings), desk.ledger, desk.journal, *judging, dict)
-        for listener, port in zip(listeners, ports, strict=True):
-            app = build(backend, OidcDoor(console, OidcSettings(**oidc)), port)
-            server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
-            thread = threading.Thread(target=server.run, args=([listener],))
-            thread.start()
+        apps = (build(backend, OidcDoor(console, OidcSettings(**oidc)), port) for port in ports)
+        servers = [uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none")) for app in apps]
+        for server, listener in zip(servers, listeners, strict=True):
+            (thread := threading.Thread(target=server.run, args=([listener],))).start()
             stack.callback(thread.join)
+        for server in servers:
             stack.callback(setattr, server, "should_exit", True)
-            eventually(lambda server=server: server.started, "a replica")
         threading.Thread(target=proxy.serve_forever, args=(0.02,)).start()
         stack.callback(proxy.shutdown)
         yield url, [f"http://127.0.0.1:{port}" for port in ports]

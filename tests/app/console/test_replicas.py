@@ -1,4 +1,4 @@
-"""The console in Chromium, as a company runs it: on PostgreSQL, behind TLS, with roles for one tenant.
+"""The console on a phone, as a company runs it: on PostgreSQL, behind TLS, with roles for one tenant.
 
 The gates and the ledger are real, and are driven by hand. `test_console.py` has the broker.
 """
@@ -59,25 +59,31 @@ def desk(postgres_url, tmp_path, monkeypatch):
         yield desk
 
 
-class Site:
-    def __init__(self, stack, browser, *deployment, **oidc):
-        self._stack, self._browser = stack, browser
-        self.url, self.replicas = stack.enter_context(replicas(*deployment, GRANTS, **oidc))
+@pytest.fixture(scope="module")
+def tab(browser):
+    """One for all, since a new one takes as long as a test."""
+    with closing(browser.new_context(ignore_https_errors=True, viewport=PHONE)) as context:
+        yield context.new_page()
 
-    def visit(self, name, path="/", **options):
-        context = self._browser.new_context(ignore_https_errors=True, base_url=self.url, **options)
-        page = self._stack.enter_context(closing(context)).new_page()
-        page.goto(path)
-        page.locator("input[name=sub]").fill(name)
-        with page.expect_navigation():
-            page.keyboard.press("Enter")
-        return page
+
+class Site:
+    def __init__(self, tab, url, replicas):
+        self._tab, self.url, self.replicas = tab, url, replicas
+
+    def visit(self, name, path="/"):
+        """The provider's form is answered without drawing it. The browser then brings the code back."""
+        self._tab.context.clear_cookies()
+        form = self._tab.request.get(self.url + path, max_redirects=0).headers["location"]
+        self._tab.goto(self._tab.request.post(form, form={"sub": name}, max_redirects=0).headers["location"])
+        return self._tab
 
 
 @pytest.fixture
-def open_site(browser, desk, tls, issuer, caplog):
+def open_site(tab, desk, tls, issuer, caplog):
     with ExitStack() as stack:
-        yield lambda **oidc: Site(stack, browser, desk, tls, issuer=issuer, **oidc)
+        yield lambda **oidc: Site(
+            tab, *stack.enter_context(replicas(desk, tls, GRANTS, issuer=issuer, **oidc))
+        )
     assert not [each for each in caplog.get_records("call") if "Internal error" in each.getMessage()]
 
 
@@ -126,7 +132,7 @@ def test_a_reviewer_on_a_phone_finds_requests_and_works_through_a_search(desk, s
     desk.ask(*(plain | {"intent": f"ticket-{number}-{'x' * 60}"} for number in range(60)))
     for intent, hours in (("درخواست-۱", 9), ("درخواست-۲", 2), ("درخواست-۳", 5)):
         desk.ask(drafted(intent, leaking, deadline=(desk.books.now + timedelta(hours=hours)).isoformat()))
-    page = site.visit("super-1", "/review", viewport=PHONE)
+    page = site.visit("super-1", "/review")
     assert not is_cut_off(page)
     assert len(set(all_pages(page))) == 63
     for label, typed in (("Tenant", "south"), ("Reason", "over_approval_limit"), ("Contract", "other")):
@@ -144,8 +150,8 @@ def test_a_reviewer_on_a_phone_finds_requests_and_works_through_a_search(desk, s
     assert page.inner_text("h1").startswith("درخواست-۱")
     decide(page, "Deny")
     assert (page.get_by_role("status").inner_text(), column(page)) == ("Denied درخواست-۱.", ["درخواست-۲"])
-    for path in ("/", "/trace", "/trace?id=درخواست-۳", "/defects", "/budgets", "/effects"):
-        page.goto(path)
+    for path in ("/trace", "/trace?id=درخواست-۳"):
+        page.goto(site.url + path)
         assert not is_cut_off(page), path
 
 
@@ -231,6 +237,7 @@ def test_the_overview_says_what_changed_and_each_count_leads_to_its_records(desk
     desk.send(drafted("asks", shutdown, release="r1"), good | {"intent": "bad", "format": "unknown"})
     page = site.visit("tech-1", "/?language=fa")
     assert "SOUTHERN" not in page.content()
+    assert not is_cut_off(page)
     assert "r2 53 53 100.0% 1 · 50.0%" in text(page)
     assert "asset_ref maintenance-triage@1.0.0 54 1" in text(page)
     links = page.eval_on_selector_all(
@@ -241,7 +248,7 @@ def test_the_overview_says_what_changed_and_each_count_leads_to_its_records(desk
     for address, count in counts.items():
         found = 0
         while address:
-            html = page.request.get(address).text()
+            html = page.request.get(site.url + address).text()
             found += html.count('href="/trace?id=')
             address = html.partition('" rel="next"')[0].rpartition('href="')[2].replace("&amp;", "&") * (
                 'rel="next"' in html
@@ -263,7 +270,7 @@ def test_a_trace_is_headed_by_what_was_accepted_and_keeps_unrelated_records_apar
     (second,) = desk.send(loose)
     page = site.visit("tech-1", "/trace?id=retried")
     assert page.inner_text("h1") == "retried accepted"
-    page.goto("/trace?id=loose")
+    page.goto(f"{site.url}/trace?id=loose")
     page.get_by_role("link", name="loose").last.click()
     assert "1 record " in text(page)
     page.get_by_text("Report a defect").click()
@@ -283,6 +290,7 @@ def test_an_operator_reaches_every_budget_and_is_told_the_limit_in_force(desk, s
     desk.books.reserve(command("theirs", tenant="south", charges=[charge(9, scope="SOUTHERN")]))
     page = site.visit("sre-1", "/budgets")
     assert sorted(all_pages(page, number=3, within="main > .card")) == sorted(f"s{n}" for n in range(201))
+    assert not is_cut_off(page)
     page.get_by_label("Tenant").fill("north")
     page.get_by_label("Limit for each period").fill("900")
     press(page, "Set")
@@ -290,8 +298,8 @@ def test_an_operator_reaches_every_budget_and_is_told_the_limit_in_force(desk, s
     press(page, "Remove")
     assert "For north, the limit of spend is 400." in text(page)
     form = {"csrf": page.locator("[name=csrf]").first.input_value(), "budget": "spend"}
-    assert page.request.post("/budgets/remove", form=form).status == 403
-    page.goto("/budgets?tenant=south")
+    assert page.request.post(f"{site.url}/budgets/remove", form=form).status == 403
+    page.goto(f"{site.url}/budgets?tenant=south")
     assert "SOUTHERN" not in page.content()
 
 
@@ -303,10 +311,10 @@ def test_a_replay_reaches_what_can_be_mended_and_says_what_the_ledger_would_refu
         desk.reserve(drafted(name))
         desk.journal.store([], [outcome_row(orjson.dumps(desk.books.published()[-1]), desk.books.now)])
     desk.books.limit(1)
-    page = site.visit("sre-1", "/replay?since=1d", viewport=PHONE)
+    page = site.visit("sre-1", "/replay?since=1d")
     assert "first north rejected policy budget_exhausted passes" in text(page)
     assert not is_cut_off(page)
-    page.goto("/replay?reason=budget_exhausted")
+    page.goto(f"{site.url}/replay?reason=budget_exhausted")
     assert "second north rejected policy budget_exhausted the same" in text(page)
     page.get_by_label("Why, for the record").fill("there is room")
     press(page, "Send the ticked records")
