@@ -69,6 +69,8 @@ class Page:
     requests: list[Request]
     deadlines: dict[str, datetime]
     has_more: bool
+    # Those that it was taken from, by kind.
+    matches: dict[Kind, Matches]
 
 
 def page(
@@ -76,10 +78,9 @@ def page(
 ) -> Page:
     """`after` need not be open any more. Those that turn out to be done are closed on the way."""
     while True:
-        with ledger.reading() as (connection, _):
-            found = [_matches(connection, search, kind, most + 1, after, most + 1) for kind in search.kinds]
+        found = survey(ledger, search, most + 1, after)
         rows = sorted(
-            (row for each in found for row in each.rows),
+            (row for each in found.values() for row in each.rows),
             key=lambda row: [getattr(row, name) for name in _order(search)],
             reverse=search.order == "newest",
         )
@@ -92,13 +93,13 @@ def page(
         )
         read = {row.id: Request(*row) for query in queries for row in connection.execute(query)}
     deadlines = {row.request: row.deadline for row in rows if row.deadline < NO_DEADLINE}
-    return Page([read[id] for id in ids if id in read], deadlines, len(rows) > most)
+    return Page([read[id] for id in ids if id in read], deadlines, len(rows) > most, found)
 
 
-def survey(ledger: Ledger, search: Search, enough: int) -> dict[Kind, Matches]:
+def survey(ledger: Ledger, search: Search, enough: int, after: Request | None = None) -> dict[Kind, Matches]:
     """To count each kind by. It may stop once it has `enough`, so a long queue costs no more than a short."""
     with ledger.reading() as (connection, _):
-        return {kind: _matches(connection, search, kind, enough, None, _WINDOW) for kind in search.kinds}
+        return {kind: _matches(connection, search, kind, enough, after) for kind in search.kinds}
 
 
 def add(connection: Connection, new: Iterable[Request]) -> None:
@@ -155,13 +156,13 @@ def tidy(ledger: Ledger, journal: Database | None) -> None:
 
 
 def _matches(
-    connection: Connection, search: Search, kind: Kind, enough: int, after: Request | None, most: int
+    connection: Connection, search: Search, kind: Kind, enough: int, after: Request | None
 ) -> Matches:
     """What is common is among the first few. What is rare costs the index little to find.
 
     PostgreSQL cannot tell which a search is, and the wrong plan for either reads the whole queue.
     """
-    names, is_reversed = _order(search), search.order == "newest"
+    names, is_reversed, most = _order(search), search.order == "newest", max(enough, _WINDOW)
 
     def order(source: FromClause) -> list[ColumnElement[Any]]:
         return [source.c[name].desc() if is_reversed else source.c[name] for name in names]
@@ -220,7 +221,9 @@ def _terms(search: Search, kind: Kind) -> str:
     terms = [f"'{label_term(name, value)}'" for name, value in labels.items() if value]
     if search.tenants:
         terms.append("({})".format(" | ".join(f"'{label_term('tenant', it)}'" for it in search.tenants)))
-    pieces = {word[at : at + PIECE] for word in search.words for at in range(len(word) - PIECE + 1)}
+    # End to end, since each piece that overlaps another costs a reading and rules out little.
+    long = [word for word in search.words if len(word) >= PIECE]
+    pieces = {word[: at + PIECE][-PIECE:] for word in long for at in range(0, len(word), PIECE)}
     # A shorter word is the beginning of many pieces, each of which is read.
     terms += [f"'{each}'" for each in pieces] or [f"'{word}':*" for word in search.words]
     return " & ".join(terms)

@@ -72,7 +72,8 @@ def waiting(
 ) -> Response:
     kind, last = wanted.kind or "review", _asked(after, backend, visitor) if after else None
     found = queue.page(backend.ledger, backend.journal.database, wanted.search(visitor, kind), _PAGE, last)
-    matches = queue.survey(backend.ledger, wanted.search(visitor, *KINDS), _PAGE)
+    uncounted = [each for each in KINDS if each != kind or after]
+    matches = found.matches | queue.survey(backend.ledger, wanted.search(visitor, *uncounted), _PAGE)
     rows = matches[kind].rows
     return page(
         request,
