@@ -4,6 +4,7 @@ import errno
 import logging
 import socket
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -20,7 +21,7 @@ from fivegate.reconcile.journal.feeding import Feeder, lags
 from fivegate.reconcile.journal.journal import open_journal
 from fivegate.reconcile.ledger.ledger import open_ledger
 from fivegate.reconcile.review import queue
-from fivegate.schemas.errors import SetupError
+from fivegate.schemas.errors import FivegateError, SetupError
 from fivegate.schemas.settings.console import ConsoleSettings
 from fivegate.store import files
 from fivegate.streams.admin.registry import Registry
@@ -30,7 +31,9 @@ from fivegate.streams.kafka.stop import Backoff, Stop
 from fivegate.streams.kafka.threads import run_in_threads
 from fivegate.streams.stages.worker import take_slot, transactional_id
 
-_TIDY_SECONDS = 60
+# A long queue is tidied less often, so that it takes a small share of the time.
+_TIDY_SECONDS, _LONGEST_PAUSE = 60, 900
+_TIDY_SHARE = 0.02
 
 log = logging.getLogger(__name__)
 
@@ -104,11 +107,17 @@ def run_console(
 def _keep_tidy(backend: Backend, stop: Stop) -> None:
     ledger, journal = backend.ledger, backend.journal
     while not stop.requested:
-        Backoff(stop).retry(lambda: queue.tidy(ledger, journal.database))
-        Backoff(stop).retry(lambda: sessions.prune(ledger))
+        began = time.monotonic()
+        try:
+            queue.tidy(ledger, journal.database)
+            sessions.prune(ledger)
+        except FivegateError as error:
+            # The pages say what is wrong with the ledger, and the journal goes on without it.
+            log.warning("The review queue was not tidied: %s", error)
+        pause = max(_TIDY_SECONDS, (time.monotonic() - began) / _TIDY_SHARE)
         while not stop.requested and Backoff(stop).retry(lambda: journal.prune(ledger.clock())):
             pass
-        stop.sleep(_TIDY_SECONDS)
+        stop.sleep(min(pause, _LONGEST_PAUSE))
 
 
 def _listen(settings: ConsoleSettings) -> socket.socket:

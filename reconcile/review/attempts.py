@@ -85,7 +85,8 @@ def sequel(ledger: Ledger, journal: Database | None, request: Request) -> JsonOb
             value = connection.scalar(query.limit(1))
         if value is not None:
             outcome = orjson.loads(value)
-            asks = Request.of(value).id if outcome["outcome"] == "review" else None
+            is_queued = outcome["outcome"] == "review" and outcome["submission"]["whole"]
+            asks = Request.of(value).id if is_queued else None
             return {name: outcome[name] for name in ("outcome", "reasons", "receipt")} | {"request": asks}
     query = ENTRIES.where(intents.c.action_key == (request.action_key or ""))
     with ledger.reading() as (connection, _):

@@ -46,11 +46,11 @@ def chromium():
 
 
 @contextmanager
-def provider(groups):
-    """An OpenID Connect provider that takes any name. `groups` are by name. Yields the issuer."""
+def provider(claims):
+    """An OpenID Connect provider that takes any name. `claims` are by name. Yields the issuer."""
     from oidc_provider_mock import User, run_server_in_thread
 
-    users = [User(sub=name, claims={"groups": its_own}) for name, its_own in groups.items()]
+    users = [User(sub=name, claims=its_own) for name, its_own in claims.items()]
     with pytest.MonkeyPatch.context() as patch, run_server_in_thread(user_claims=users) as server:
         if sys.version_info < (3, 12):
             _bring_up_to_date(patch)
@@ -87,6 +87,16 @@ def both_examples(root, servers, cmms):
 def first_link(run):
     eventually(lambda: select.select([run.stdout], [], [], 0)[0], "a link")
     return re.search(r"http://\S+/sign-in\?token=\S+", run.stdout.readline().decode())[0]
+
+
+def press(page, button):
+    with page.expect_navigation():
+        page.get_by_role("button", name=button, exact=True).click()
+
+
+def decide(page, button):
+    page.get_by_label("Reason").fill("seen")
+    press(page, button)
 
 
 def shows(page, url, text):

@@ -71,6 +71,7 @@ def overview(
 def list_outcomes(
     context: typer.Context,
     period: PeriodOption = "24h",
+    before: Annotated[bool, typer.Option("--before", help="In the period before that one.")] = False,
     outcome: Annotated[list[OutcomeName] | None, typer.Option(help="Only this one. May be repeated.")] = None,
     gate: Annotated[list[GateName] | None, typer.Option(help="Only this gate's. May be repeated.")] = None,
     reason: Annotated[str, typer.Option(metavar="CODE", help="The first of its reasons.")] = "",
@@ -89,7 +90,8 @@ def list_outcomes(
 
     given = {"contract": contract, "release": release, "tenant": tenant, "language": language}
     labels = {name: it for name, it in given.items() if it is not None}
-    within = Slice(None, labels, *bounds(period, datetime.now(UTC)))
+    since, until = bounds(period, datetime.now(UTC))
+    within = Slice(None, labels, *((since - (until - since), since) if before else (since, until)))
     with journal_of(project_root(context, project)) as journal:
         rows, rest = listed(journal, within, Cause(outcome or (), gate or (), reason, field), most)
     if as_json:

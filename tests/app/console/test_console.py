@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from support import free_port, sales_cards
-from support.console import provider, shows
+from support.console import decide, press, provider, shows
 from support.deployment import FIVEGATE, Deployment, eventually
 from support.maintenance import cases, drafted
 
@@ -39,16 +39,6 @@ def open_request(page, url, intent, kind="review"):
 def act_as(page, name):
     page.get_by_label("Acting as").fill(name)
     press(page, "Switch")
-
-
-def press(page, button):
-    with page.expect_navigation():
-        page.get_by_role("button", name=button, exact=True).click()
-
-
-def decide(page, button):
-    page.get_by_label("Reason").fill("seen")
-    press(page, button)
 
 
 def client_of(page):
@@ -80,7 +70,15 @@ def test_a_form_from_elsewhere_and_bad_input_do_nothing(page, running):
         assert client.post("/act-as", data=form, headers={"sec-fetch-site": "same-site"}).status_code == 403
         assert client.post("/act-as", data=form | {"name": "a\0"}).status_code == 400
         assert client.post("/act-as", data=form | {"back": "//127.0.0.1:1"}).headers["location"] == "/"
-        for path in ("/trace?id=%00", "/?period=1y", "/review?skip=-1", "/replay?since=yesterday"):
+        for path in (
+            "/trace?id=%00",
+            "/?period=1y",
+            "/review?order=any",
+            "/trace?after=1",
+            "/trace?since=x",
+            "/budgets?skip=-1",
+            "/replay?since=yesterday",
+        ):
             assert client.get(path).status_code == 400, path
 
 
@@ -113,8 +111,10 @@ def test_approving_a_shutdown_by_keyboard_yields_a_work_order_with_a_whole_trace
     with page.expect_navigation():
         page.keyboard.press("Enter")
     assert page.get_by_role("status").inner_text() == "Approved shutdown-1."
+    decided = page.get_by_role("link", name="See what came of it").get_attribute("href")
 
     accepted = outcome(running, "shutdown-1", "accepted")
+    shows(page, running.url + decided, f"Outcome: accepted cmms {accepted['receipt']['id']}")
     assert cmms.counts[accepted["action_key"]] == 1
     shows(page, f"{running.url}/trace?id={accepted['receipt']['id']}", "repeats record 1")
     shows(page, page.url, f"accepted cmms {accepted['receipt']['id']}")
@@ -203,6 +203,7 @@ def test_approving_a_card_attaches_it_and_a_superseded_one_is_never_shown(page, 
     page.get_by_label("Limit for each period").fill("777000")
     press(page, "Set")
     assert "777,000" in page.inner_text("table")
+    assert "no room" in running.command("budget", "remove", "images", "--tenant", "north").stdout
 
 
 def test_a_replay_shows_what_would_change_and_has_one_effect(page, running, cmms):
@@ -282,6 +283,28 @@ def test_commands_answer_an_abstention_and_trace_it(running):
     told = running.command("trace", accepted["receipt"]["id"]).stdout
     assert "#1 abstained" in told
     assert "#2 accepted" in told
+    assert told.startswith("accepted  typed-1")
+    assert (
+        f"outcome: accepted, as cmms {accepted['receipt']['id']}"
+        in running.command("review", "status", id).stdout
+    )
+    behind = running.command("journal", "list", "--release", "typed", "--field", "severity", "--json").stdout
+    assert json.loads(behind)["outcome"] == "abstained"
+
+
+def test_commands_find_a_request_above_every_limit_and_end_it(running):
+    def found():
+        return running.command("review", "list", "--search", "۹۰۰۰۰۰۰۰۰۱", "--json").stdout.splitlines()
+
+    running.judged([drafted(name, lambda draft: draft.cost(9_000_000_001)) for name in ("dear-1", "dear-2")])
+    first, second = map(json.loads, eventually(lambda: len(lines := found()) == 2 and lines, "both requests"))
+    running.command("review", "withdraw", first["id"], "--as", "tech-1", "--reason", "too dear")
+    running.command("review", "close", second["id"], "--as", "sre-1", "--reason", "nobody can")
+    told = [
+        outcome(running, each["intent"], "rejected_policy")["reasons"][0]["message"]
+        for each in (first, second)
+    ]
+    assert told == ["tech-1 denied it: withdrawn: too dear", "sre-1 denied it: closed: nobody can"]
 
 
 def test_the_journal_can_be_rebuilt_from_the_topics(page, running, tmp_path):
@@ -297,7 +320,7 @@ def test_the_journal_can_be_rebuilt_from_the_topics(page, running, tmp_path):
 @pytest.fixture
 def with_provider(running, tmp_path):
     """A second console over the same deployment, behind a provider on loopback."""
-    with provider({"super-1": ["north"], "super-3": ["south"]}) as issuer:
+    with provider({"super-1": {"groups": ["north"]}, "super-3": {"groups": ["south"]}}) as issuer:
         root, port = (
             shutil.copytree(running.root, tmp_path / "copy", ignore=shutil.ignore_patterns(".*")),
             free_port(),

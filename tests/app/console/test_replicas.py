@@ -41,7 +41,7 @@ GRANTS = [
 
 
 @pytest.fixture(scope="module")
-def issuer():
+def issuer(services):
     with provider(PEOPLE) as issuer:
         yield issuer
 
