@@ -75,6 +75,7 @@ class Feeder:
 
     def rebuild(self) -> int:
         """Add whatever the topics still hold and the journal lacks. Returns how many rows that was."""
+        self._journal.count_fields(lambda value, at: outcome_row(value, at)["fields"])
         partitions = self._cluster.partitions_named(self.topics)
         with Reader(self._cluster) as reader:
             messages = reader.read(self.starts(partitions), self._cluster.offsets(partitions))
@@ -151,7 +152,7 @@ def outcome_row(value: bytes, at: datetime) -> JsonObject:
         "outcome": outcome["outcome"],
         "gate": outcome["gate"],
         "reasons": f" {' '.join(codes)} ",
-        "fields": "\n".join(["", *sorted(fields), ""]) if fields else None,
+        "fields": "\n".join(["", *sorted(fields), ""]) if fields else "",
         "at": at,
         "value": value,
     }

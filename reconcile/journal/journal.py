@@ -1,12 +1,12 @@
 """The journal's door. It has its own connections, and never takes the ledger's lock."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, Connection, Delete, Table, delete, select, true
+from sqlalchemy import ColumnElement, Connection, Delete, Table, delete, select, true, tuple_, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from fivegate.schemas.errors import SetupError
@@ -26,6 +26,7 @@ OUTCOME_NAMES = ("record", "attempt", "intent", "action_key", "receipt_id")
 # The finer counts serve only the shorter periods of the overview.
 _KEPT_FOR = {MINUTE: timedelta(hours=2), HOUR: timedelta(days=2), DAY: timedelta.max}
 _PRUNED_AT_ONCE = 5000
+_COUNTED_AT_ONCE = 200
 
 
 class Journal:
@@ -42,6 +43,24 @@ class Journal:
             counted = _add(connection, outcomes, [row for row in new_outcomes if row["at"] >= oldest])
             _count(connection, counted, 1)
         return len(added) + len(counted)
+
+    def count_fields(self, fields_of: Callable[[bytes, datetime], str]) -> None:
+        """For the outcomes that 0.1.0 stored. They can be many, so no migration waits for this."""
+        key, last = outcomes.c["record", "outcome"], ("", "")
+        lacking = select(*key).where(outcomes.c.fields.is_(None), outcomes.c.reason != "").order_by(*key)
+        while True:
+            with self.database.transaction() as connection:
+                some = connection.execute(lacking.where(tuple_(*key) > last).limit(_COUNTED_AT_ONCE)).all()
+                rows = []
+                for last in map(tuple, some):
+                    its_own = tuple_(*key) == last, outcomes.c.fields.is_(None)
+                    if row := connection.execute(select(outcomes).where(*its_own)).first():
+                        fields = fields_of(row.value, row.at)
+                        changed = connection.execute(update(outcomes).where(*its_own).values(fields=fields))
+                        rows += [row._asdict() | {"fields": fields}] * changed.rowcount
+                _count_fields(connection, rows, 1)
+            if not some:
+                return
 
     def prune(self, now: datetime) -> bool:
         """Delete a little of what is past its retention. Returns whether there may be more."""
@@ -115,8 +134,12 @@ def _add(connection: Connection, table: Table, rows: Sequence[JsonObject]) -> li
 
 def _count(connection: Connection, rows: Sequence[JsonObject], each: int) -> None:
     """`each` is 1 for outcomes that come, and -1 for those that go."""
-    faults = [row | {"field": field} for row in rows for field in (row["fields"] or "").split("\n") if field]
     _tally(connection, counts, LABELS, rows, each)
+    _count_fields(connection, rows, each)
+
+
+def _count_fields(connection: Connection, rows: Sequence[JsonObject], each: int) -> None:
+    faults = [row | {"field": field} for row in rows for field in (row["fields"] or "").split("\n") if field]
     _tally(connection, field_counts, (*FILTERS, "field"), faults, each)
 
 

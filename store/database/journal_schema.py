@@ -44,7 +44,7 @@ outcomes = Table(
     # The first reason's code, and every reason's, each with a space on both sides.
     Column("reason", Text, nullable=False),
     Column("reasons", Text, nullable=False),
-    # The fields that its reasons name, each with a line end on both sides.
+    # The fields that its reasons name, each with a line end on both sides. Null if 0.1.0 stored it.
     Column("fields", Text),
     Column("receipt_id", Text, index=True),
     Column("value", LargeBinary, nullable=False),

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+from fivegate.reconcile.journal.feeding import outcome_row
 from fivegate.reconcile.journal.journal import Journal
 from fivegate.reconcile.journal.listing import Cause, Position, Slice, listed
 from fivegate.reconcile.journal.overview import overview
@@ -81,3 +82,12 @@ def test_a_page_does_not_part_two_outcomes_of_one_record_and_moment(desk):
     rows = desk.send(*map(drafted, "abcdefg"))
     desk.journal.store([], [row | {"outcome": "indeterminate_effect"} for row in rows])
     assert paged(desk.journal, Slice(), Cause()) == 14
+
+
+def test_fields_are_counted_once_for_what_the_first_release_stored(desk):
+    rows = desk.send(drafted("a", unknown_asset), drafted("b"))
+    desk.journal.store([], [row | {"record": f"old {row['record']}", "fields": None} for row in rows])
+    for _ in range(2):
+        desk.journal.count_fields(lambda value, at: outcome_row(value, at)["fields"])
+    (counted,) = overview(desk.journal, desk.ledger, None, "24h", {})["fields"]
+    assert counted["count"] == paged(desk.journal, Slice(), Cause(field="asset_ref")) == 2
