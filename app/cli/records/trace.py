@@ -156,7 +156,9 @@ def _try_case(root: Path, folder: "Folder", name: str) -> str:
 
     try:
         with Project.load(root) as project:
-            failure = next(each.failure for each in run_cases(project, folder) if each.name == name)
+            failure = next(
+                each.failure for each in run_cases(project.for_any_tenant(), folder) if each.name == name
+            )
     except FivegateError as error:
         return f"It could not be run here: {error}"
     if failure:
