@@ -4,6 +4,7 @@ import errno
 import logging
 import socket
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -11,14 +12,16 @@ from pathlib import Path
 
 import uvicorn
 
+from fivegate.console import sessions
 from fivegate.console.backend import Backend, LagGauge
 from fivegate.console.sign_in import LocalDoor, OidcDoor
 from fivegate.console.site import build
 from fivegate.gates.catalog import Catalog
-from fivegate.reconcile.journal.feeding import Feeder, keep_pruning, lags
+from fivegate.reconcile.journal.feeding import Feeder, lags
 from fivegate.reconcile.journal.journal import open_journal
 from fivegate.reconcile.ledger.ledger import open_ledger
-from fivegate.schemas.errors import SetupError
+from fivegate.reconcile.review import queue
+from fivegate.schemas.errors import FivegateError, SetupError
 from fivegate.schemas.settings.console import ConsoleSettings
 from fivegate.store import files
 from fivegate.streams.admin.registry import Registry
@@ -27,6 +30,10 @@ from fivegate.streams.kafka.reader import Reader
 from fivegate.streams.kafka.stop import Backoff, Stop
 from fivegate.streams.kafka.threads import run_in_threads
 from fivegate.streams.stages.worker import take_slot, transactional_id
+
+# A long queue is tidied less often, so that it takes a small share of the time.
+_TIDY_SECONDS, _LONGEST_PAUSE = 60, 900
+_TIDY_SHARE = 0.02
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +80,7 @@ def run_console(
         port = listener.getsockname()[1]
         address = settings.console.url or f"http://{settings.console.host}:{port}"
         if oidc is None:
-            local = LocalDoor(settings.console, lambda path: show(address + path), names)
+            local = LocalDoor(lambda path: show(address + path), names)
             app = build(backend, local, port)
             local.announce()
         else:
@@ -92,9 +99,25 @@ def run_console(
 
         loop = Feeder(journal, cluster).loop(f"{name}.{JOURNAL}", stop)
         run_in_threads(
-            [lambda: server.run([listener]), close_on_stop, loop.run, lambda: keep_pruning(journal, stop)],
+            [lambda: server.run([listener]), close_on_stop, loop.run, lambda: _keep_tidy(backend, stop)],
             stop,
         )
+
+
+def _keep_tidy(backend: Backend, stop: Stop) -> None:
+    ledger, journal = backend.ledger, backend.journal
+    while not stop.requested:
+        began = time.monotonic()
+        try:
+            queue.tidy(ledger, journal.database)
+            sessions.prune(ledger)
+        except FivegateError as error:
+            # The pages say what is wrong with the ledger, and the journal goes on without it.
+            log.warning("The review queue was not tidied: %s", error)
+        pause = max(_TIDY_SECONDS, (time.monotonic() - began) / _TIDY_SHARE)
+        while not stop.requested and Backoff(stop).retry(lambda: journal.prune(ledger.clock())):
+            pass
+        stop.sleep(min(pause, _LONGEST_PAUSE))
 
 
 def _listen(settings: ConsoleSettings) -> socket.socket:
