@@ -1,6 +1,9 @@
 """One reconciler on PostgreSQL, against a system that takes 100 ms for each call; and the sweeper's query."""
 
 import argparse
+import os
+import random
+import shutil
 import statistics
 import subprocess
 import sys
@@ -11,10 +14,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import yaml
-from rig import FIVEGATE, Line, cpu_seconds, peak_megabytes, publish, running, workers_of
-from workload import copy_example
+from confluent_kafka import Producer
+from rig import FIVEGATE, PARTITIONS, SEEDS, Line, cpu_seconds, peak_megabytes, running, workers_of
+from workload import EXAMPLE, copy_example, submissions
 
-from fivegate.reconcile.ledger.sending import due
+from fivegate.reconcile.ledger import due
 from fivegate.schemas.records.record import GATES
 from fivegate.store.database.connection import Database
 from fivegate.streams.local import LocalBroker
@@ -22,11 +26,12 @@ from fivegate.streams.local import LocalBroker
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.postgres import Postgres
 
-CONCURRENCY = 128
-SLOW_CMMS = """
+CONCURRENCY, CALL_MS, LIGHT_LOAD_RECORDS = 128, 100, 21
+WITH_SYSTEM, WITHOUT_SYSTEM = "maintenance-triage", "maintenance-note"
+SLOW_CMMS = f"""
 import time, services
 reply = services.Handler.reply
-services.Handler.reply = lambda *arguments: (time.sleep(0.1), reply(*arguments))
+services.Handler.reply = lambda *arguments: (time.sleep({CALL_MS / 1000}), reply(*arguments))
 cmms = services.Cmms()
 print(cmms.url, flush=True)
 cmms.serve_forever()
@@ -46,52 +51,122 @@ def sweep_ms(database: Database) -> float:
     for _ in range(300):
         began = time.perf_counter()
         with database.transaction() as connection:
-            due(connection, "cmms", datetime.now(UTC), CONCURRENCY, CONCURRENCY)
+            due.to_follow_up(connection, "cmms", datetime.now(UTC), CONCURRENCY)
+            due.to_send(
+                connection, "cmms", datetime.now(UTC), CONCURRENCY, dict.fromkeys(range(PARTITIONS), 0)
+            )
         times.append((time.perf_counter() - began) * 1000)
     return statistics.median(times)
 
 
+class Contender:
+    """One release's gates and reconciler, with a ledger of their own."""
+
+    def __init__(
+        self, stack: ExitStack, program: Path, folder: Path, postgres: Postgres, **environment: str
+    ) -> None:
+        name = folder.name
+        postgres.execute(f"CREATE SCHEMA {name}")
+        self.database = f"{postgres.url}?options=-csearch_path%3D{name}"
+        environment["FIVEGATE_DATABASE"] = self.database
+        command = [program, "--project", new_project(folder)]
+        subprocess.run([*command, "publish"], env=os.environ | environment, check=True, capture_output=True)
+        supervisor = stack.enter_context(running(*command, "run", *GATES, "reconcile", **environment))
+        servers = environment["FIVEGATE_KAFKA"]
+        self.line = stack.enter_context(closing(Line(servers, f"{name}.raw", f"{name}.accepted")))
+        self.line.records_a_second(1000)
+        self.reconciler = workers_of(supervisor)["reconcile"]
+        self.producer = Producer({"bootstrap.servers": servers, "linger.ms": 0, "log_level": 0})
+        self.topic = f"{name}.raw"
+
+    def measure(self, records: int) -> dict[str, float]:
+        before = cpu_seconds(self.reconciler)
+        rate = self.line.records_a_second(records)
+        spent = (cpu_seconds(self.reconciler) - before) / records
+        time.sleep(1)
+        added = statistics.median(
+            self._latency_ms(WITH_SYSTEM) - self._latency_ms(WITHOUT_SYSTEM) - 2 * CALL_MS
+            for _ in range(LIGHT_LOAD_RECORDS)
+        )
+        return {
+            "effects a second": rate,
+            "ms of CPU an effect": spent * 1000,
+            "ms that the ledger adds": added,
+        }
+
+    def _latency_ms(self, contract: str) -> float:
+        ((key, value),) = submissions(1, next(SEEDS))
+        value = value.replace(f"{WITH_SYSTEM}@".encode(), f"{contract}@".encode())
+        # Out of step with any polling.
+        time.sleep(random.uniform(0, 0.1))
+        began = time.perf_counter()
+        self.producer.produce(self.topic, value, key)
+        self.line.receive(1)
+        return (time.perf_counter() - began) * 1000
+
+
+def new_project(folder: Path) -> Path:
+    """The example, and a twin of its contract that has no system."""
+    project = copy_example(folder, system=True)
+    twin = Path(
+        shutil.copytree(
+            project / "contracts" / WITH_SYSTEM / "1.0.0", project / "contracts" / WITHOUT_SYSTEM / "1.0.0"
+        )
+    )
+    terms = (twin / "contract.yaml").read_text().replace(f"id: {WITH_SYSTEM}", f"id: {WITHOUT_SYSTEM}")
+    (twin / "contract.yaml").write_text(terms.replace("  system: cmms\n", ""))
+    settings = yaml.safe_load((project / "fivegate.yaml").read_text()) | {
+        "kafka": {"prefix": f"{folder.name}."}
+    }
+    settings["systems"]["cmms"]["concurrency"] = CONCURRENCY
+    (project / "fivegate.yaml").write_text(yaml.safe_dump(settings))
+    return project
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--records", type=int, default=5000)
+    parser.add_argument("--records", type=int, default=3000, help="in each round")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--beside", type=Path, metavar="PROGRAM", help="another release's `fivegate`")
     parser.add_argument("--settled", type=int, default=500_000, help="the history to add for the sweeper")
     options = parser.parse_args()
+    programs = {"this": FIVEGATE} | ({"other": options.beside} if options.beside else {})
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        project = copy_example(folder, system=True)
-        settings = yaml.safe_load((project / "fivegate.yaml").read_text())
-        settings["systems"]["cmms"]["concurrency"] = CONCURRENCY
-        (project / "fivegate.yaml").write_text(yaml.safe_dump(settings))
         postgres = stack.enter_context(Postgres(durable=True))
         servers = stack.enter_context(LocalBroker(folder / "broker")).address
         cmms = stack.enter_context(
             subprocess.Popen(
-                [sys.executable, "-c", SLOW_CMMS], cwd=project, stdout=subprocess.PIPE, text=True
+                [sys.executable, "-c", SLOW_CMMS], cwd=EXAMPLE, stdout=subprocess.PIPE, text=True
             )
         )
         stack.callback(cmms.terminate)
-        environment = {
-            "FIVEGATE_KAFKA": servers,
-            "FIVEGATE_DATABASE": postgres.url,
-            "CMMS_URL": cmms.stdout.readline().strip(),
-        }
-        publish(project, **environment)
-        with running(FIVEGATE, "--project", project, "run", *GATES, "reconcile", **environment) as supervisor:
-            line = stack.enter_context(closing(Line(servers, "fivegate.raw", "fivegate.accepted")))
-            line.records_a_second(500)
-            reconciler = workers_of(supervisor)["reconcile"]
-            before = cpu_seconds(reconciler)
-            rate = line.records_a_second(options.records)
-            spent = (cpu_seconds(reconciler) - before) / options.records
-            print(f"{rate:.0f} effects a second, from raw to accepted, with {CONCURRENCY} calls at once")
-            print(
-                f"the reconciler: {spent * 1000:.1f} ms of CPU an effect, {peak_megabytes(reconciler):.0f} MB"
-            )
+        environment = {"FIVEGATE_KAFKA": servers, "CMMS_URL": cmms.stdout.readline().strip()}
+        with ExitStack() as deployments:
+            contenders = {
+                name: Contender(deployments, program, folder / name, postgres, **environment)
+                for name, program in programs.items()
+            }
+            rounds = [
+                {name: it.measure(options.records) for name, it in contenders.items()}
+                for _ in range(options.rounds)
+            ]
+            for measure in rounds[0]["this"]:
+                figures = [
+                    f"{name} {statistics.median(it[name][measure] for it in rounds):.1f}" for name in programs
+                ]
+                if options.beside:
+                    ratios = sorted(it["this"][measure] / it["other"][measure] for it in rounds)
+                    figures.append(
+                        f"ratio {statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+                    )
+                print(f"{measure}: {', '.join(figures)}")
+            print(f"the reconciler's peak: {peak_megabytes(contenders['this'].reconciler):.0f} MB")
 
-        database = stack.enter_context(closing(Database(postgres.url, folder)))
+        database = stack.enter_context(closing(Database(contenders["this"].database, folder)))
         postgres.execute("VACUUM ANALYZE")
         short = sweep_ms(database)
-        postgres.execute(SETTLED.format(count=options.settled))
+        postgres.execute("SET search_path = this;" + SETTLED.format(count=options.settled))
         long = sweep_ms(database)
         print(
             f"the sweeper: {short:.2f} ms; with {options.settled} more settled, {long / short:.2f} times that"

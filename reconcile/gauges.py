@@ -44,7 +44,7 @@ def _effects(metrics: "Metrics", connection: Connection, now: datetime, systems:
     working = connection.execute(
         select(its.system, func.count(), func.min(intents.c.reserved_at))
         .join_from(effects, intents)
-        .where(its.due_at.is_not(None), its.attention.is_(None))
+        .where(its.due_at.is_not(None), its.attention.is_(None), its.settled_at.is_(None))
         .group_by(its.system)
     ).all()
     in_doubt = connection.execute(

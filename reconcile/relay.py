@@ -1,13 +1,14 @@
 """Publishes the outbox: each row once, in order, with the relay's cursor in the same Kafka transaction."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from itertools import accumulate
 from typing import Any
 
 from confluent_kafka.admin import OffsetSpec
-from sqlalchemy import Row, delete, select
+from sqlalchemy import Integer, Row, bindparam, delete, select
 
 from fivegate.reconcile.ledger.closing import RECEIVED_AT
 from fivegate.reconcile.ledger.ledger import Ledger, Restored
@@ -30,6 +31,17 @@ from fivegate.streams.kafka.watchdog import Watchdog
 
 _IDLE_SECONDS = 0.1
 _LAST_OFFSETS = 100
+_CURSOR_KEY = b"outbox"
+# Under load, rows that come this close together share a transaction.
+_ROUND_SECONDS, _BUSY_ROWS = 0.06, 8
+_FORGET_SECONDS = 1.0
+_WAITING = (
+    select(outbox)
+    .where(outbox.c.position > bindparam("cursor"))
+    .order_by(outbox.c.position)
+    .limit(bindparam("most", type_=Integer))
+)
+_SIZES = _WAITING.with_only_columns(outbox.c.size)
 
 
 class Relay:
@@ -60,20 +72,26 @@ class Relay:
             closing(Transactions(self._cluster, self._cluster.name(RELAY))) as transactions,
         ):
             # Only now is the cursor sure to stand still.
-            cursor = read_cursor(self._cluster)
+            cursor, forgotten, forget_at = read_cursor(self._cluster), 0, 0.0
             while self.leading and not self._stop.requested:
                 self._wake.clear()
                 self._pulse.beat()
+                began = time.monotonic()
                 if rows := next_rows(self._ledger, cursor):
                     cursor, writes = rows[-1].position, [self._write(row) for row in rows]
-                    writes.append(Write(self._cluster.name(CURSOR), b"outbox", b"%d" % cursor, None, 0))
+                    writes.append(Write(self._cluster.name(CURSOR), _CURSOR_KEY, b"%d" % cursor, None, 0))
                     with watchdog.over("relaying"):
                         transactions.commit(writes, {}, None)
                     self._published(rows)
-                    forget(self._ledger, cursor)
                 else:
                     transactions.idle()
+                if cursor > forgotten and (not rows or began > forget_at):
+                    forget(self._ledger, cursor)
+                    forgotten, forget_at = cursor, began + _FORGET_SECONDS
+                if len(rows) < _BUSY_ROWS:
                     self._wake.wait(_IDLE_SECONDS)
+                elif len(rows) < BATCH_RECORDS:
+                    time.sleep(max(0, began + _ROUND_SECONDS - time.monotonic()))
                 backoff.succeeded()
 
     def _write(self, row: Row[Any]) -> Write:
@@ -87,10 +105,9 @@ def next_rows(ledger: Ledger, cursor: int) -> Sequence[Row[Any]]:
         require_not_behind(head.outbox_end, cursor)
         if head.outbox_end == cursor:
             return []
-        waiting = select(outbox).where(outbox.c.position > cursor).order_by(outbox.c.position)
-        sizes = connection.scalars(waiting.with_only_columns(outbox.c.size).limit(BATCH_RECORDS))
+        sizes = connection.scalars(_SIZES, {"cursor": cursor, "most": BATCH_RECORDS}).all()
         count = 1 + sum(total < BATCH_BYTES for total in accumulate(sizes))
-        rows = connection.execute(waiting.limit(count + 1)).all()
+        rows = connection.execute(_WAITING, {"cursor": cursor, "most": count + 1}).all()
     if len(rows) <= count:
         return rows
     # An outcome goes with the release before it or the follow-up after it, which a restore could lose.
@@ -113,8 +130,9 @@ def read_cursor(cluster: Cluster) -> int:
     partition = Partition(cluster.name(CURSOR), 0)
     ends, first = cluster.offsets([partition]), cluster.offsets([partition], OffsetSpec.earliest())[partition]
     with Reader(cluster) as reader:
-        # The last few offsets can all belong to aborted transactions.
+        # The last few offsets can all belong to aborted transactions, or to horizons.
         for start in (max(first, ends[partition] - _LAST_OFFSETS), first):
-            if values := [message.value() for message in reader.read({partition: start}, ends)]:
+            messages = reader.read({partition: start}, ends)
+            if values := [message.value() for message in messages if message.key() == _CURSOR_KEY]:
                 return int(values[-1] or 0)
     return 0

@@ -12,6 +12,7 @@ from sqlalchemy import select
 from fivegate.gates.pipeline import Pipeline
 from fivegate.reconcile.dispatch import Dispatcher
 from fivegate.reconcile.gauges import watch_ledger
+from fivegate.reconcile.horizon import Horizon
 from fivegate.reconcile.intake import CommandStage, ReviewStage, require_up_to_date
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.metering import note_published
@@ -40,7 +41,8 @@ def run_reconciler(root: Path, cluster: Cluster, stop: Stop, meter: "Meter | Non
     """Work until `stop`. The deployment must have been provisioned, and its database migrated."""
     settings = cluster.settings
     with ExitStack() as resources:
-        name = transactional_id(cluster, resources.enter_context(take_slot(root, "reconcile")))
+        slot = resources.enter_context(take_slot(root, "reconcile"))
+        name = transactional_id(cluster, slot)
         systems = [
             resources.enter_context(closing(Connected(system, root, settings, cluster.servers)))
             for system in settings.systems
@@ -57,8 +59,9 @@ def run_reconciler(root: Path, cluster: Cluster, stop: Stop, meter: "Meter | Non
             resources.enter_context(closing(files.open_tables(root, settings))),
         )
         relay = Relay(ledger, cluster, stop, partial(note_published, meter))
+        horizon = Horizon(cluster, topic_id)
         stages: dict[str, Stage] = {
-            "reconcile": CommandStage("effect", cluster, ledger, relay, topic_id),
+            "reconcile": CommandStage("effect", cluster, ledger, relay, topic_id, horizon),
             "reviews": ReviewStage(ledger, cluster),
         }
         others = {"reviews": [cluster.name("abstained")]}
@@ -76,7 +79,10 @@ def run_reconciler(root: Path, cluster: Cluster, stop: Stop, meter: "Meter | Non
             )
             for group in stages
         ]
-        dispatchers = [Dispatcher(ledger, system, judge.again, stop, cluster.telemetry) for system in systems]
+        dispatchers = [
+            Dispatcher(ledger, system, judge.again, stop, cluster.telemetry, horizon, slot)
+            for system in systems
+        ]
         run_in_threads([relay.run, *(loop.run for loop in loops), *(each.run for each in dispatchers)], stop)
 
 
@@ -87,7 +93,7 @@ def _open(database: Database, cluster: Cluster) -> tuple[Ledger, str]:
     in_use = (
         select(effects.c.system, intents.c.adapter)
         .join_from(effects, intents)
-        .where(effects.c.due_at.is_not(None))
+        .where(effects.c.due_at.is_not(None), effects.c.settled_at.is_(None))
     )
     with ledger.reading() as (connection, _):
         for system, adapter in connection.execute(in_use.distinct()):

@@ -21,6 +21,9 @@ def main():
     parser.add_argument(
         "--effects", type=float, default=0.02, help="the share of intents that go to the CMMS"
     )
+    parser.add_argument(
+        "--conclusive-after", type=int, metavar="SECONDS", help="set `ask.conclusive_after`, such as 10"
+    )
     parser.add_argument("--seed", type=int, default=1, help="for the faults and the records")
     parser.add_argument("--only", nargs="+", choices=KINDS, metavar="KIND", help="these kinds, in turn")
     options = parser.parse_args()
@@ -49,10 +52,13 @@ def main():
             complaints_shown = len(load.wrong)
             print(f"{elapsed:5.0f} s  {line:<80}", end=end, flush=True)
 
-    summary = Trial(folder, options.seed, kinds, options.records, options.effects).run(show_progress)
+    trial = Trial(folder, options.seed, kinds, options.records, options.effects, options.conclusive_after)
+    summary = trial.run(show_progress)
     extent = f"{summary.faults.total()} faults over {summary.records:,} records"
     print(f"\n\nSeed {options.seed}: {extent}, in {time.monotonic() - began:.0f} s")
-    effects = {"work orders": summary.orders, "indeterminate, with no work order": summary.indeterminate}
+    left = summary.left_for_an_operator
+    effects = {"work orders": summary.orders, "left for an operator": left.total()}
+    effects |= {f"  {cause}": count for cause, count in left.most_common()}
     for title, counts in [
         ("Faults", dict(summary.faults.most_common())),
         ("Outcomes", dict(summary.outcomes.most_common())),

@@ -45,7 +45,12 @@ class Ticket:
         } | changes
 
     def response(
-        self, *refunds: Json, actor: str = "agent-1", tool: str = "refund_order", finish: str = "tool_calls"
+        self,
+        *refunds: Json,
+        actor: str = "agent-1",
+        tool: str = "refund_order",
+        finish: str = "tool_calls",
+        contract: str = "refund",
     ) -> Json:
         self.attempts += 1
         calls = [
@@ -60,7 +65,7 @@ class Ticket:
         choice = {"index": 0, "message": message, "finish_reason": finish}
         return {
             "id": f"{self.name}-{self.attempts}",
-            "contract": "refund@1.0.0",
+            "contract": f"{contract}@1.0.0",
             "tenant": "north",
             "actor": actor,
             "intent": f"ticket-{self.name}",
@@ -127,12 +132,27 @@ CASES = {
 }
 
 
-def generate(count: int, seed: int, shop: sqlite3.Connection) -> Iterator[tuple[Json, Json]]:
+def to_card(amount: int) -> Any:
+    return lambda t: t.response(t.refund(amount_minor=amount), contract="card-refund")
+
+
+# The amount's last digit chooses what the payment provider does.
+CARD_CASES = {
+    "plain": one(*ACCEPTED, to_card(2500)),
+    "pending": one(*ACCEPTED, to_card(2501)),
+    "pending_then_failed": one("rejected_effect", "refused_by_system", to_card(2502)),
+    "done_behind_a_500": one(*ACCEPTED, to_card(2503)),
+}
+
+
+def generate(
+    count: int, seed: int, shop: sqlite3.Connection, cases: Json = CASES
+) -> Iterator[tuple[Json, Json]]:
     """Yield (submission, expectation) for `count` tickets: every case once, then a random mix."""
-    rng, names = random.Random(seed), list(CASES)
+    rng, names = random.Random(seed), list(cases)
     for n in range(count):
         name = names[n] if n < len(names) else rng.choice(names) if rng.random() < 0.2 else "plain"
-        responses, outcomes = CASES[name]
+        responses, outcomes = cases[name]
         split = [each for whole in responses(Ticket(f"{seed}-{n}", shop, rng)) for each in each_call(whole)]
         for submission, (outcome, reason) in zip(split, outcomes, strict=True):
             yield submission, {"id": submission["id"], "case": name, "outcome": outcome, "reason": reason}
@@ -142,6 +162,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=200, help="how many tickets")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--card", action="store_true", help="refund through the payment provider")
     parser.add_argument(
         "--expected", type=argparse.FileType("w"), help="where to write the expected outcomes"
     )
@@ -151,7 +172,7 @@ def main() -> None:
         parser.error("SHOP_DATABASE must name the shop's SQLite file; run the line that services.py prints")
     # The orders are committed first, since a reader may judge a line as soon as it is printed.
     with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as shop, shop:
-        cases = list(generate(args.count, args.seed, shop))
+        cases = list(generate(args.count, args.seed, shop, CARD_CASES if args.card else CASES))
     for submission, expected in cases:
         print(json.dumps(submission))
         if args.expected:

@@ -29,3 +29,19 @@ systems:
       SELECT id, order_id AS "order", amount_minor, currency, reason FROM refunds WHERE action_key = :action_key
     # The column action_key is unique, so sending again is safe.
     idempotency: {honoured_for: 365d}
+  payments:
+    adapter: http
+    url: ${PAYMENTS_URL}/v1/refunds
+    token: ${PAYMENTS_KEY}
+    headers: {Content-Type: application/x-www-form-urlencoded}
+    add: {metadata: {action_key: "{action_key}"}}
+    idempotency: {honoured_for: 24h}
+    statuses: {refused: [402]}
+    status: {done: [succeeded], refused: [failed, canceled], pending: [pending, requires_action]}
+    refusal: {message: [/error/message, /failure_reason]}
+    # Refunds cannot be searched by metadata, so this reads all those of the charge.
+    ask:
+      url: ${PAYMENTS_URL}/v1/refunds?charge={command.charge}&limit=100
+      list: /data
+      key: /metadata/action_key
+      pages: {parameter: starting_after, more: /has_more}

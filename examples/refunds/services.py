@@ -1,11 +1,12 @@
-"""Creates the shop's SQLite database, prints the environment that names it, and waits until stopped."""
+"""Creates the shop's SQLite database, runs its payment provider, and prints their environment."""
 
 import argparse
 import shlex
-import signal
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
+
+from payments import API_KEY, Payments
 
 SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -39,9 +40,16 @@ def main() -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     with closing(sqlite3.connect(file)) as shop:
         shop.executescript(SCHEMA)
-    print(f"export SHOP_DATABASE={shlex.quote(f'sqlite:///{file}')}", flush=True)
-    with suppress(KeyboardInterrupt):
-        signal.pause()
+
+    def amount_of(charge: str) -> int | None:
+        with closing(sqlite3.connect(file)) as shop:
+            paid = shop.execute("SELECT total_minor FROM orders WHERE 'ch_' || id = ?", [charge]).fetchone()
+        return paid and paid[0]
+
+    with Payments(amount_of) as payments, suppress(KeyboardInterrupt):
+        provider = f"PAYMENTS_URL={payments.url} PAYMENTS_KEY={API_KEY}"
+        print(f"export SHOP_DATABASE={shlex.quote(f'sqlite:///{file}')} {provider}", flush=True)
+        payments.serve_forever()
 
 
 if __name__ == "__main__":

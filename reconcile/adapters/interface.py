@@ -9,7 +9,7 @@ from typing import Literal, Protocol, TypeAlias
 from fivegate.schemas.settings.project import Settings
 from fivegate.schemas.values import Json, JsonObject
 
-# Only these reach records and logs. A system's own words can quote a payload or a secret.
+# Only these reach logs and metrics. A system's own words can quote a payload or a secret.
 Cause: TypeAlias = Literal[
     "unreachable",
     "timeout",
@@ -24,6 +24,10 @@ Cause: TypeAlias = Literal[
     "declined",
     "superseded",
     "internal_error",
+    "pending",
+    "unlisted_status",
+    "earlier_call",
+    "incomplete",
 ]
 
 
@@ -64,6 +68,10 @@ class Refused:
     """Proof that this call had no effect, and that another would fare no better."""
 
     cause: Cause = "declined"
+    # The system's own words. They go in the outcome's reason, and nowhere else.
+    message: str | None = field(default=None, repr=False)
+    # Where the system keeps a record of the failure, which a lookup will show.
+    receipt: Receipt | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +87,9 @@ class Unknown:
     """The answer whenever there is no proof."""
 
     cause: Cause
+    retry_after: timedelta | None = None
+    # Where the system has the command, and does not say that it is done.
+    receipt: Receipt | None = None
 
 
 Answer: TypeAlias = Done | Refused | NotSent | Unknown
@@ -90,6 +101,10 @@ class Held:
 
     receipt: Receipt
     fields: Json
+    # It has a status, and that says so.
+    says_done: bool = False
+    # It is the record of a failure, and no effect.
+    refusal: Refused | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +119,14 @@ class Surroundings:
 
 
 class Adapter(Protocol):
-    """Installed under the entry point group `fivegate.adapters`. Called from many threads at once."""
+    """Installed under the entry point group `fivegate.adapters`. Called from many threads at once.
+
+    It may have two more attributes, each of which lets an empty lookup be proof:
+
+    - `conclusive_after`: this long after a call has ended, it can no longer take effect unseen.
+    - `asks_after_calls`: true if a lookup waits for any call that is still at work. It counts only
+      while the key is honoured.
+    """
 
     # For how long the system makes no second effect for a repeated idempotency key. None: not at all.
     honours_key_for: timedelta | None

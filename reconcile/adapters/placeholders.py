@@ -3,12 +3,11 @@
 from fivegate.reconcile.adapters.interface import Call
 from fivegate.schemas.mistakes import Mistake, suggestion
 from fivegate.schemas.values import Json
+from fivegate.store.remote.templates import Unfit
 
-NAMES = ("action_key", "idempotency_key", "contract", "tenant", "intent", "command")
-
-
-class Unfit(Exception):
-    """The command lacks a value, or has one that cannot stand in its place."""
+# A lookup by one of these finds this command's own effect. One by its fields could find anyone's.
+KEYS = ("action_key", "idempotency_key", "intent")
+NAMES = (*KEYS, "contract", "tenant", "command")
 
 
 class Placeholder:
@@ -19,7 +18,7 @@ class Placeholder:
         if self._steps and (self.root != "command" or not all(self._steps)):
             raise Mistake(f"has no value called '{name}'; a field is named as in command.cost.currency")
 
-    def of(self, call: Call) -> Json:
+    def __call__(self, call: Call) -> Json:
         """A field of null is null, so that an optional object can be taken apart."""
         value = getattr(call, self.root)
         for step in self._steps:

@@ -13,7 +13,7 @@ import orjson
 from confluent_kafka import KafkaError, KafkaException, Producer
 from pydantic import ConfigDict, Field
 
-from fivegate.reconcile.adapters.http.adapter import HttpAsker
+from fivegate.reconcile.adapters.http.asker import HttpAsker
 from fivegate.reconcile.adapters.interface import (
     Answer,
     Call,
@@ -71,6 +71,8 @@ class TopicAdapter:
         if self._topic in map(self._cluster.name, own_topics(self._cluster)):
             raise Mistake("is one of fivegate's own topics; name one of yours", "topic")
         with at("ask"):
+            if "conclusive_after" in (given.ask.model_extra or {}):
+                raise Mistake("cannot be set for a topic, whose consumer may lag", "conclusive_after")
             kind = HttpAsker if given.ask.adapter == "http" else SqlAsker
             self._asker = kind.alone(given.ask.model_extra or {}, surroundings)
         self._seconds = surroundings.timeout.total_seconds()

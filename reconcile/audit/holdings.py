@@ -58,7 +58,9 @@ def _ask(adapter: Adapter, call: Call) -> list[str | None] | None:
     for _ in range(_TRIES):
         held = adapter.ask(call)
         if not isinstance(held, Unknown):
-            return [each.receipt.id for each in held]
+            return [each.receipt.id for each in held if each.refusal is None]
+        if held.receipt:
+            return [held.receipt.id]
         if held.cause == "invalid_command" and call.command is None:
             # The question needs a command, and a gate stopped this intent before it had one.
             return []

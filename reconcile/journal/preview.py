@@ -13,6 +13,7 @@ from fivegate.reconcile.journal import replay
 from fivegate.reconcile.journal.entries import Entry
 from fivegate.reconcile.journal.journal import Journal
 from fivegate.reconcile.journal.listing import Position
+from fivegate.reconcile.ledger.entries import Command
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.ledger.reserving import Reservation, enter
 from fivegate.reconcile.ledger.turn import LedgerTurn
@@ -124,7 +125,7 @@ def _verdict(trial: LedgerTurn, entry: Entry, result: Record | Outcome) -> JsonO
 def _refusal(trial: LedgerTurn, record: Record) -> Outcome | None:
     # The trial keeps every record, and needs none of their bulk.
     slim = structs.replace(record, arrival=structs.replace(record.arrival, value=b""), payload_json=b"")
-    for effect in enter(trial, [slim]):
+    for effect in enter(trial, [Command.of(slim)]):
         reservation = Reservation(trial, effect)
         if refusal := reservation.repeat() or reservation.objection():
             return refusal

@@ -49,7 +49,7 @@ def void(turn: LedgerTurn, effect: Effect, event: Event, outcome: Outcome | None
     if was_reserved:
         _settle_budgets(turn, effect, [{"units": 0, "basis": "released"}] * len(plan_of(record)["charges"]))
         _hand_down(turn, effect, turn.let_go(effect))
-    effect.due_at, effect.attention, effect.settled_at = None, None, turn.now
+    _close(turn, effect, event)
     if outcome is not None:
         # Before the outcome, so that whoever retries on seeing it finds the key free.
         turn.publish(INPUT["effect"], wire.key_of(record), wire.encode_release(record), {})
@@ -65,7 +65,7 @@ def confirm(
     turn.move(effect, event, **detail, by=by, receipt=effect.receipt_id)
     costs = [cost(charge, heard["usage"]) for charge in plan["charges"]]
     _settle_budgets(turn, effect, costs)
-    effect.due_at, effect.attention, effect.settled_at = None, None, turn.now
+    _close(turn, effect, event)
     outcome = outcome_of(turn, effect, "accepted")
     outcome.receipt = {
         "id": effect.receipt_id,
@@ -105,6 +105,12 @@ def report(turn: LedgerTurn, effect: Effect, code: str, message: str) -> None:
     if not effect.reported and effect.settled_at is None:
         _publish(turn, effect, outcome_of(turn, effect, "indeterminate_effect", code, message))
         effect.reported = True
+
+
+def _close(turn: LedgerTurn, effect: Effect, event: Event) -> None:
+    """A call that was found absent may yet land, so the system is asked again. An operator has looked."""
+    is_watched = effect.first_sent_at is not None and not event.startswith("operator")
+    effect.due_at, effect.attention, effect.settled_at = turn.now if is_watched else None, None, turn.now
 
 
 def _hand_down(turn: LedgerTurn, effect: Effect, names: list[str]) -> None:

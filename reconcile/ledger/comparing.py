@@ -1,13 +1,16 @@
 """Whether what a system holds is the command. Fields that the system adds are no difference."""
 
 import json
+import re
 from collections.abc import Iterator
+from decimal import Decimal
 
 from fivegate.schemas.settings.systems import SystemSettings
 from fivegate.schemas.values import Json, parse_time, pointer
 
 _NOTHING = object()
 _MAX_SHOWN = 400
+_DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
 def differences(command: Json, held: Json, system: SystemSettings) -> list[str]:
@@ -19,7 +22,7 @@ def differences(command: Json, held: Json, system: SystemSettings) -> list[str]:
             # Most likely a misspelt setting, which must not pass for a match.
             found.append(ours)
         else:
-            found += _differ(wanted, _at(held, theirs, system.ignore_case), ours, system.ignore_case)
+            found += _differ(wanted, _at(held, theirs, system.ignore_case), ours, system)
     return found
 
 
@@ -34,15 +37,22 @@ def held_at(places: list[str], held: Json, system: SystemSettings) -> dict[str, 
     return shown
 
 
-def _differ(wanted: Json, held: Json, path: str, ignore_case: bool) -> Iterator[str]:
+def _differ(wanted: Json, held: Json, path: str, system: SystemSettings) -> Iterator[str]:
     if isinstance(wanted, dict) and isinstance(held, dict):
         for name, part in wanted.items():
-            yield from _differ(part, _field(held, name, ignore_case), path + pointer([name]), ignore_case)
+            yield from _differ(part, _field(held, name, system.ignore_case), path + pointer([name]), system)
     elif isinstance(wanted, list) and isinstance(held, list) and len(wanted) == len(held):
         for index, (part, its) in enumerate(zip(wanted, held, strict=True)):
-            yield from _differ(part, its, f"{path}/{index}", ignore_case)
-    elif not _same(wanted, held, ignore_case):
+            yield from _differ(part, its, f"{path}/{index}", system)
+    elif not (_same(wanted, held, system.ignore_case) or (system.numbers_as_text and _spells(wanted, held))):
         yield path
+
+
+def _spells(one: Json, other: Json) -> bool:
+    """Whether one is a number, and the other is text that is exactly that decimal."""
+    text, number = (one, other) if isinstance(one, str) else (other, one)
+    is_pair = isinstance(text, str) and type(number) in (int, float) and _DECIMAL.fullmatch(text)
+    return bool(is_pair) and Decimal(text) == Decimal(repr(number))
 
 
 def _same(wanted: Json, held: Json, ignore_case: bool) -> bool:

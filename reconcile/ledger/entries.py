@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from sqlalchemy import Row, select
 
@@ -34,7 +34,8 @@ class Intent:
     reserved_at: datetime
 
     @classmethod
-    def of(cls, record: Record, adapter: str, now: datetime) -> Self:
+    def of(cls, record: Record) -> Self:
+        """Its turn at the ledger gives it its adapter and its time."""
         envelope, contract = record.envelope, record.envelope.contract or ""
         return cls(
             id=identity(record),
@@ -47,10 +48,25 @@ class Intent:
             supersedes=envelope.supersedes and action_key(envelope.tenant, contract, envelope.supersedes),
             follows=plan_of(record)["follows"],
             command_digest=digest_json(record.command),
-            adapter=adapter,
+            adapter="",
             record=wire.encode(record),
-            reserved_at=now,
+            reserved_at=record.arrival.received_at,
         )
+
+
+class Command(NamedTuple):
+    """A record both as it is stored and as it is read. The change is costly, and made outside a turn."""
+
+    intent: Intent
+    record: Record
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        return cls(Intent.of(record), record)
+
+    @classmethod
+    def stored(cls, intent: Intent) -> Self:
+        return cls(intent, wire.decode(intent.record))
 
 
 @dataclass(slots=True)
@@ -76,13 +92,24 @@ class Effect:
     # The digest of the submission that it made to the next contract of a chain.
     follow_up: str | None = None
     settled_at: datetime | None = None
+    # Why its last call left it unsent or in doubt.
+    cause: str | None = None
+    # The latest moment at which its last call can have ended. A repeat that had no effect does not count.
+    ended_at: datetime | None = None
+    # The `sent_at` of the first call that a lookup showed to have had no effect.
+    first_sent_at: datetime | None = None
+    # Since when the system has been taking other commands, and not this one.
+    unsent_since: datetime | None = None
+    # Where in `commands` it was read. See `horizon.py`.
+    read_partition: int | None = None
+    read_offset: int | None = None
 
     @property
     def id(self) -> str:
         return self.intent.id
 
     @classmethod
-    def from_row(cls, row: Row[Any]) -> Self:
+    def from_row(cls, row: Row[*tuple[Any, ...]]) -> Self:
         """`row` is one of `ENTRIES`."""
         return cls(Intent(*row[: len(INTENT_FIELDS)]), *row[len(INTENT_FIELDS) :])
 

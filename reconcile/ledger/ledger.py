@@ -20,6 +20,9 @@ from fivegate.store import files
 from fivegate.store.database.connection import Database
 from fivegate.store.database.schema import head
 
+_HEAD, _CHANGE = select(head), update(head)
+_LOCK = update(head).values(writes=head.c.writes + 1).returning(head)
+
 
 class Restored(SetupError):
     def __init__(self, evidence: str) -> None:
@@ -40,7 +43,7 @@ class Ledger:
     ) -> None:
         database.require_usable()
         self.database, self.settings, self.clock = database, settings, clock
-        # Set after each turn, for threads that wait for work.
+        # Set after each turn that adds to the outbox.
         self.listeners: list[threading.Event] = []
         self._turn = threading.Lock()
         self._writes_seen = 0
@@ -50,7 +53,7 @@ class Ledger:
         """If this raises `Unavailable`, the turn may still have been committed."""
         with self._turn, self._watching() as seen, self.database.writing() as connection:
             now = self.clock()
-            row = connection.execute(update(head).values(writes=head.c.writes + 1).returning(head)).one()
+            row = connection.execute(_LOCK).one()
             self._check(row, seen + 1, recovering)
             turn = LedgerTurn(connection, self.settings, now, row.outbox_end)
             yield turn
@@ -58,18 +61,20 @@ class Ledger:
             turn.accounts.flush()
             # Recovery reads Kafka from `written_at` on, and may have to start over. Only a turn that
             # publishes has first made sure that the database is not a restored one.
-            is_current = turn.outbox_end > row.outbox_end and not recovering
-            changes = {"outbox_end": turn.outbox_end, "written_at": now if is_current else row.written_at}
-            connection.execute(update(head).values(**changes, prefix=self.settings.kafka.prefix))
+            has_published = turn.outbox_end > row.outbox_end
+            if has_published or row.prefix is None:
+                written_at = now if has_published and not recovering else row.written_at
+                changes = {"outbox_end": turn.outbox_end, "written_at": written_at}
+                connection.execute(_CHANGE, changes | {"prefix": self.settings.kafka.prefix})
         self._writes_seen = max(self._writes_seen, row.writes)
-        for listener in self.listeners:
+        for listener in self.listeners if has_published else ():
             listener.set()
 
     @contextmanager
     def reading(self) -> Iterator[tuple[Connection, Row[Any]]]:
         """Gives the head row too."""
         with self._watching() as seen, self.database.transaction() as connection:
-            row = connection.execute(select(head)).one()
+            row = connection.execute(_HEAD).one()
             self._check(row, seen, recovering=False)
             self._writes_seen = max(self._writes_seen, row.writes)
             yield connection, row

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from fivegate.gates.effect import gate
 from fivegate.gates.pipeline import outcome_by
 from fivegate.reconcile.ledger.accounts import Place, place_of
 from fivegate.reconcile.ledger.closing import outcome_of, void
-from fivegate.reconcile.ledger.entries import Effect, Intent, identity, personal_hold, plan_of
+from fivegate.reconcile.ledger.entries import Command, Effect, personal_hold, plan_of
 from fivegate.reconcile.ledger.turn import LedgerTurn
 from fivegate.schemas.records.outcome import Outcome, OutcomeName
 from fivegate.schemas.records.plan import Charge
@@ -19,26 +20,27 @@ from fivegate.store.database import schema
 _MAX_EDITS = 100
 
 
-def reserve(turn: LedgerTurn, records: Sequence[Record]) -> None:
-    """A record that has been here before changes nothing."""
-    for effect in enter(turn, records):
+def reserve(turn: LedgerTurn, commands: Sequence[Command]) -> list[Effect]:
+    """Returns the new ones. A command that has been here before changes nothing."""
+    for effect in (new := enter(turn, commands)):
         reservation = Reservation(turn, effect)
         if refusal := reservation.repeat() or reservation.objection():
             void(turn, effect, "turned_away", refusal)
         else:
             reservation.take()
+    return new
 
 
-def enter(turn: LedgerTurn, records: Sequence[Record]) -> list[Effect]:
+def enter(turn: LedgerTurn, commands: Sequence[Command]) -> list[Effect]:
     """Write down the intents that are new, and read at one go what judging them will need."""
-    attempts = turn.attempts({record.action_key or "" for record in records})
+    attempts = turn.attempts({intent.action_key for intent, _ in commands})
     new = []
-    for record in records:
-        earlier = attempts[record.action_key or ""]
-        if identity(record) not in (each.id for each in earlier):
+    for intent, record in commands:
+        earlier = attempts[intent.action_key]
+        if intent.id not in (each.id for each in earlier):
             system = _route(record, earlier, turn.settings.systems)
             adapter = turn.settings.systems[system].adapter if system in turn.settings.systems else ""
-            new.append(Effect(Intent.of(record, adapter, turn.now), system))
+            new.append(Effect(replace(intent, adapter=adapter, reserved_at=turn.now), system))
             turn.add(new[-1], record)
     reservations = [Reservation(turn, effect) for effect in new]
     turn.holders(name for reservation in reservations for name in reservation.names)
@@ -91,6 +93,12 @@ class Reservation:
             if shortfall := self._turn.accounts.shortfall(place, charge, credit[place]):
                 return self._no("budget_exhausted", shortfall, "rejected_policy")
         return None
+
+    def rivals(self) -> list[Effect]:
+        """Those that could not both be carried out with this one, whichever of them came first."""
+        names = [self._entity, self._closure, *(self._personal("edit", key) for key in self._line)]
+        found = [*self._turn.holders(filter(None, names)).values(), *self._edited, *self._calls()]
+        return [*found, *filter(None, [self._holder(f"key {self._whole}")])]
 
     def take(self) -> None:
         turn, effect = self._turn, self._effect

@@ -6,7 +6,7 @@ State: TypeAlias = Literal[
     "new",
     "ready",  # Reserved. Certainly not done.
     "sending",  # One call has been granted.
-    "sent",  # The system said that it is done, and has yet to show it.
+    "sent",  # The system has the command, and has yet to show it done.
     "unknown",  # A call may have had its effect.
     "resending",  # Unknown, and granted another call under a key that the system still honours.
     "conflict",  # The system holds something else, or holds it twice.
@@ -27,13 +27,26 @@ Event: TypeAlias = Literal[
     "operator_confirmed",
     "operator_voided",
     "restored",
+    "pending",
+    "failed",
+    "absent",
+    "seen",
+    "given_up",
 ]
 
 TRANSITIONS: dict[State, dict[Event, State]] = {
     "new": {"reserved": "ready", "turned_away": "void"},
-    "ready": {"granted": "sending", "withdrawn": "void", "restored": "unknown"},
+    "ready": {
+        "granted": "sending",
+        "withdrawn": "void",
+        "given_up": "void",
+        "restored": "unknown",
+        # A call that was found absent has landed after all.
+        "seen": "unknown",
+    },
     "sending": {
         "done": "sent",
+        "pending": "sent",
         "refused": "void",
         "not_sent": "ready",
         "lost": "unknown",
@@ -41,6 +54,7 @@ TRANSITIONS: dict[State, dict[Event, State]] = {
     },
     "sent": {
         "found": "confirmed",
+        "failed": "void",
         "contradicted": "conflict",
         "operator_confirmed": "confirmed",
         "operator_voided": "void",
@@ -48,7 +62,10 @@ TRANSITIONS: dict[State, dict[Event, State]] = {
     "unknown": {
         "granted": "resending",
         "done": "sent",
+        "pending": "sent",
         "found": "confirmed",
+        "failed": "void",
+        "absent": "ready",
         "contradicted": "conflict",
         "operator_confirmed": "confirmed",
         "operator_voided": "void",
@@ -56,6 +73,7 @@ TRANSITIONS: dict[State, dict[Event, State]] = {
     # Whatever this call is told, the earlier one may have had its effect.
     "resending": {
         "done": "sent",
+        "pending": "sent",
         "refused": "unknown",
         "not_sent": "unknown",
         "lost": "unknown",

@@ -3,12 +3,26 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import cache
+from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, select
+from sqlalchemy import (
+    ARRAY,
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    Table,
+    Text,
+    any_,
+    bindparam,
+    delete,
+    select,
+)
 
 from fivegate.reconcile.ledger.accounts import Accounts
-from fivegate.reconcile.ledger.entries import EFFECT_FIELDS, ENTRIES, INTENT_FIELDS, Effect, Intent
+from fivegate.reconcile.ledger.entries import EFFECT_FIELDS, ENTRIES, INTENT_FIELDS, Command, Effect
 from fivegate.reconcile.ledger.states import Event, after
 from fivegate.schemas.records.record import Record
 from fivegate.schemas.settings.project import Settings
@@ -36,33 +50,26 @@ class LedgerTurn:
 
     def find(self, ids: Collection[str]) -> dict[str, Effect]:
         if unread := [id for id in ids if id not in self._effects]:
-            self.where(schema.effects.c.id.in_(unread))
+            self._read(self._by("effect", unread))
         return {id: self._effects[id] for id in ids if id in self._effects}
 
-    def find_again(self, known: Sequence[tuple[Intent, Record]]) -> list[Effect]:
+    def find_again(self, known: Sequence[Command]) -> list[Effect]:
         """For intents that the caller has from an earlier turn. They never change, and are costly to read."""
         if unread := {each[0].id: each for each in known if each[0].id not in self._effects}:
-            query = select(*schema.effects.c["id", *EFFECT_FIELDS]).where(schema.effects.c.id.in_(unread))
-            for id, *cells in self.connection.execute(query).all():
+            for id, *cells in self._by("state", unread):
                 intent, self._records[id] = unread[id]
                 self._remember(Effect(intent, *cells))
         return [self._effects[intent.id] for intent, _ in known]
 
     def where(self, *conditions: ColumnElement[bool]) -> list[Effect]:
         """Finds only what was stored before this turn, or at its last `flush`."""
-        found = []
-        query = ENTRIES.where(*conditions).order_by(schema.intents.c.reserved_at)
-        for row in self.connection.execute(query).all():
-            if row.id not in self._effects:
-                self._remember(Effect.from_row(row))
-            found.append(self._effects[row.id])
-        return found
+        return self._read(self.connection.execute(_OLDEST_FIRST.where(*conditions)).all())
 
     def attempts(self, action_keys: Collection[str]) -> dict[str, list[Effect]]:
         """Every record that has reached the ledger under each key, oldest first."""
         if unread := [key for key in action_keys if key not in self._attempts]:
             self._attempts |= {key: [] for key in unread}
-            for effect in self.where(schema.intents.c.action_key.in_(unread)):
+            for effect in self._read(self._by("attempts", unread)):
                 self._attempts[effect.intent.action_key].append(effect)
         return {key: self._attempts[key] for key in action_keys}
 
@@ -87,8 +94,7 @@ class LedgerTurn:
         """Names that are free are left out."""
         names = list(names)
         if unread := [name for name in names if name not in self._holders]:
-            query = select(*schema.holds.c["name", "holder"]).where(schema.holds.c.name.in_(unread))
-            self._holders |= dict.fromkeys(unread) | dict(self.connection.execute(query).all())
+            self._holders |= dict.fromkeys(unread) | {row[0]: row[1] for row in self._by("holder", unread)}
         held = {name: holder for name in names if (holder := self._holders[name])}
         effects = self.find(held.values())
         return {name: effects[holder] for name, holder in held.items()}
@@ -144,12 +150,37 @@ class LedgerTurn:
             insert_all(self.connection, table, self._appended.pop(table, ()))
         update_all(self.connection, schema.effects, changed)
 
+    def _by(self, what: str, keys: Iterable[str]) -> Sequence[Row[*tuple[Any, ...]]]:
+        return self.connection.execute(_query(what, self.connection.dialect.name), {"keys": [*keys]}).all()
+
+    def _read(self, rows: Sequence[Row[*tuple[Any, ...]]]) -> list[Effect]:
+        for row in rows:
+            if row.id not in self._effects:
+                self._remember(Effect.from_row(row))
+        return [self._effects[row.id] for row in rows]
+
     def _remember(self, stored: Effect) -> None:
         self._effects[stored.id], self._stored[stored.id] = stored, _columns(stored)
 
 
 _PARENTS_FIRST = schema.metadata.sorted_tables
+_OLDEST_FIRST = ENTRIES.order_by(schema.intents.c.reserved_at)
+_cells = attrgetter(*EFFECT_FIELDS)
+
+
+@cache
+def _query(what: str, dialect: str) -> Select[*tuple[Any, ...]]:
+    """Built once, since the lock is held meanwhile. On PostgreSQL, one text serves any number of keys."""
+    query, column = {
+        "effect": (_OLDEST_FIRST, schema.effects.c.id),
+        "attempts": (_OLDEST_FIRST, schema.intents.c.action_key),
+        "state": (select(*schema.effects.c["id", *EFFECT_FIELDS]), schema.effects.c.id),
+        "holder": (select(*schema.holds.c["name", "holder"]), schema.holds.c.name),
+    }[what]
+    if dialect == "postgresql":
+        return query.where(column == any_(bindparam("keys", type_=ARRAY(Text))))
+    return query.where(column.in_(bindparam("keys", expanding=True)))
 
 
 def _columns(effect: Effect) -> dict[str, Any]:
-    return {name: getattr(effect, name) for name in EFFECT_FIELDS}
+    return dict(zip(EFFECT_FIELDS, _cells(effect), strict=True))

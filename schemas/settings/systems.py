@@ -28,9 +28,11 @@ class SystemSettings(Model):
     concurrency: Annotated[int, Field(gt=0, le=1000)] = 32
     timeout: Duration = timedelta(seconds=10)
     patience: Duration = timedelta(minutes=1)
+    give_up_after: Duration = timedelta(days=1)
     # From a place in the command to the place where the system holds it. Default: every field, as named.
     compare: Annotated[dict[Pointer, Pointer], Field(min_length=1)] | None = None
     ignore_case: bool = False
+    numbers_as_text: bool = False
     trial: Trial | None = None
 
     @property

@@ -1,5 +1,6 @@
 """Connections to PostgreSQL and SQLite that never wait for ever, and never show a password."""
 
+import re
 import sqlite3
 import time
 from collections.abc import Generator
@@ -17,6 +18,9 @@ from fivegate.schemas.errors import SetupError
 CONNECT_SECONDS = 5
 ANSWER_SECONDS = 20.0
 
+_SEVERAL_HOSTS = re.compile(r"(postgres[^:]*://(?:[^@]*@)?)([^@/?]*,[^@/?]*)([/?][^@]*)?")
+_HOST = re.compile(r"(?:\[([\da-fA-F:.]+)\]|([^:\[\]]+))(?::(\d+))?")
+
 # A PostgreSQL server, or a SQLite file.
 Location: TypeAlias = URL | Path
 
@@ -24,7 +28,7 @@ Location: TypeAlias = URL | Path
 def locate(text: str, root: Path, what: str) -> Location:
     """`what` names the URL's owner, for the error."""
     try:
-        url = sqlalchemy.make_url(text)
+        url = _parse(text)
         backend = url.get_backend_name()
         if backend == "sqlite" and not url.host and url.database and url.database != ":memory:":
             return root.absolute() / url.database
@@ -39,6 +43,21 @@ def locate(text: str, root: Path, what: str) -> Location:
         "postgresql://user:password@host:5432/name, with only libpq's options, "
         "and with any @ in the password written as %40"
     )
+
+
+def _parse(text: str) -> URL:
+    """libpq takes a list of hosts before the path, and SQLAlchemy only after it."""
+    several = _SEVERAL_HOSTS.fullmatch(text)
+    if several is None:
+        return sqlalchemy.make_url(text)
+    hosts = [match for host in several[2].split(",") if (match := _HOST.fullmatch(host))]
+    if len(hosts) <= several[2].count(","):
+        raise ValueError
+    listed = {
+        "host": ",".join(host[1] or host[2] for host in hosts),
+        "port": ",".join(host[3] or "5432" for host in hosts),
+    }
+    return sqlalchemy.make_url(several[1] + (several[3] or "")).update_query_dict(listed)
 
 
 def sqlite_engine(path: Path, mode: str, *, pooled: bool = False) -> Engine:

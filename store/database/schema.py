@@ -105,6 +105,12 @@ effects = Table(
     Column("receipt_id", Text, index=True),
     Column("follow_up", Text),
     Column("settled_at", Time),
+    Column("cause", Text),
+    Column("ended_at", Time),
+    Column("first_sent_at", Time),
+    Column("unsent_since", Time),
+    Column("read_partition", Integer),
+    Column("read_offset", BigInteger),
     Index(
         "ix_fivegate_effects_due",
         "system",

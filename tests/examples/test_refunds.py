@@ -110,6 +110,16 @@ def test_every_case_gets_its_outcome_on_kafka_and_each_accepted_one_a_refund(run
     assert dict(made) == {each["action_key"]: each["receipt"]["id"] for each in accepted}
 
 
+def test_a_refund_to_a_card_is_accepted_only_once_the_provider_says_that_it_succeeded(running):
+    deployment, shop = running
+    submissions, expected = zip(*cases.generate(6, 8, shop, cases.CARD_CASES), strict=True)
+    outcomes = deployment.judged(submissions)
+    assert [verdict(each) for each in outcomes] == [(each["outcome"], each["reason"]) for each in expected]
+    assert outcomes[2]["reasons"][0]["message"] == "payments refused it: expired_or_canceled_card"
+    assert "expired_or_canceled_card" not in deployment.log
+    assert deployment.audit().violations == []
+
+
 def test_racing_refunds_keep_to_the_daily_limit_and_the_orders_total(running):
     deployment, shop = running
     day, total = (cases.Ticket(name, shop, random.Random(1)) for name in ("DAY", "TOTAL"))

@@ -22,12 +22,14 @@ ROLES = (*GATES, "reconcile")
 PARTITIONS = 3
 # Each is one `fivegate run`. The last two reach Kafka through the proxies.
 RUNS = (GATES[:-1], ("effect",), ("reconcile",))
+# The CMMS acts up to this share of `conclusive_after` late. The rest is for a machine that is overloaded.
+_LATE_SHARE, _USUAL_SECONDS = 0.6, 10
 
 
 class Rig(ExitStack):
-    def __init__(self, folder, seed):
+    def __init__(self, folder, seed, conclusive_after):
         super().__init__()
-        self.folder, self._seed = folder, seed
+        self.folder, self._seed, self.conclusive_after = folder, seed, conclusive_after
         self.runs, self._spawning = {}, threading.Lock()
         # Between a restore and its recovery, an audit would rightly find fault.
         self.whole_ledger = threading.Lock()
@@ -38,7 +40,7 @@ class Rig(ExitStack):
         self.database_blade = Blade(is_postgres_commit)
         port = urlsplit(self.postgres.url).port
         proxy = self.enter_context(closing(Proxy(port, self.database_blade)))
-        self.cmms = UnreliableCmms(self._seed)
+        self.cmms = UnreliableCmms(self._seed, _LATE_SHARE * (self.conclusive_after or _USUAL_SECONDS))
         self.callback(self.cmms.go_down)
         self.brokers = self.enter_context(closing(Brokers(self.folder / "kafka")))
         self.brokers.open()
@@ -114,6 +116,8 @@ class Rig(ExitStack):
         budget = "  budgets: {orders: {amount: 1, scope: site.id, period: lifetime, limit: 1000000000}}\n"
         deployment.edit(with_system, "  system: cmms\n", "  system: cmms\n" + budget)
         cmms = yaml.safe_load((deployment.root / "fivegate.yaml").read_text())["systems"]["cmms"]
+        if self.conclusive_after:
+            cmms["ask"]["conclusive_after"] = f"{self.conclusive_after}s"
         deployment.configure(
             kafka={"partitions": PARTITIONS},
             systems={"cmms": cmms | {"timeout": "1s", "patience": "3s", "concurrency": 16}},

@@ -8,14 +8,15 @@ from contextlib import suppress
 from support.cmms import FaultyCmms
 
 # Of a thousand calls.
-_HABITS = {"drops the reply": 10, "acts, then fails": 10, 500: 2, 429: 5, None: 973}
+_HABITS = {"drops the reply": 10, "acts, then fails": 10, "fails, then acts": 5, 500: 2, 429: 5, None: 968}
 
 
 class UnreliableCmms(FaultyCmms):
-    def __init__(self, seed):
+    def __init__(self, seed, latest_seconds):
         self._connections = weakref.WeakSet()
         super().__init__()
         self.shows_after, self.fault, self._random = 0.2, self._fault, random.Random(seed)
+        self.lateness = lambda: self._random.uniform(0, latest_seconds)
         # The action keys that it turns down, and a fault for every call.
         self.refuses, self.spell = set(), None
 

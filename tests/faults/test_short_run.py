@@ -13,14 +13,14 @@ SHORT += ["kill_worker", "cut_kafka_commit"]
 
 @pytest.fixture
 def trial(services, tmp_path):
-    return Trial(tmp_path, 1, SHORT, records=2000, effects_share=0.1)
+    return Trial(tmp_path, 1, SHORT, records=2000, effects_share=0.1, conclusive_after=6)
 
 
 def test_nothing_is_lost_repeated_or_wrongly_accepted(trial):
     summary = trial.run()
     assert summary.problems == []
     assert summary.faults.total() == len(SHORT)
-    assert summary.orders > 100
+    assert (summary.orders > 100, summary.left_for_an_operator.total()) == (True, 0)
     assert summary.audit["keys_asked"] > summary.orders
 
 

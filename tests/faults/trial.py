@@ -8,6 +8,7 @@ from collections import Counter
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import psutil
@@ -56,8 +57,8 @@ class Summary:
     records: int
     outcomes: Counter
     orders: int
-    # Indeterminate to the end: a call that may have been made, for which the CMMS holds nothing.
-    indeterminate: int
+    # By cause: calls that may have been made, for which the CMMS holds nothing.
+    left_for_an_operator: Counter
     audit: dict
     # Those among the faults that got every answer they asked for, or found a violation.
     audits_meanwhile: int
@@ -65,10 +66,11 @@ class Summary:
 
 
 class Trial:
-    def __init__(self, folder, seed, kinds, records, effects_share):
+    def __init__(self, folder, seed, kinds, records, effects_share, conclusive_after=None):
         rng = random.Random(seed)
         self._waiting = [Fault(kind, rng.choice(ROLES), rng.getrandbits(32)) for kind in kinds]
-        self._rig, self._records, self._spacing = Rig(folder, seed), records, records / (len(kinds) + 1)
+        self._rig = Rig(folder, seed, conclusive_after)
+        self._records, self._spacing = records, records / (len(kinds) + 1)
         self._seed, self._effects_share = seed, effects_share
         self._running, self._started, self._misses = {}, 0, 0
         self.injected, self._audits = Counter(), []
@@ -102,13 +104,19 @@ class Trial:
                 problems.append(
                     f"the CMMS has {len(rig.cmms.orders)} work orders, for {load.orders} accepted"
                 )
+            listed = rig.command("effects", "--json", "--limit", str(load.sent)).stdout.splitlines()
+            left = Counter(each.get("cause") or each["attention"] for each in map(json.loads, listed))
+            if left.total() != len(load.indeterminate):
+                problems.append(
+                    f"{left.total()} effects are listed, and {len(load.indeterminate)} are indeterminate"
+                )
             problems += [line for line in rig.deployment.log.splitlines() if "nternal error" in line]
         return Summary(
             self.injected,
             load.sent,
             load.outcomes,
             load.orders,
-            len(load.indeterminate),
+            left,
             audit["counts"],
             len(self._audits),
             problems,
@@ -117,7 +125,8 @@ class Trial:
     def _drive(self, on_progress):
         feeder, listener, auditor = map(_in_background, (self._feed, self._listen, self._audit_meanwhile))
         heard, heard_at = 0, time.monotonic()
-        while not feeder.done() or self.load.unfinished():
+        unfinished = partial(self.load.unfinished, every_doubt=bool(self._rig.conclusive_after))
+        while not feeder.done() or unfinished():
             time.sleep(0.1)
             for task in (feeder, listener, auditor):
                 if task.done():
@@ -130,7 +139,7 @@ class Trial:
             on_progress(self)
             if heard != (heard := self.load.outcomes.total()):
                 heard_at = time.monotonic()
-            assert time.monotonic() - heard_at < _STALL_SECONDS, f"stalled on {self.load.unfinished()[:10]}"
+            assert time.monotonic() - heard_at < _STALL_SECONDS, f"stalled on {unfinished()[:10]}"
         feeder.result()
         self._over.set()
         auditor.result()

@@ -112,10 +112,14 @@ class Workload:
         del self.awaited[id]
         self.told += 1
 
-    def unfinished(self):
-        """The ids that still need an outcome. An indeterminate effect does if its work order exists."""
-        doubtful = list(self.indeterminate.items())
-        return [*self.awaited, *(id for id, sent in doubtful if not sent or self._cmms.held(sent.action_key))]
+    def unfinished(self, *, every_doubt):
+        """The ids that still need an outcome. An indeterminate effect does if it gets a work order."""
+
+        def must_settle(sent):
+            key = sent and sent.action_key
+            return every_doubt or not sent or key in self._cmms.queued or self._cmms.held(key)
+
+        return [*self.awaited, *(id for id, sent in list(self.indeterminate.items()) if must_settle(sent))]
 
     def _judge(self, sent, outcome):
         name, codes = outcome["outcome"], [reason["code"] for reason in outcome["reasons"]]

@@ -142,6 +142,7 @@ def test_the_database_migrates_and_goes_on(release, engine, tmp_path, request):
             intent: operating.account_of(books.ledger, each)["state"] for intent, each in effects.items()
         } == states
         assert books.use() == (3, 1)
+        assert effects["unknown"].cause == "server_error"
         with books.ledger.turn() as turn:
             (ready,), cmms = turn.find([effects["ready"].id]).values(), system(asked=False, name="cmms")
             assert sending.grant(turn, cmms, ready, "g", None)

@@ -13,6 +13,9 @@ class FaultyHandler(services.Handler):
         fault = self.server.fault(body)
         if isinstance(fault, int):
             return self.reply(fault, {"error": "SYSTEM-SECRET"})
+        if fault == "fails, then acts":
+            self.server.act_late(body)
+            return self.reply(504, {})
         if fault == "hangs, then acts":
             time.sleep(2)
         _, order = self.server.create(body | ({"asset": "another"} if fault == "alters" else {}))
@@ -33,7 +36,19 @@ class FaultyCmms(services.Cmms):
         super().__init__()
         self.RequestHandlerClass = FaultyHandler
         self.fault = lambda body: None
+        # For a call that is acted on after its answer: the seconds until then, and the keys that wait.
+        self.lateness, self.queued = lambda: 1, []
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+
+    def act_late(self, body):
+        def act():
+            self.create(body)
+            self.queued.remove(body["external_ref"])
+
+        self.queued.append(body["external_ref"])
+        timer = threading.Timer(self.lateness(), act)
+        timer.daemon = True
+        timer.start()
 
     def go_down(self):
         self.shutdown()

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from sqlalchemy import text
 
-from fivegate.reconcile.ledger import sending
-from fivegate.reconcile.ledger.entries import identity
+from fivegate.reconcile.ledger import due, sending
+from fivegate.reconcile.ledger.entries import Command, identity
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.ledger.reserving import reserve
+from fivegate.reconcile.ledger.system import System
 from fivegate.reconcile.operations import budgets
 from fivegate.schemas.mistakes import validated
 from fivegate.schemas.records.outcome import OUTCOMES
@@ -25,8 +26,15 @@ SETTINGS = Settings.model_validate({"systems": {"erp": {"adapter": "http"}}})
 _OFFSETS = count()
 
 
-def system(*, asked=True, honours=None, name="erp"):
-    return sending.System(name, SETTINGS.systems["erp"], honours, asked)
+def system(*, asked=True, honours=None, conclusive=None, name="erp", **settings):
+    return System(name, SETTINGS.systems["erp"].model_copy(update=settings), honours, asked, conclusive)
+
+
+def take_due(turn, system, most=100):
+    asked = turn.connection, system.name, turn.now, most
+    return sending.take(
+        turn, system, [each.id for each in due.to_follow_up(*asked) + due.to_send(*asked, {})]
+    )
 
 
 def charge(amount, **terms):
@@ -70,7 +78,7 @@ class Books:
 
     def reserve(self, *records):
         with self.ledger.turn() as turn:
-            reserve(turn, records)
+            reserve(turn, [*map(Command.of, records)])
         return [self.state(record) for record in records]
 
     def step(self, action, record, *arguments, to=None):
@@ -84,7 +92,7 @@ class Books:
 
     def sweep(self, to=None):
         with self.ledger.turn() as turn:
-            return sending.take(turn, to or system(), sending.due(turn.connection, "erp", self.now, 100, 100))
+            return take_due(turn, to or system())
 
     def state(self, record):
         return self.rows("SELECT state FROM fivegate_effects WHERE id = :id", id=identity(record))[0][0]

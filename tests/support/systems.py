@@ -21,6 +21,10 @@ def surroundings(root=Path(), seconds=5, servers=""):
     return Surroundings(root, Settings(), servers, timedelta(seconds=seconds), 8)
 
 
+def answers(server, *arguments, **headers):
+    server.answer = lambda exchange: exchange.reply(*arguments, **headers)
+
+
 class Exchange(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True

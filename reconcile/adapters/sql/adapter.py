@@ -15,12 +15,13 @@ from fivegate.reconcile.adapters.interface import (
     Surroundings,
     Unknown,
 )
+from fivegate.reconcile.adapters.placeholders import KEYS
 from fivegate.reconcile.adapters.receipts import Idempotency, ReceiptOptions
 from fivegate.reconcile.adapters.sql import target
 from fivegate.reconcile.adapters.sql.statement import CHANGING, READING, SqlStatement
 from fivegate.reconcile.adapters.sql.target import FAILURES, TargetDatabase
 from fivegate.schemas.mistakes import Mistake, at, validated
-from fivegate.schemas.values import JsonObject, Model
+from fivegate.schemas.values import Duration, JsonObject, Model
 
 
 class Step(Model):
@@ -42,9 +43,18 @@ class SqlAskingOptions(DatabaseOptions):
     query: str
 
 
+class Question(Model):
+    query: str
+    conclusive_after: Duration | None = None
+
+
+def _as_question(given: object) -> object:
+    return {"query": given} if isinstance(given, str) else given
+
+
 class SqlOptions(DatabaseOptions):
     statements: Annotated[list[Step], BeforeValidator(_as_steps), Field(min_length=1)]
-    ask: str | None = None
+    ask: Annotated[Question | None, BeforeValidator(_as_question)] = None
     idempotency: Idempotency | None = None
 
     @model_validator(mode="after")
@@ -65,7 +75,18 @@ class SqlAdapter:
             with at("statements", index):
                 self._steps.append((SqlStatement(step.sql, CHANGING, self._database.marker), step.no_row))
         with at("ask"):
-            self._asker = None if given.ask is None else SqlAsker(given.ask, self._database, given.receipt)
+            self._asker = SqlAsker(given.ask.query, self._database, given.receipt) if given.ask else None
+        keys = self._asker.keys if self._asker else set()
+        storing = [statement for statement, _ in self._steps if statement.names & keys]
+        keeps_the_key = any(statement.only_adds for statement in storing)
+        self.conclusive_after = given.ask.conclusive_after if given.ask else None
+        self.asks_after_calls = keeps_the_key and given.idempotency is not None
+        if self.conclusive_after and not keeps_the_key:
+            message = (
+                "needs a statement that inserts the key in a new row, where no later change overwrites it"
+            )
+            raise Mistake(message, "ask", "conclusive_after")
+        self._takes_turns = self.asks_after_calls or self.conclusive_after is not None
 
     def send(self, call: Call) -> Answer:
         deadline = self._database.deadline()
@@ -79,7 +100,14 @@ class SqlAdapter:
         return Done(held[0].receipt) if held else answer
 
     def ask(self, call: Call) -> Sequence[Held] | Unknown:
-        return self._asker.ask(call) if self._asker else Unknown("misconfigured")
+        if self._asker is None:
+            return Unknown("misconfigured")
+        deadline = self._database.deadline()
+        held = self._asker.ask(call, deadline)
+        if held == [] and self._takes_turns:
+            # A commit that got no answer may still be on its way.
+            return self._asker.ask(call, deadline, after_calls=True)
+        return held
 
     def close(self) -> None:
         self._database.close()
@@ -87,7 +115,8 @@ class SqlAdapter:
     def _attempt(self, call: Call, deadline: float) -> Answer:
         is_committing = False
         try:
-            with self._database.transaction(deadline) as transaction:
+            key = call.action_key if self._takes_turns else None
+            with self._database.transaction(deadline, key) as transaction:
                 returned: JsonObject = {}
                 for statement, no_row in self._steps:
                     rows, has_matched = transaction.run(statement, call)
@@ -112,7 +141,8 @@ class SqlAsker:
     def __init__(self, query: str, database: TargetDatabase, receipt: ReceiptOptions) -> None:
         self._database, self._receipt = database, receipt
         self._query = SqlStatement(query, READING, database.marker)
-        if not self._query.names & {"action_key", "idempotency_key", "intent"}:
+        self.keys = self._query.names & {*KEYS}
+        if not self.keys:
             raise Mistake("must find this command's own rows, by :action_key, :idempotency_key or :intent")
 
     @classmethod
@@ -122,9 +152,12 @@ class SqlAsker:
         with at("query"):
             return cls(given.query, database, given.receipt)
 
-    def ask(self, call: Call, deadline: float | None = None) -> Sequence[Held] | Unknown:
+    def ask(
+        self, call: Call, deadline: float | None = None, *, after_calls: bool = False
+    ) -> Sequence[Held] | Unknown:
+        deadline, key = deadline or self._database.deadline(), call.action_key if after_calls else None
         try:
-            with self._database.transaction(deadline or self._database.deadline(), read_only=True) as reading:
+            with self._database.transaction(deadline, key, read_only=True) as reading:
                 rows = reading.run(self._query, call).rows
         except FAILURES as failure:
             return Unknown(target.meaning(failure).cause)

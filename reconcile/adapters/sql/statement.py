@@ -39,8 +39,13 @@ class SqlStatement:
         if not pieces or pieces[0].upper() not in verbs:
             raise Mistake(f"must begin with one of {', '.join(verbs)}")
         self.sql = "".join(pieces)
+        words = {piece.upper() for piece in pieces}
+        # It changes no row that exists, so it cannot overwrite another command's key.
+        self.only_adds = not words & {"UPDATE", "DELETE", "MERGE"} and "OR REPLACE" not in " ".join(
+            self.sql.upper().split()
+        )
         self.names = {placeholder.root for placeholder in self._placeholders}
 
     def parameters(self, call: Call) -> tuple[object, ...]:
-        values = (placeholder.of(call) for placeholder in self._placeholders)
+        values = (placeholder(call) for placeholder in self._placeholders)
         return tuple(orjson.dumps(it).decode() if isinstance(it, dict | list) else it for it in values)

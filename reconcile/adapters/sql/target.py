@@ -14,25 +14,30 @@ import psycopg
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from fivegate.reconcile.adapters.interface import Call, NotSent, Refused, Surroundings
-from fivegate.reconcile.adapters.placeholders import Unfit
 from fivegate.reconcile.adapters.sql.statement import SqlStatement
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import Mistake
 from fivegate.schemas.values import Json, JsonObject, format_time
 from fivegate.store.database.engines import locate, postgres_engine, sqlite_engine
+from fivegate.store.remote.templates import Unfit
 
 FAILURES = (SQLAlchemyError, psycopg.Error, sqlite3.Error, TimeoutError, Unfit)
 
 _MAX_ROWS = 100
 # By SQLSTATE, or else by its class.
 _POSTGRES: dict[str, Refused | NotSent] = {
-    "22": Refused("invalid_command"),
-    **dict.fromkeys(("23", "44", "P0001"), Refused()),
+    **dict.fromkeys(("22", "42804", "54000"), Refused("invalid_command")),
+    **dict.fromkeys(("23", "44", "P0"), Refused()),
     **dict.fromkeys(("28", "42501"), NotSent("unauthorised")),
     **dict.fromkeys(("0A", "21", "3D", "3F", "42"), NotSent("misconfigured")),
     **dict.fromkeys(("40001", "40P01", "53300"), NotSent("throttled")),
     **dict.fromkeys(("55P03", "57014"), NotSent("timeout")),
 }
+# The classes that PostgreSQL defines. Any other was raised by the user's own code, to turn the command down.
+_POSTGRES_CLASSES = frozenset(
+    "00 01 02 03 08 09 0A 0B 0F 0L 0P 0Z 10 20 21 22 23 24 25 26 27 28 2B 2D 2F 34 38 39 3B 3D 3F "  # noqa: SIM905
+    "40 42 44 53 54 55 57 58 72 F0 HV P0 XX".split()
+)
 _SQLITE: dict[int, Refused | NotSent] = {
     sqlite3.SQLITE_CONSTRAINT: Refused(),
     **dict.fromkeys((sqlite3.SQLITE_MISMATCH, sqlite3.SQLITE_TOOBIG), Refused("invalid_command")),
@@ -53,15 +58,21 @@ class Transaction:
         self._connection, self._deadline = connection, deadline
         self._is_sqlite = isinstance(connection, sqlite3.Connection)
 
-    def begin(self, *, read_only: bool) -> None:
+    def begin(self, key: str | None, *, read_only: bool) -> None:
         if self._is_sqlite:
             self._connection.set_progress_handler(lambda: time.monotonic() > self._deadline, 100_000)
-            self._connection.execute("PRAGMA query_only = ON" if read_only else "PRAGMA foreign_keys = ON")
+            self._connection.execute("PRAGMA foreign_keys = ON")
             self._limit()
             # Otherwise a guard's SELECT would run outside the transaction.
-            self._connection.execute("BEGIN" if read_only else "BEGIN IMMEDIATE")
-        elif read_only:
-            self._connection.execute("SET TRANSACTION READ ONLY")
+            self._connection.execute("BEGIN" if read_only and key is None else "BEGIN IMMEDIATE")
+            self._connection.execute(f"PRAGMA query_only = {read_only}")
+            return
+        if read_only:
+            # At any other level, it would see the rows as they were before it waited.
+            self._connection.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED READ ONLY")
+        if key is not None:
+            self._limit()
+            self._connection.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [key])
 
     def run(self, statement: SqlStatement, call: Call) -> SqlResult:
         self._limit()
@@ -107,12 +118,14 @@ class TargetDatabase:
         return time.monotonic() + self._seconds
 
     @contextmanager
-    def transaction(self, deadline: float, *, read_only: bool = False) -> Iterator[Transaction]:
-        """Rolled back, unless it is committed."""
+    def transaction(
+        self, deadline: float, key: str | None, *, read_only: bool = False
+    ) -> Iterator[Transaction]:
+        """Rolled back, unless it is committed. Transactions with the same `key` take turns."""
         pooled = self._engine.raw_connection()
         try:
             transaction = Transaction(pooled.driver_connection, deadline)
-            transaction.begin(read_only=read_only)
+            transaction.begin(key, read_only=read_only)
             yield transaction
         finally:
             # The pool would roll back too, but logs the server's own words if that fails.
@@ -135,10 +148,14 @@ def meaning(failure: BaseException) -> Refused | NotSent:
     if isinstance(error, TimeoutError):
         return NotSent("timeout")
     if isinstance(error, psycopg.Error) and (state := error.sqlstate):
-        return _POSTGRES.get(state) or _POSTGRES.get(state[:2], NotSent("server_error"))
+        other = NotSent("server_error") if state[:2] in _POSTGRES_CLASSES else Refused()
+        return _POSTGRES.get(state) or _POSTGRES.get(state[:2], other)
     if code := getattr(error, "sqlite_errorcode", None):
         return _SQLITE.get(code & 0xFF, NotSent("server_error"))
-    if isinstance(error, psycopg.DataError | psycopg.ProgrammingError | sqlite3.Error):
+    if isinstance(error, psycopg.DataError):
+        # The driver's own, as for a NUL in text.
+        return Refused("invalid_command")
+    if isinstance(error, psycopg.ProgrammingError | sqlite3.Error):
         return NotSent("misconfigured")
     return NotSent("unreachable")
 
@@ -146,7 +163,8 @@ def meaning(failure: BaseException) -> Refused | NotSent:
 def undid_the_commit(failure: BaseException) -> bool:
     """Whether the database itself said that it did not commit."""
     if isinstance(failure, psycopg.Error):
-        return (failure.sqlstate or "").startswith(("23", "P0001", "40001", "40P01"))
+        is_refusal = failure.sqlstate is not None and isinstance(meaning(failure), Refused)
+        return is_refusal or failure.sqlstate in ("40001", "40P01")
     return getattr(failure, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_BUSY)
 
 

@@ -1,15 +1,11 @@
 import gzip
 import json
 import socket
-import ssl
-import subprocess
 import threading
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
-from shutil import which
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
@@ -17,35 +13,14 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from fivegate.reconcile.adapters import Done, Held, NotSent, Receipt, Refused, Unknown
-from fivegate.reconcile.adapters.installed import open_adapter
 from fivegate.schemas.mistakes import Mistake
 
-from support import missing
-from support.systems import WebServer, call, surroundings
+from support.systems import answers, call
 
 ORDER = call({"asset": "P-101"})
 DONE = Done(Receipt("WO-1"))
-
-
-@pytest.fixture
-def server():
-    with WebServer() as server:
-        yield server
-
-
-@pytest.fixture
-def adapter(server):
-    with ExitStack() as stack:
-
-        def opened(path="/orders", seconds=5, **options):
-            options = {"url": server.url + path, **options}
-            return stack.enter_context(closing(open_adapter("http", options, surroundings(seconds=seconds))))
-
-        yield opened
-
-
-def answers(server, *arguments, **headers):
-    server.answer = lambda exchange: exchange.reply(*arguments, **headers)
+BODY, CHUNKED = b'{"id":"WO-1"}', b"HTTP/1.1 201 OK\r\ntransfer-encoding: chunked\r\n\r\n"
+FORM = {"Content-Type": "application/x-www-form-urlencoded; charset=utf-8"}
 
 
 def test_posts_the_command_with_its_keys_and_reads_the_receipt(server, adapter):
@@ -105,7 +80,8 @@ def test_retry_after_is_seconds_or_a_date_and_is_bounded(server, adapter):
 def test_a_success_with_no_id_needs_asking(server, adapter, body):
     answers(server, 200, body)
     assert adapter().send(ORDER) == Unknown("bad_reply")
-    assert adapter(ask={"url": server.url + "/{action_key}"}).send(ORDER) == Done(Receipt(None))
+    asked = adapter(add={"ref": "{action_key}"}, ask={"url": server.url + "/{action_key}"})
+    assert asked.send(ORDER) == Done(Receipt(None))
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=10)
@@ -134,6 +110,34 @@ def test_a_command_that_does_not_fit_is_refused_unsent(server, adapter, command)
     assert (system.send(call(command)), server.seen) == (Refused("invalid_command"), [])
 
 
+def test_a_form_nests_with_brackets_and_no_name_leaves_its_field(server, adapter):
+    system = adapter(headers=FORM, add={"metadata": {"ref": "{action_key}"}})
+    command = {"note": "a&b=c پ", "n": 2, "on": True, "no": None, "items": [{"q": 1.5}, "x"]}
+    assert system.send(sent := call(command)) == DONE
+    assert parse_qs(server.seen[0][3].decode()) == {
+        "note": ["a&b=c پ"],
+        "n": ["2"],
+        "on": ["true"],
+        "items[0][q]": ["1.5"],
+        "items[1]": ["x"],
+        "metadata[ref]": [sent.action_key],
+    }
+    for unfit in ({"metadata[ref]": "mine"}, {"a": {"b][c": 1}}, {"a": {"": 1}}, [1]):
+        assert system.send(call(unfit)) == Refused("invalid_command")
+    assert len(server.seen) == 1
+
+
+def test_a_403_may_be_listed_as_a_refusal(server, adapter):
+    answers(server, 403)
+    assert adapter(statuses={"refused": [403]}).send(ORDER) == Refused()
+
+
+def test_retry_after_comes_with_a_503_and_with_a_lookup(server, adapter):
+    system = adapter(ask={"url": server.url + "/{intent}"})
+    answers(server, 503, retry_after="7")
+    assert system.send(ORDER) == system.ask(ORDER) == Unknown("server_error", timedelta(seconds=7))
+
+
 def test_no_connection_is_proof_and_a_lost_reply_is_not(server, adapter):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
@@ -147,6 +151,43 @@ def test_no_connection_is_proof_and_a_lost_reply_is_not(server, adapter):
     server.answer = lambda exchange: (exchange.reply(201, {"id": 1}, content_length=99), exchange.hang_up())
     assert system.send(ORDER) == Unknown("reply_lost")
     assert len(server.seen) == 3
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        (
+            b"HTTP/1.1 103 Hints\r\nlink: <a>\r\n\r\nHTTP/1.1 100 Go\r\n\r\nHTTP/1.1 201 OK\r\n\r\n" + BODY,
+            DONE,
+        ),
+        (b"HTTP/1.0 200 OK\ncontent-length: 13\n\n" + BODY, DONE),
+        (CHUNKED + b"2\r\n" + BODY[:2] + b"\r\nb;x=1\r\n" + BODY[2:] + b"\r\n0\r\na: b\r\n\r\n", DONE),
+        (CHUNKED + b"d\r\n" + BODY + b"\r\n", Unknown("reply_lost")),
+        (CHUNKED + b"-1\r\n" + BODY * 999, Unknown("bad_reply")),
+        (b"HTTP/1.1 422 No\r\ncontent-type: application/js", Unknown("reply_lost")),
+        (b"HTTP/1.1 422 No\r\n" + b"a: b\r\n" * 500, Unknown("reply_lost")),
+        (b"SSH-2.0\r\n", Unknown("reply_lost")),
+    ],
+    ids=[
+        "interim",
+        "bare line feeds",
+        "chunks",
+        "cut chunks",
+        "a negative chunk",
+        "cut head",
+        "long head",
+        "no HTTP",
+    ],
+)
+def test_a_reply_counts_only_if_it_is_whole(server, adapter, reply, expected):
+    server.answer = lambda exchange: (exchange.wfile.write(reply), exchange.hang_up())
+    assert adapter(max_reply_bytes=1000).send(ORDER) == expected
+
+
+def test_bytes_past_a_reply_are_never_taken_for_the_next(server, adapter):
+    reply, system = b"HTTP/1.1 201 OK\r\ncontent-length: 13\r\n\r\n" + BODY, adapter()
+    server.answer = lambda it: it.wfile.write(reply + b"HTTP/1.1 422 No\r\ncontent-length: 0\r\n\r\n")
+    assert [system.send(ORDER), system.send(ORDER)] == [DONE, DONE]
 
 
 def test_a_connection_is_kept_until_the_server_closes_it(server, adapter):
@@ -191,24 +232,12 @@ def test_a_reply_is_bounded_even_if_compressed(server, adapter):
         assert system.send(ORDER) == expected
 
 
-def test_a_certificate_must_be_trusted(tmp_path, adapter):
-    which("openssl") or missing("openssl")
-    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out ca.pem"
-    names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([*make.split(), *names], cwd=tmp_path, check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(tmp_path / "ca.pem", tmp_path / "key.pem")
-    with WebServer(tls) as secure:
-        assert adapter(url=secure.url).send(ORDER) == NotSent("misconfigured")
-        assert adapter(url=secure.url, ca_file=str(tmp_path / "ca.pem")).send(ORDER) == DONE
-
-
 def test_asking_finds_only_what_has_the_key(server, adapter):
     ours, unmarked = {"id": 1, "ref": ORDER.action_key}, {"id": 3}
     question = {"url": server.url + "/orders?ref={action_key}", "list": "/items"}
     options = {"add": {"ref": "{action_key}"}, "headers": {"X-Key": "k", "If-Match": "{command.asset}"}}
     answers(server, 200, {"items": [ours, {"id": 2, "ref": "other"}, unmarked]})
-    assert [held.fields for held in adapter(ask=question, **options).ask(ORDER)] == [ours, unmarked]
+    assert [held.fields for held in adapter(ask=question, **options).ask(ORDER)] == [ours]
     system = adapter(ask={**question, "key": "/ref"}, **options)
     assert system.ask(ORDER) == [Held(Receipt("1"), ours)]
     assert (server.seen[-1][2]["x-key"], server.seen[-1][2]["if-match"]) == ("k", None)
@@ -273,6 +302,20 @@ def test_with_no_token_nothing_is_sent(server, adapter, status, cause):
         ({"statuses": {"refused": [500]}}, "less than 500"),
         ({"idempotency": {"honoured_for": "1h", "header": None}}, "needs {idempotency_key}"),
         ({"ask": {"url": "http://example.com/orders"}}, "ask.url: must say which"),
+        ({"ask": {"url": "http://example.com/{command.asset}"}}, "ask.url: must say which"),
+        ({"ask": {"url": "http://example.com/{tenant}/{contract}"}}, "ask.url: must say which"),
+        ({"ask": {"url": "http://example.com/{action_key}"}}, "ask: looks for {action_key}, which"),
+        ({"ask": {"url": "http://example.com/", "key": "/ref"}}, "never sends"),
+        ({"ask": {"url": "http://example.com/{intent}", "absent": [403]}}, "cannot list 403"),
+        ({"ask": {"url": "http://example.com/{intent}", "pages": {"parameter": "a"}}}, "needs 'next' or"),
+        ({"statuses": {"refused": [401]}}, "401 says nothing"),
+        ({"status": {"done": ["a"], "pending": ["a"]}}, "lists 'a' twice"),
+        ({"refusal": {"unknown": ["a"]}}, "together"),
+        ({"headers": FORM, "add": {"metadata[ref]": "{action_key}"}}, "add: must be a mapping, for a form"),
+        ({"headers": FORM, "body": "a=1"}, "body: must be a mapping, for a form"),
+        ({"proxy": "https://me:secret@proxy"}, "proxy: must look like"),
+        ({"cert_file": "absent.pem", "key_password": "secret"}, "cert_file: must be"),
+        ({"key_file": "key.pem"}, "no 'cert_file'"),
         ({"receipt": {"id": "id"}}, "JSON Pointer"),
         ({"ca_file": "absent.pem"}, "ca_file: must be"),
     ],

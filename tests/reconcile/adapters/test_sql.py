@@ -1,9 +1,12 @@
 import socket
 import sqlite3
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager, suppress
+from datetime import timedelta
 from functools import partial
+from pathlib import Path
+from random import Random
 from select import select
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
@@ -15,7 +18,9 @@ from fivegate.reconcile.adapters import Done, Held, NotSent, Receipt, Refused, U
 from fivegate.reconcile.adapters.conformance import CHECKS, Rig, admits_a_lost_reply
 from fivegate.reconcile.adapters.installed import open_adapter
 from fivegate.reconcile.adapters.sql.adapter import SqlAdapter
+from fivegate.reconcile.adapters.sql.target import Transaction
 from fivegate.schemas.mistakes import Mistake
+from fivegate.store.database.engines import locate
 
 from support.postgres import Postgres
 from support.systems import call, surroundings
@@ -182,6 +187,94 @@ def test_a_statement_that_fails_undoes_the_others(shop, adapter, last, expected)
     assert shop.state() == (100, 0)
 
 
+@on_postgres
+@pytest.mark.parametrize("when", ["NOT DEFERRABLE", "INITIALLY DEFERRED"])
+def test_what_a_trigger_raises_is_a_refusal_unless_postgres_defines_it(shop, adapter, when):
+    shop.execute(
+        "CREATE OR REPLACE FUNCTION object() RETURNS trigger LANGUAGE plpgsql AS"
+        " $$ BEGIN RAISE USING ERRCODE = NEW.note; END $$;"
+        f"CREATE CONSTRAINT TRIGGER objects AFTER INSERT ON notes {when}"
+        " FOR EACH ROW EXECUTE FUNCTION object()"
+    )
+    system = adapter(TAKE, INSERT)
+    for code in ("P0001", "P0002", "P0003", "P0004", "45000", "AB001"):
+        assert system.send(call({"note": code})) == Refused(), code
+    full_disk = NotSent("server_error") if when == "NOT DEFERRABLE" else Unknown("reply_lost")
+    assert (system.send(call({"note": "53100"})), shop.state()) == (full_disk, (100, 0))
+
+
+@on_postgres
+@pytest.mark.parametrize(
+    ("statement", "value", "expected"),
+    [
+        ("INSERT INTO notes (item) VALUES (:command.v)", True, Refused("invalid_command")),
+        ("INSERT INTO notes (note) VALUES (:command.v)", "a\0b", Refused("invalid_command")),
+        (
+            "INSERT INTO notes (action_key) VALUES (:command.v)",
+            Random(1).randbytes(4000).hex(),
+            Refused("invalid_command"),
+        ),
+        # The same code stands for a function that is missing.
+        ("SELECT 1 FROM notes WHERE note = :command.v", 5, NotSent("misconfigured")),
+    ],
+    ids=["another type", "NUL", "too large for its index", "no such comparison"],
+)
+def test_a_value_that_does_not_fit(adapter, statement, value, expected):
+    assert adapter(TAKE, statement).send(call({"v": value})) == expected
+
+
+@on_postgres
+def test_a_list_of_hosts_is_tried_in_turn(shop, adapter):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        both = shop.url.replace("@", f"@127.0.0.1:{unheard.getsockname()[1]},")
+        assert adapter(INSERT, database=both).send(call({"note": "a"})) == Done(Receipt("1"))
+
+
+@pytest.mark.parametrize(
+    ("hosts", "host", "port"),
+    [("h1:1,h2:2", "h1,h2", "1,2"), ("h1,h2:2", "h1,h2", "5432,2"), ("[::1]:1,h2", "::1,h2", "1,5432")],
+)
+def test_a_list_of_hosts_keeps_the_rest_of_its_url(hosts, host, port):
+    url = locate(f"postgresql://me:a,b%40@{hosts}/db?sslmode=require", Path(), "it")
+    assert (url.password, url.database, url.host) == ("a,b@", "db", None)
+    assert url.query == {"host": host, "port": port, "sslmode": "require"}
+
+
+def test_with_a_unique_key_an_empty_lookup_waits_for_a_commit_that_is_on_its_way(shop, adapter, monkeypatch):
+    system, note = adapter(INSERT, ask=ASK, idempotency={"honoured_for": "1d"}), call({"note": "a"})
+    committing, may_commit, commit = threading.Event(), threading.Event(), Transaction.commit
+    monkeypatch.setattr(Transaction, "commit", lambda it: (committing.set(), may_commit.wait(5), commit(it)))
+    assert (system.asks_after_calls, system.ask(note)) == (True, [])
+    with ThreadPoolExecutor(2) as threads:
+        threads.submit(system.send, note)
+        assert committing.wait(5)
+        asking = threads.submit(system.ask, note)
+        assert not wait([asking], 0.2).done
+        may_commit.set()
+        assert [held.receipt.id for held in asking.result()] == ["1"]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE notes SET action_key = :action_key",
+        "INSERT INTO notes (id, action_key) VALUES (1, :action_key) ON CONFLICT DO UPDATE SET id = 1",
+        "insert or  replace INTO notes (id, action_key) VALUES (1, :action_key)",
+        "INSERT INTO notes (note) VALUES ('no key')",
+    ],
+)
+def test_a_key_that_can_be_overwritten_proves_nothing_by_its_absence(statement):
+    options = {"database": "sqlite:///shop.db", "statements": statement, "ask": ASK}
+    keyed = open_adapter("sql", options | {"idempotency": {"honoured_for": "1d"}}, surroundings())
+    assert not keyed.asks_after_calls
+    options["ask"] = {"query": ASK, "conclusive_after": "1m"}
+    with pytest.raises(Mistake, match=r"ask\.conclusive_after: needs a statement that inserts"):
+        open_adapter("sql", options, surroundings())
+    sound = open_adapter("sql", options | {"statements": [TAKE, INSERT]}, surroundings())
+    assert sound.conclusive_after == timedelta(minutes=1)
+
+
 @pytest.mark.parametrize("stock", [1, 100])
 def test_its_own_success_never_refuses_a_command(shop, adapter, stock):
     """With one in stock the guard stops a repeat, and with more the unique key does."""
@@ -235,6 +328,7 @@ def test_a_row_is_spelt_as_a_command_is(adapter):
         ({"statements": "SELECT :tennant"}, "did you mean 'tenant'"),
         ({"ask": "SELECT id FROM notes WHERE note = :command.note"}, "ask: must find this command's own"),
         ({"idempotency": {"honoured_for": "1d"}}, "needs 'ask'"),
+        ({"database": "postgresql://me:secret@h1:x,h2/shop"}, "database: must look like"),
         ({"database": "mysql://me:secret@host/shop"}, "database: must look like"),
     ],
 )

@@ -7,7 +7,7 @@ from fivegate.reconcile.adapters import Done, Held, NotSent, Receipt, Refused, U
 from fivegate.reconcile.ledger.comparing import differences
 from fivegate.reconcile.ledger.entries import identity
 from fivegate.reconcile.ledger.sending import grant, hear, learn
-from fivegate.reconcile.operations import operating
+from fivegate.reconcile.operations import operating, settling
 from fivegate.reconcile.operations.report import compare_systems
 from fivegate.reconcile.review.reviews import NotAllowed
 from fivegate.schemas.settings.systems import SystemSettings
@@ -26,7 +26,7 @@ def order(books):
 
 
 def settle(books, record, receipt_id):
-    operating.settle(books.ledger, identity(record), receipt_id=receipt_id, operator="sre-1", reason="looked")
+    settling.settle(books.ledger, identity(record), receipt_id=receipt_id, operator="sre-1", reason="looked")
 
 
 def attention(books):
@@ -112,7 +112,7 @@ def test_an_operator_frees_the_intent_and_is_named(books, order):
         settle(books, order, None)
     books.send(order, LOST, to=blind)
     with pytest.raises(NotAllowed, match="needs a reason"):
-        operating.settle(books.ledger, identity(order), receipt_id=None, operator="sre-1", reason=" ")
+        settling.settle(books.ledger, identity(order), receipt_id=None, operator="sre-1", reason=" ")
     settle(books, order, None)
     assert books.told(order) == ["indeterminate_effect/no_answer", "rejected_effect/settled_by_operator"]
     (effect,) = operating.matching(books.ledger, "a")
@@ -220,6 +220,18 @@ def test_comparing(held, settings, expected):
     sent = {"name": "Ab", "n": 1, "at": "2027-01-01T00:00:00Z", "lines": [{"q": 1}], "no": None}
     found = differences(sent, held, SystemSettings(adapter="http", **settings))
     assert found == ["/" + name for name in (expected or "").split()]
+
+
+def test_a_number_equals_text_only_by_the_setting_and_only_as_its_exact_decimal():
+    def same(one, other, **settings):
+        return not differences({"n": one}, {"n": other}, SystemSettings(adapter="http", **settings))
+
+    assert not same(2, "2")
+    for pair in [(2, "2"), ("2.50", 2.5), (0.1, "0.10"), (-3, "-3.00"), (2**53 + 1, "9007199254740993")]:
+        assert same(*pair, numbers_as_text=True)
+    unequal = [(2**53, "9007199254740993"), (0.1, "0.10000000000000001"), (True, "1"), ("1.1", "1.10")]
+    for pair in unequal + [(2, text) for text in ("02", " 2", "2e0", "۲", "2,0", "NaN", "")]:
+        assert not same(*pair, numbers_as_text=True)
 
 
 def test_effects_that_need_an_operator_do_not_hide_those_on_their_way(books, order):

@@ -11,7 +11,7 @@ from fivegate.store.database.queue_rows import rows_of
 from fivegate.store.database.schema import Time
 
 revision = "4"
-down_revision = "2"
+down_revision = "3"
 
 _AT_ONCE = 200
 

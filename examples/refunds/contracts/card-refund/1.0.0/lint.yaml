@@ -1,0 +1,3 @@
+# No source backs a refund. The order's row and the budgets bound it instead.
+ignore:
+  unclaimed: [amount_minor]

@@ -1,0 +1,1 @@
+"""Clients for other people's services, for tables and adapters alike."""
