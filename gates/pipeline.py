@@ -31,9 +31,13 @@ _VERSION = version("fivegate")
 
 
 class Pipeline:
-    """The gates at one moment, with one set of contracts and policies."""
+    """The gates at one moment, with one set of contracts and policies.
 
-    def __init__(self, catalog: Catalog, now: datetime) -> None:
+    With `asks_ledger`, a repeat of what the ledger holds is a duplicate, whatever the rules would say.
+    """
+
+    def __init__(self, catalog: Catalog, now: datetime, *, asks_ledger: bool = False) -> None:
+        self._asks_ledger = asks_ledger
         self.catalog, self.now, self._time = catalog, now, format_time(now)
 
     def structure(
@@ -144,14 +148,21 @@ class Pipeline:
         return verdict
 
     def _judging(self, gate: RowGate, record: Record) -> Judging:
-        if late := self._late(record):
-            return late
         contract = self.catalog.contract(record.envelope.contract)
-        if gate == "policy":
-            policy = self.catalog.policy(contract.terms.policy)
-            return (yield from policy.judge(record, contract.view.trusted(record, self.now), contract.tables))
-        judge = contract.semantics.judge if gate == "semantics" else contract.evidence.judge
-        return (yield from judge(record, self.now))
+        if late := self._late(record):
+            verdict = late
+        elif gate == "policy":
+            policy, trusted = (
+                self.catalog.policy(contract.terms.policy),
+                contract.view.trusted(record, self.now),
+            )
+            verdict = yield from policy.judge(record, trusted, contract.tables)
+        else:
+            judge = contract.semantics.judge if gate == "semantics" else contract.evidence.judge
+            verdict = yield from judge(record, self.now)
+        if verdict.reasons and self._asks_ledger and contract.terms.effect.system:
+            return (yield from effect_gate.unless_done(record, verdict))
+        return verdict
 
     def _late(self, record: Record) -> Verdict | None:
         deadline = record.envelope.deadline
@@ -163,7 +174,7 @@ class Pipeline:
 
 def outcome_by(gate: GateName, record: Record, verdict: Verdict, *, cut: bool = False) -> Outcome:
     outcome = Outcome.of(record, gate, verdict.outcome or REJECTION[gate], verdict.reasons, cut=cut)
-    outcome.duplicate_of = verdict.duplicate_of
+    outcome.duplicate_of, outcome.receipt = verdict.duplicate_of, verdict.receipt
     return outcome
 
 

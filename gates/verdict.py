@@ -37,6 +37,7 @@ class Verdict(Struct):
     outcome: OutcomeName | None = None
     findings: Findings | None = None
     duplicate_of: JsonObject | None = None
+    receipt: JsonObject | None = None
 
 
 # A gate at work on one record. It yields the keys of the rows that it needs, and is sent those rows.

@@ -30,7 +30,8 @@ def measure(metrics: "Metrics", ledger: Ledger) -> None:
         _effects(metrics, connection, now, list(ledger.settings.systems))
         # Many deployments never answer an abstention, and need no alert about its age.
         first = func.min(requests.c.requested_at).filter(requests.c.kind != "abstained")
-        count, oldest = connection.execute(select(func.count(), first).where(requests.c.open)).one()
+        waiting = requests.c.open, requests.c.kind != "confirm"
+        count, oldest = connection.execute(select(func.count(), first).where(*waiting)).one()
         metrics.reviews.replace({(): count})
         metrics.oldest_review.replace({(): _age(oldest, now)})
         metrics.outbox.replace({(): connection.scalar(select(func.count()).select_from(outbox)) or 0})

@@ -16,7 +16,7 @@ ROLES = (*GATES, RECONCILE, CONSOLE)
 
 def default_roles(settings: Settings, definitions: files.Definitions) -> list[str]:
     """A project with no effects and no reviews needs no database, unless it asks for the console."""
-    has_reviews = any(policy.document.get("review") for policy in definitions.policies)
+    has_reviews = any(it.document.get("review") or it.document.get("confirm") for it in definitions.policies)
     return [*ROLES] if settings.systems or has_reviews or "console" in settings.model_fields_set else [*GATES]
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import product
@@ -169,10 +169,10 @@ class Message:
         self._sources = list(dict.fromkeys(source for _, source in _PLACEHOLDER.findall(template) if source))
         self._values = evaluator([scope.compile(source) for source in self._sources])
 
-    def render(self, variables: Variables) -> str:
-        values = dict(zip(self._sources, self._values(variables), strict=True))
+    def render(self, variables: Variables, spell: Callable[[Any], str] | None = None) -> str:
+        values, spell = dict(zip(self._sources, self._values(variables), strict=True)), spell or show
         return _PLACEHOLDER.sub(
-            lambda match: match[1][0] if match[1] else show(values[match[2]]), self._template
+            lambda match: match[1][0] if match[1] else spell(values[match[2]]), self._template
         )
 
 

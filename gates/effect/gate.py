@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from msgspec.structs import replace
 
-from fivegate.gates.verdict import Verdict, rejected
+from fivegate.gates.verdict import Judging, Verdict, rejected
 from fivegate.schemas.records.outcome import Reason
+from fivegate.schemas.records.own_tables import HOLDERS, Holder
 from fivegate.schemas.records.record import KeyEntry, Record
+from fivegate.schemas.records.rows import RowKey
 from fivegate.schemas.values import digest_json, format_time
 
 HolderOf: TypeAlias = Callable[[str], KeyEntry | None]
@@ -48,6 +50,20 @@ def repeat(record: Record, entry: KeyEntry, holder_of: HolderOf) -> Verdict | No
         plain = holder_of(plain_key)
         holder = plain if plain and plain.tool is None else None
     return _clash(entry, takers(holder)) if holder else None
+
+
+def unless_done(record: Record, verdict: Verdict) -> Judging:
+    """For an earlier gate that would stop a record, perhaps for what its own first attempt has changed."""
+    key = RowKey(HOLDERS, record.envelope.tenant, (record.action_key or "",))
+    first = cast(Holder | None, (yield [key]).get(key))
+    asked = record.envelope.person, record.proposal_digest
+    if first is None or (first["person"], first["proposal_digest"]) != asked:
+        return verdict
+    if first["tool"] and record.tool and first["tool"] != record.tool:
+        return verdict
+    reason = Reason("already_seen", "", f"the same intent and payload as {first['attempt']}")
+    repeated = {"id": first["attempt"], "origin": first["origin"]}
+    return Verdict({}, [reason], "duplicate", duplicate_of=repeated, receipt=first["receipt"])
 
 
 def rewording(record: Record, entry: KeyEntry, earlier: Iterable[KeyEntry]) -> Verdict | None:

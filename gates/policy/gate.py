@@ -1,27 +1,26 @@
 """Gate 4: may this person have this command carried out?"""
 
 from collections.abc import Mapping, Set
-from typing import Any
 
-from fivegate.gates.cel.expressions import Message, Scope, evaluator
+from fivegate.gates.cel.expressions import Scope
 from fivegate.gates.cel.library import Variables
 from fivegate.gates.cel.results import canonical
 from fivegate.gates.common import statements
-from fivegate.gates.common.lookups import Answers, Lookups, describe_non_boolean
+from fivegate.gates.common.lookups import Answers, Lookups
 from fivegate.gates.common.variables import TRUSTED
 from fivegate.gates.policy.approval import Approval
+from fivegate.gates.policy.confirmation import Confirmation
+from fivegate.gates.policy.tier import Tier, faults
 from fivegate.gates.verdict import Findings, Judging, Verdict, rejected
-from fivegate.schemas.contracts.policy import PolicyRuleTerms, PolicyTerms
+from fivegate.schemas.contracts.policy import PolicyTerms
 from fivegate.schemas.json_schema.shape import ANYTHING, Shape
 from fivegate.schemas.mistakes import at, validated
-from fivegate.schemas.records.outcome import Reason
 from fivegate.schemas.records.record import Draft, Record
 from fivegate.schemas.records.rows import RowKey
 from fivegate.schemas.settings.tables import TableSettings
 from fivegate.schemas.values import JsonObject, digest_json
 
 _NO_DRAFT = Draft(fault="the record has not passed the semantics gate")
-_BY_DEFAULT = Reason("not_permitted", "", "no rule of the policy allows this")
 
 
 class Policy:
@@ -35,9 +34,10 @@ class Policy:
         with at("lookups"):
             self._lookups = Lookups(terms.lookups, Scope(shapes), tables)
         scope = Scope(shapes | self._lookups.shapes)
-        self._deny = _Tier("deny", terms.deny, scope)
-        self._review = _Tier("review", terms.review, scope)
-        self._allow = _Tier("allow", terms.allow, scope)
+        self._deny = Tier("deny", terms.deny, scope)
+        self._review = Tier("review", terms.review, scope)
+        self._confirmation = Confirmation(terms.confirm, scope)
+        self._allow = Tier("allow", terms.allow, scope)
         with at("approval"):
             self.approval = Approval(terms.approval, shapes, tables)
         self._used = {"policy": self.name, "revision": self.revision, "policy_digest": digest_json(document)}
@@ -72,7 +72,7 @@ class Policy:
         if denials := list(failures.values()) or self._deny.matches(variables):
             return Verdict(used, denials, None, findings)
         doubts = self._review.matches(variables)
-        if doubts and _faults(doubts):
+        if doubts and faults(doubts):
             return Verdict(used, doubts, None, findings)
         if doubts:
             verdict = Verdict(used, doubts, "review", findings)
@@ -80,45 +80,7 @@ class Policy:
             verdict = Verdict(used, self._allow.objections(variables), None, findings)
         # A denial is carried out by a replay, which must not pass because the policy has since relaxed.
         if doubts or record.arrival.replay_of:
-            return (yield from self.approval.consult(record, variables, verdict))
+            verdict = yield from self.approval.consult(record, variables, verdict)
+        if not verdict.reasons and (self._confirmation.rules or record.arrival.replay_of):
+            verdict = yield from self._confirmation.consult(record, variables, verdict)
         return verdict
-
-
-class _Tier:
-    def __init__(self, name: str, rules: Mapping[str, PolicyRuleTerms], scope: Scope) -> None:
-        conditions, self._messages = [], {}
-        for code, rule in rules.items():
-            with at(name, code, "when"):
-                conditions.append(scope.condition(rule.when))
-            with at(name, code, "message"):
-                self._messages[code] = Message(scope, rule.message or f"the {name} rule {code} applies")
-        self._answers = evaluator(conditions)
-
-    def objections(self, variables: Variables) -> list[Reason]:
-        """For rules that allow: one must apply, and none may fail."""
-        answers = self._answers(variables)
-        for applies in answers:
-            if type(applies) is not bool:
-                return _faults(self._reasons(answers, variables))
-        return [] if True in answers else [_BY_DEFAULT]
-
-    def matches(self, variables: Variables) -> list[Reason]:
-        """The rules that apply, and a `rule_error` for each that cannot say."""
-        answers = self._answers(variables)
-        for applies in answers:
-            if applies is not False:
-                return self._reasons(answers, variables)
-        return []
-
-    def _reasons(self, answers: list[Any], variables: Variables) -> list[Reason]:
-        return [
-            Reason(code, "", message.render(variables))
-            if applies is True
-            else Reason("rule_error", "", f"{code}: {describe_non_boolean(applies)}")
-            for (code, message), applies in zip(self._messages.items(), answers, strict=True)
-            if applies is not False
-        ]
-
-
-def _faults(reasons: list[Reason]) -> list[Reason]:
-    return [reason for reason in reasons if reason.code == "rule_error"]

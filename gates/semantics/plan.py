@@ -23,6 +23,9 @@ class Planner:
             self._unique = evaluator(
                 [scope.compile(source, stored=True) for source in terms.effect.unique or ()]
             )
+        with at("entity"):
+            entity = terms.effect.entity
+            self._entity = None if entity is None else evaluator([scope.compile(entity, stored=True)])
         self._budgets = []
         for name, budget in terms.effect.budgets.items():
             with at("budgets", name):
@@ -34,7 +37,7 @@ class Planner:
             return None
         tenant, follows = variables["tenant"], self._terms.follows
         entity = canonical([as_json("unique", part) for part in self._unique(variables)])
-        return {
+        plan: Plan = {
             "system": self._effect.system,
             "entity": digest_json([tenant, self._terms.id, entity]) if entity else None,
             "edits": self._effect.edits,
@@ -42,6 +45,11 @@ class Planner:
             "follows": follows and action_key(tenant, follows, variables["intent"]),
             "then": self._effect.then,
         }
+        if self._entity:
+            if (changed := canonical(as_json("entity", self._entity(variables)[0]))) is None:
+                raise Unbuildable("entity: is null")
+            plan["changes"] = digest_json([tenant, changed])
+        return plan
 
 
 class _Budget:

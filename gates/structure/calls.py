@@ -49,9 +49,13 @@ def split_of(envelope: Envelope, response: Response) -> Split | None:
     if response.alternatives:
         raise Flaw("multiple_payloads", "the calls are alternative choices, so they cannot be split")
     mark = _mark(call.name, arguments)
-    beside = {_mark(call.name, _arguments(each)) for each in response.calls if each.name == call.name}
+    beside = {mark_of(each) for each in response.calls if each.name == call.name}
     key = action_key(envelope.tenant, envelope.contract, intent)
     return Split(intent, key, mark, tuple(sorted(beside - {mark})), None if plain == derived[0] else plain)
+
+
+def mark_of(call: ToolCall) -> str:
+    return _mark(call.name, _arguments(call))
 
 
 def marked(name: str, mark: str) -> str:

@@ -81,7 +81,7 @@ class Previewer:
         keys: dict[str, KeyEntry] = {}
         with self.ledger.reading() as (connection, head):
             # It is never flushed. Each record finds the budget that those before it would leave.
-            trial = LedgerTurn(connection, self.ledger.settings, self.ledger.clock(), head.outbox_end)
+            trial = LedgerTurn(connection, self.ledger.settings, self.ledger.clock(), head)
             for some in batched((each.record for each in waiting), _AT_ONCE):
                 found = [each for chunk in replay.rejections(self.journal, some, None) for each in chunk]
                 found.sort(key=lambda each: some.index(each[0].labels["record"]))

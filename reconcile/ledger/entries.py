@@ -32,6 +32,9 @@ class Intent:
     adapter: str
     record: bytes
     reserved_at: datetime
+    origin: JsonObject | None = None
+    proposal_digest: str | None = None
+    tool: str | None = None
 
     @classmethod
     def of(cls, record: Record) -> Self:
@@ -51,6 +54,9 @@ class Intent:
             adapter="",
             record=wire.encode(record),
             reserved_at=record.arrival.received_at,
+            origin=record.arrival.origin.to_json(),
+            proposal_digest=record.proposal_digest,
+            tool=record.tool,
         )
 
 
@@ -103,6 +109,9 @@ class Effect:
     # Where in `commands` it was read. See `horizon.py`.
     read_partition: int | None = None
     read_offset: int | None = None
+    # The digest of the thing that it changes, and its place in the line for that. The one that is out has 0.
+    entity: str | None = None
+    place: int | None = None
 
     @property
     def id(self) -> str:

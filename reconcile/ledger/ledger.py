@@ -13,6 +13,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select, update
 
+from fivegate.reconcile.ledger import entities
 from fivegate.reconcile.ledger.turn import LedgerTurn
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.settings.project import Settings
@@ -55,9 +56,12 @@ class Ledger:
             now = self.clock()
             row = connection.execute(_LOCK).one()
             self._check(row, seen + 1, recovering)
-            turn = LedgerTurn(connection, self.settings, now, row.outbox_end)
+            turn = LedgerTurn(connection, self.settings, now, row)
             yield turn
             turn.flush()
+            if turn.stirred:
+                entities.move_on(turn)
+                turn.flush()
             turn.accounts.flush()
             # Recovery reads Kafka from `written_at` on, and may have to start over. Only a turn that
             # publishes has first made sure that the database is not a restored one.

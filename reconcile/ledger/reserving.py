@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from fivegate.gates.effect import gate
 from fivegate.gates.pipeline import outcome_by
+from fivegate.reconcile.ledger import entities
 from fivegate.reconcile.ledger.accounts import Place, place_of
 from fivegate.reconcile.ledger.closing import outcome_of, void
 from fivegate.reconcile.ledger.entries import Command, Effect, personal_hold, plan_of
@@ -58,9 +59,9 @@ class Reservation:
         # The calls of a split response are listed under the action key of its intent.
         self._whole = record.split.key if record.split else self._intent.action_key
         self._key = f"key {self._intent.action_key}"
-        self._entity = self._plan["entity"] and f"entity {self._plan['entity']}"
+        self._unique = self._plan["entity"] and f"entity {self._plan['entity']}"
         self._closure = self._personal("closed", self._intent.action_key)
-        self.names = [self._key, self._closure, *filter(None, [self._entity]), f"key {self._whole}"]
+        self.names = [self._key, self._closure, *filter(None, [self._unique]), f"key {self._whole}"]
         self.names += [
             f"call {self._whole} {n}" for n in range(len(record.split.beside) + 2 if record.split else 1)
         ]
@@ -82,7 +83,7 @@ class Reservation:
             # Whatever this one would have replaced is out of date as well.
             self._close_line()
             return self._no("superseded", f"{editor.intent.intent} has replaced this intent")
-        if self._entity and (other := self._holder(self._entity)) and other not in self._edited:
+        if self._unique and (other := self._holder(self._unique)) and other not in self._edited:
             return self._no("not_unique", f"the intent {other.intent.intent} already covers the same entity")
         if refusal := self._rewording():
             return refusal
@@ -104,10 +105,10 @@ class Reservation:
         turn, effect = self._turn, self._effect
         self._close_line()
         turn.hold(self._key, effect)
-        if self._record.split and not self._entity:
+        if self._record.split and not self._unique:
             turn.hold(f"call {self._whole} {len(self._calls())}", effect, permanent=True)
         # A further effect shares these with the effect that it edits.
-        for name in (self._entity, *(self._personal("edit", key) for key in self._line)):
+        for name in (self._unique, *(self._personal("edit", key) for key in self._line)):
             if name and self._holder(name) is None:
                 turn.hold(name, effect)
         for place, charge in _charges(turn, effect):
@@ -121,10 +122,12 @@ class Reservation:
             )
         turn.move(effect, "reserved")
         effect.due_at = turn.now
+        if entity := self._plan.get("changes"):
+            entities.join(turn, effect, entity)
 
     def _rewording(self) -> Outcome | None:
-        """An entity already says which calls are the same. An edited call lives on in its edit."""
-        if self._entity:
+        """`effect.unique` already says which calls are the same. An edited call lives on in its edit."""
+        if self._unique:
             return None
         earlier = [
             each

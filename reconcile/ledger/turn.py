@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cache
+from itertools import count
 from operator import attrgetter
 from typing import Any
 
@@ -35,8 +36,8 @@ from fivegate.streams.encodings import wire
 class LedgerTurn:
     """No other writer runs while this exists, so what it has read stays true."""
 
-    def __init__(self, connection: Connection, settings: Settings, now: datetime, outbox_end: int) -> None:
-        self.connection, self.settings, self.now, self.outbox_end = connection, settings, now, outbox_end
+    def __init__(self, connection: Connection, settings: Settings, now: datetime, head: Row[Any]) -> None:
+        self.connection, self.settings, self.now, self.outbox_end = connection, settings, now, head.outbox_end
         self._effects: dict[str, Effect] = {}
         # The columns of each effect as the database has them. One that is not there yet has none.
         self._stored: dict[str, dict[str, Any]] = {}
@@ -47,6 +48,10 @@ class LedgerTurn:
         self._attempts: dict[str, list[Effect]] = {}
         self._appended: defaultdict[Table, list[dict[str, Any]]] = defaultdict(list)
         self.accounts = Accounts(connection)
+        # By entity, one of its effects that a `flush` has written.
+        self.stirred: dict[str, str] = {}
+        # In the order of the turns, and then of the batch.
+        self.places = count(head.writes * 2**20)
 
     def find(self, ids: Collection[str]) -> dict[str, Effect]:
         if unread := [id for id in ids if id not in self._effects]:
@@ -145,6 +150,8 @@ class LedgerTurn:
                 self.append(schema.effects, id=id, **columns)
             elif columns != self._stored[id]:
                 changed.append({"id": id, **columns})
+            if effect.entity and columns != self._stored.get(id):
+                self.stirred[effect.entity] = id
             self._stored[id] = columns
         for table in _PARENTS_FIRST:
             insert_all(self.connection, table, self._appended.pop(table, ()))

@@ -23,7 +23,7 @@ from sqlalchemy.dialects.postgresql import TSQUERY
 
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.review import attempts
-from fivegate.reconcile.review.request import REQUESTS, Kind, Request
+from fivegate.reconcile.review.request import KINDS, REQUESTS, Kind, Request
 from fivegate.schemas.batches import batched
 from fivegate.store.database.bulk import insert_all
 from fivegate.store.database.connection import Database
@@ -131,7 +131,9 @@ def close_done(ledger: Ledger, journal: Database | None, ids: Iterable[str]) -> 
 
 def mend(ledger: Ledger) -> None:
     """During an upgrade, workers of 0.1.0 open and close requests with no thought of the queue."""
-    missing = select(requests.c.id).where(requests.c.open, ~exists().where(queue.c.request == requests.c.id))
+    missing = select(requests.c.id).where(
+        requests.c.open, requests.c.kind.in_(KINDS), ~exists().where(queue.c.request == requests.c.id)
+    )
     stale = select(queue.c.request).join(requests).where(~requests.c.open)
     with ledger.reading() as (connection, _):
         ids = [*connection.scalars(missing), *connection.scalars(stale)]

@@ -1,8 +1,8 @@
 """A question for a person, made from a `review` or `abstained` outcome."""
 
 from dataclasses import dataclass, fields
-from datetime import datetime
-from typing import Literal, Self, get_args
+from datetime import datetime, timedelta
+from typing import Literal, Self
 
 import orjson
 from sqlalchemy import select
@@ -15,8 +15,9 @@ from fivegate.schemas.values import JsonObject, digest_json, parse_time
 from fivegate.store.database.schema import requests
 
 # An asset is a review whose checks looked at something generated.
-Kind = Literal["review", "asset", "abstained"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
+Kind = Literal["review", "asset", "abstained", "confirm"]
+# A confirmation is the person's own to answer, and is in no reviewer's queue.
+KINDS: tuple[Kind, ...] = ("review", "asset", "abstained")
 
 
 @dataclass(frozen=True)
@@ -44,15 +45,17 @@ class Request:
         outcome = orjson.loads(data)
         record, entry = _record(outcome), outcome["trail"][-1]
         kind: Kind = "asset" if any(name.startswith("asset-") for name in objects_in(record)) else "review"
-        key, asked = record.review_key, entry.get("request")
+        key, asked, about = record.review_key, entry.get("request"), digest_json(record.command)
         if outcome["outcome"] == "abstained":
             # There is no command yet, so the question is about these very bytes.
-            kind, key = "abstained", record.arrival.fingerprint
+            kind, key, about = "abstained", record.arrival.fingerprint, ""
             asked = {"id": digest_json([kind, key])[:16], "round": 1}
+        elif "confirm" in asked:
+            kind, about = "confirm", asked["confirm"]["digest"]
         return cls(
             id=asked["id"],
             review_key=key,
-            command_digest="" if kind == "abstained" else digest_json(record.command),
+            command_digest=about,
             round=asked["round"],
             origin=str(record.arrival.origin),
             tenant=record.envelope.tenant,
@@ -70,6 +73,12 @@ class Request:
     @property
     def record(self) -> Record:
         return _record(orjson.loads(self.outcome))
+
+    @property
+    def question(self) -> tuple[str, timedelta]:
+        """For a confirmation: its words, and how long the question, and then the answer, holds."""
+        asked = orjson.loads(self.outcome)["trail"][-1]["request"]["confirm"]
+        return asked["message"], timedelta(seconds=asked["seconds"])
 
     @property
     def action_key(self) -> str | None:

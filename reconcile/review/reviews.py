@@ -16,7 +16,7 @@ from fivegate.gates.rounds import resolve
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.ledger.turn import LedgerTurn
 from fivegate.reconcile.review import attempts, edits, queue
-from fivegate.reconcile.review.request import REQUESTS, Kind, Request
+from fivegate.reconcile.review.request import KINDS, REQUESTS, Kind, Request
 from fivegate.schemas.errors import FivegateError, describe_bug
 from fivegate.schemas.records.outcome import Outcome
 from fivegate.schemas.records.record import Arrival, Record
@@ -48,6 +48,10 @@ class AlreadyDone(NotAllowed):
     """Another attempt has carried out the intent, so there is nothing to decide."""
 
 
+class Lapsed(NotAllowed):
+    """A confirmation came too late."""
+
+
 @dataclass(frozen=True)
 class Answer:
     approved: bool
@@ -74,7 +78,7 @@ def enqueue(turn: LedgerTurn, outcomes: Iterable[bytes]) -> None:
         turn.connection.execute(delete(request_keys).where(request_keys.c.request == known.id))
         turn.connection.execute(delete(requests).where(requests.c.id == known.id))
     insert_all(turn.connection, requests, [vars(each) for each in new.values()])
-    queue.add(turn.connection, new.values())
+    queue.add(turn.connection, (each for each in new.values() if each.kind in KINDS))
 
 
 def waiting(
@@ -110,6 +114,9 @@ def decide(
     `shown` is the digest of the command that the reviewer saw. Denying an abstention only closes it.
     """
     require_signature(reviewer, reason)
+    if request.kind == "confirm":
+        confirm(ledger, request, person=reviewer, approved=approved)
+        return
     answer = Answer(approved, reviewer, reason)
     if is_recorded(ledger, request, answer):
         return
@@ -125,6 +132,17 @@ def decide(
         if shown not in (None, request.command_digest):
             raise NotAllowed(CHANGED)
     conclude(ledger, policy, request, answer)
+
+
+def confirm(ledger: Ledger, request: Request, *, person: str, approved: bool) -> bool:
+    """Record the person's own answer, and send the submission again. Returns whether the answer is new."""
+    _require_person(request, person)
+    answer, (_, lasts) = Answer(approved, person, "confirmed" if approved else "declined"), request.question
+    if is_recorded(ledger, request, answer):
+        return False
+    if approved and ledger.clock() >= request.requested_at + lasts:
+        raise Lapsed("the question has expired, so nothing was confirmed")
+    return _record(ledger, request, answer, "person", lasts)
 
 
 def withdraw(ledger: Ledger, request: Request, *, requester: str, reason: str) -> None:
@@ -156,6 +174,9 @@ def require_authority(
     if request.kind == "abstained":
         if request.is_from(reviewer):
             raise NotAllowed(OWN)
+        return
+    if request.kind == "confirm":
+        _require_person(request, reviewer)
         return
     record, (contract, policy) = request.record, terms_of(catalog, request)
     variables = contract.view.trusted(record, ledger.clock()) | {"command": record.command}
@@ -209,20 +230,26 @@ def require_signature(name: str, reason: str) -> None:
         raise NotAllowed(f"a decision needs a reason, of at most {MAX_REASON} characters")
 
 
+def _require_person(request: Request, name: str) -> None:
+    if request.kind != "confirm" or name != request.person:
+        raise NotAllowed("only the person for whom a command was asked may confirm it")
+
+
 def _end(ledger: Ledger, request: Request, right: str, name: str, reason: str) -> None:
     require_signature(name, reason)
     _record(ledger, request, Answer(False, name, f"{_ENDINGS[right]}: {reason}"), right, timedelta())
 
 
-def _record(ledger: Ledger, request: Request, answer: Answer, policy: str, lasts: timedelta) -> None:
+def _record(ledger: Ledger, request: Request, answer: Answer, policy: str, lasts: timedelta) -> bool:
     with ledger.turn() as turn:
         if _is_recorded(turn.connection, request, answer):
-            return
+            return False
         times = {"decided_at": turn.now, "expires_at": turn.now + lasts}
         turn.append(decisions, request=request.id, policy=policy, **asdict(answer), **times)
         queue.remove(turn.connection, [request.id])
         if answer.approved or request.kind != "abstained":
             resubmit(turn, request.record.arrival)
+    return True
 
 
 def _is_recorded(connection: Connection, request: Request, answer: Answer) -> bool:

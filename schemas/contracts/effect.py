@@ -31,6 +31,8 @@ class EffectTerms(Model):
     command: Annotated[dict[str, Cel], Field(min_length=1)] | None = None
     system: Name | None = None
     unique: CelList | None = None
+    entity: Cel | None = None
+    sets_state: bool = False
     edits: Edits = "replace"
     budgets: dict[Name, BudgetTerms] = {}
     then: ContractName | None = None
@@ -42,4 +44,6 @@ class EffectTerms(Model):
         free = {"command", "system", "edits"} if self.edits == "consumer" else {"command", "system"}
         if self.system is None and (needy := sorted(self.model_fields_set - free)):
             raise ValueError(f"has '{needy[0]}', which needs a 'system'")
+        if self.sets_state and self.entity is None:
+            raise ValueError("has 'sets_state', which needs the 'entity' whose state it sets")
         return self

@@ -14,6 +14,13 @@ class PolicyRuleTerms(Model):
     message: str | None = None
 
 
+class ConfirmTerms(PolicyRuleTerms):
+    """`message` is what the person is asked."""
+
+    message: str
+    expires: Duration = timedelta(hours=1)
+
+
 class ApprovalTerms(Model):
     """Who may decide a review. `when` and the lookups' keys see the variable `reviewer`."""
 
@@ -30,5 +37,6 @@ class PolicyTerms(Model):
     lookups: dict[Word, LookupTerms] = {}
     deny: dict[Word, PolicyRuleTerms] = {}
     review: dict[Word, PolicyRuleTerms] = {}
+    confirm: dict[Word, ConfirmTerms] = {}
     allow: dict[Word, PolicyRuleTerms] = {}
     approval: ApprovalTerms | None = None

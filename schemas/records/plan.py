@@ -1,6 +1,6 @@
 """How a command is to be carried out, and what it costs."""
 
-from typing import Literal, TypeAlias, TypedDict
+from typing import Literal, NotRequired, TypeAlias, TypedDict
 
 from fivegate.schemas.values import Json
 
@@ -25,7 +25,10 @@ class Plan(TypedDict):
     """All that the ledger needs to know of the contract."""
 
     system: str
+    # The digest of `effect.unique`.
     entity: str | None
+    # The digest of `effect.entity`.
+    changes: NotRequired[str]
     edits: Edits
     charges: list[Charge]
     # The action key of the effect that this one follows in a chain, and the contract that comes next.

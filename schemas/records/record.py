@@ -123,6 +123,11 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
         return orjson.loads(self.payload_json) if self.payload_json else None
 
     @property
+    def proposal_digest(self) -> str:
+        """Of what the model asked for, however it was spelt."""
+        return digest_json(self.payload)
+
+    @property
     def trail(self) -> list[JsonObject]:
         return [*map(orjson.loads, self.entries_json)]
 

@@ -23,7 +23,7 @@ from sqlalchemy import (
 )
 
 # The number of the last migration that this release has.
-REVISION = 4
+REVISION = 5
 VERSION_TABLE = "fivegate_migrations"
 
 
@@ -85,6 +85,10 @@ intents = Table(
     Column("adapter", Text, nullable=False),
     Column("record", LargeBinary, nullable=False),
     Column("reserved_at", Time, nullable=False, index=True),
+    # Where the record was first read, and what it asked for. Release 0.1.0 noted none of these.
+    Column("origin", _Json),
+    Column("proposal_digest", Text),
+    Column("tool", Text),
 )
 
 # Where each intent stands. Settled rows are in neither partial index, so they cost the sweeper nothing.
@@ -111,6 +115,15 @@ effects = Table(
     Column("unsent_since", Time),
     Column("read_partition", Integer),
     Column("read_offset", BigInteger),
+    Column("entity", Text),
+    Column("place", BigInteger),
+    Index(
+        "ix_fivegate_effects_line",
+        "entity",
+        "place",
+        sqlite_where=text("entity IS NOT NULL AND settled_at IS NULL"),
+        postgresql_where=text("entity IS NOT NULL AND settled_at IS NULL"),
+    ),
     Index(
         "ix_fivegate_effects_due",
         "system",
@@ -276,4 +289,24 @@ defects = Table(
     Column("payload", _Json),
     Column("judged_at", Time, nullable=False),
     Column("reported_at", Time, nullable=False, index=True),
+)
+
+# An agent's tool calls, and what it has been told of each. Only digests: no argument is kept.
+calls = Table(
+    "fivegate_calls",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("conversation", Text, nullable=False),
+    Column("tool", Text, nullable=False),
+    Column("call_id", Text),
+    Column("mark", Text, nullable=False),
+    Column("intent", Text, nullable=False),
+    Column("action_key", Text, nullable=False, index=True),
+    Column("awaits", Text),
+    Column("told", Text, nullable=False),
+    Column("made_at", Time, nullable=False),
+    Column("due_at", Time, nullable=False),
+    Index("ix_fivegate_calls_id", "conversation", "call_id"),
+    Index("ix_fivegate_calls_mark", "conversation", "mark", "made_at"),
+    Index("ix_fivegate_calls_told", "conversation", "told", "made_at"),
 )

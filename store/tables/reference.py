@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from fivegate.schemas.errors import SetupError, Unavailable
-from fivegate.schemas.records.own_tables import DECISIONS, FOLLOW_UPS, STATEMENTS
+from fivegate.schemas.records.own_tables import OWN_TABLES
 from fivegate.schemas.records.rows import RowKey, Rows
 from fivegate.schemas.settings.objects import ObjectSettings
 from fivegate.schemas.settings.tables import TableSettings
@@ -60,7 +60,7 @@ class Tables:
 
     def fetch_from(self, name: str, keys: Collection[RowKey]) -> Rows:
         """The keys are all of that table. An `Unavailable` has its name."""
-        table = self._own_rows if name in (DECISIONS, FOLLOW_UPS, STATEMENTS) else self._tables.get(name)
+        table = self._own_rows if name in OWN_TABLES else self._tables.get(name)
         if table is None:
             raise SetupError(f"table '{name}' is not declared; add it to 'tables' in the settings")
         try:

@@ -130,7 +130,8 @@ class RowStage(GateStage):
 
     def process(self, batch: Sequence[Message]) -> list[Write]:
         # A contract never changes, so only a new one is worth asking the broker for.
-        pipeline = Pipeline(self.registry.catalog_so_far(), datetime.now(UTC))
+        catalog = self.registry.catalog_so_far()
+        pipeline = Pipeline(catalog, datetime.now(UTC), asks_ledger=not self.cluster.observing)
         parts = in_parts(batch, map(len, batch), queries=self.fetch_queries)
         return [write for part in parts for write in self._judge(pipeline, part)]
 

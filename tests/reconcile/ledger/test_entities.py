@@ -1,0 +1,75 @@
+"""One command at a time for each entity."""
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from fivegate.reconcile.adapters import Done, Receipt, Refused, Unknown
+from fivegate.reconcile.ledger import sending
+
+from support.ledger import Books, command, system
+
+_TRUSTED = system(asked=False)
+
+
+def change(intent, entity="order-1", **fields):
+    record = command(intent, **fields)
+    return replace(record, plan=record.plan | {"changes": entity})
+
+
+def due(books):
+    return [each.intent.intent for each in books.sweep(_TRUSTED) if each.state == "ready"]
+
+
+def test_each_goes_once_the_one_before_is_settled(books):
+    first, second, third = change("a"), change("b", contract="other@1.0.0"), change("c")
+    books.reserve(first, second, change("apart", "order-2"))
+    books.reserve(third)
+    assert sorted(due(books)) == ["a", "apart"]
+    books.send(first, Done(Receipt("r1")), to=_TRUSTED)
+    assert sorted(due(books)) == ["apart", "b"]
+    books.send(second, Refused(), to=_TRUSTED)
+    assert sorted(due(books)) == ["apart", "c"]
+
+
+def test_nothing_waits_behind_an_indeterminate_effect(books):
+    first, waiting, later, after = map(change, "abcd")
+    books.reserve(first, waiting)
+    books.send(first, Unknown("reply_lost"), to=_TRUSTED)
+    books.reserve(later)
+    assert books.told(first) == ["indeterminate_effect/no_answer"]
+    assert books.told(waiting) == books.told(later) == ["rejected_effect/entity_unsettled"]
+    books.step(sending.hear, first, "g", Done(Receipt("r1")), to=_TRUSTED)
+    books.reserve(after)
+    assert due(books) == ["d"]
+
+
+def test_a_doubt_that_is_not_yet_reported_only_makes_others_wait(books):
+    first, waiting = change("a"), change("b")
+    books.reserve(first, waiting)
+    books.send(first, Unknown("reply_lost"))
+    assert (books.told(waiting), due(books)) == ([], [])
+
+
+def test_an_edit_takes_over_from_the_command_that_it_replaces(books):
+    books.reserve(change("a"))
+    books.reserve(change("b", value=2, supersedes="a"))
+    assert due(books) == ["b"]
+
+
+@settings(max_examples=15)
+@given(
+    st.lists(st.lists(st.sampled_from("xy"), max_size=3) | st.sampled_from([Done(Receipt("r")), Refused()]))
+)
+def test_an_entitys_commands_go_in_order_and_none_is_forgotten(tmp_path_factory, events):
+    books, lines = Books(f"sqlite:///{tmp_path_factory.mktemp('line')}/ledger.db"), {"x": [], "y": []}
+    for number, event in enumerate(events):
+        if isinstance(event, list):
+            batch = [change(f"{number}.{index}", entity) for index, entity in enumerate(event)]
+            for record, entity in zip(batch, event, strict=True):
+                lines[entity].append(record)
+            books.reserve(*batch)
+        elif line := max(lines.values(), key=len):
+            books.send(line.pop(0), event, to=_TRUSTED)
+        assert sorted(due(books)) == sorted(line[0].envelope.intent for line in lines.values() if line)
+    books.close()
