@@ -1,9 +1,10 @@
 """A rejection, in words for the model's next attempt."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 
-from fivegate.schemas.records.outcome import Outcome
+from fivegate.schemas.records.outcome import Outcome, Reason
 
 # Not policy, which a model must not be coached around; nor an abstention, which it must not be talked out of.
 _CORRECTABLE = {"rejected_structure", "rejected_semantics", "rejected_evidence"}
@@ -30,11 +31,15 @@ _INSTRUCTION = (
 )
 
 
+def is_correctable(outcome: Outcome) -> bool:
+    """Whether another answer from the model is the remedy."""
+    codes = {each.code for each in outcome.reasons}
+    return outcome.outcome in _CORRECTABLE and codes.isdisjoint(_NOT_THE_MODELS_FAULT)
+
+
+def problems(reasons: Sequence[Reason]) -> list[str]:
+    return [json.dumps(asdict(reason), ensure_ascii=False) for reason in reasons[:_MAX_REASONS]]
+
+
 def feedback_on(outcome: Outcome) -> str | None:
-    """None if another answer from the model is not the remedy."""
-    if outcome.outcome not in _CORRECTABLE or any(
-        each.code in _NOT_THE_MODELS_FAULT for each in outcome.reasons
-    ):
-        return None
-    problems = (json.dumps(asdict(reason), ensure_ascii=False) for reason in outcome.reasons[:_MAX_REASONS])
-    return "\n".join([_INSTRUCTION, *problems])
+    return "\n".join([_INSTRUCTION, *problems(outcome.reasons)]) if is_correctable(outcome) else None

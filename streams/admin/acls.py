@@ -102,8 +102,9 @@ def producer_grants(cluster: Cluster) -> list[Acl]:
 
 
 def waiting_producer_grants(cluster: Cluster) -> list[Acl]:
-    """The client finds its outcomes among everyone's."""
-    return producer_grants(cluster) + _named(cluster, [*_each("Read", "topic", OUTCOMES), _READING])
+    """The client finds its outcomes among everyone's, and `Tools` finds the contract for a tool."""
+    read = _each("Read", "topic", [*OUTCOMES, CONTRACTS])
+    return producer_grants(cluster) + _named(cluster, [*read, _READING])
 
 
 def subscriber_grants(cluster: Cluster, contract: str, group: str) -> list[Acl]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from typing import TypeVar
 
 import orjson
@@ -68,6 +69,19 @@ class Registry:
         self.catch_up()
         documents = [each for name, each in self.entries.items() if name.startswith(f"contract/{id}@")]
         return [validated(ContractTerms, as_published(each)) for each in documents if _is_contract(each)]
+
+    def in_force(self, now: datetime) -> list[ContractTerms]:
+        """As `versions`, for every contract that would take a record now."""
+        self.catch_up()
+        retired, contracts = Catalog(), []
+        for entry, document in self.entries.items():
+            match entry.split("/"):
+                case ["contract", _] if _is_contract(document):
+                    contracts.append(validated(ContractTerms, as_published(document)))
+                case ["retirement", name, revision] if revision.isdecimal():
+                    retired.retire(name, _retirement(entry, document, int(revision)))
+        ended = {name for name, terms in retired.retirements.items() if terms.at and terms.at <= now}
+        return [each for each in contracts if each.name not in ended and (each.effective_at or now) <= now]
 
     def publish(self, definitions: Definitions) -> list[str]:
         """Returns the names that are new."""

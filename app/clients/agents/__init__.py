@@ -1,0 +1,1 @@
+"""The parts of `Tools`, the client for an agent's tool calls."""
