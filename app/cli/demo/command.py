@@ -46,6 +46,11 @@ def demo(name: Annotated[str, typer.Argument(help="The example to run.")] = "mai
             if RECONCILE in roles:
                 migrate(root, settings)
             project.prepare()
+            if project.is_conversation:
+                with Supervisor(roles, root, broker.address, "error") as supervisor:
+                    _converse(project, supervisor)
+                    offer_console(project, cluster, supervisor, has_reconciler=RECONCILE in roles)
+                return
             submissions = project.submissions()
             what = "".join(f"bare responses from {topic}" for topic in settings.inputs) or "submissions"
             out.print(
@@ -55,6 +60,21 @@ def demo(name: Annotated[str, typer.Argument(help="The example to run.")] = "mai
                 seen = _watch(cluster, supervisor, project, definitions, submissions)
                 _sum_up(seen, len(submissions))
                 offer_console(project, cluster, supervisor, has_reconciler=RECONCILE in roles)
+
+
+def _converse(project: Example, supervisor: Supervisor) -> None:
+    out.line()
+    with project.converse() as conversation:
+        try:
+            while conversation.poll() is None:
+                supervisor.tend()
+                time.sleep(0.1)
+        finally:
+            conversation.kill()
+    if conversation.returncode:
+        raise SetupError(
+            "the conversation did not go as it should, which is a fault in fivegate; please report it"
+        )
 
 
 def _sum_up(seen: funnel.Funnel, sent: int) -> None:

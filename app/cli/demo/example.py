@@ -19,6 +19,9 @@ from fivegate.schemas.values import Json, Model
 
 # Made-up records must never reach a real deployment, and its credentials do not suit the demo's broker.
 _OF_A_DEPLOYMENT = ("FIVEGATE_KAFKA", "FIVEGATE_DATABASE", "FIVEGATE_STATE")
+# An example has submissions to send, or a conversation to play.
+_CONVERSATION = "conversation.py"
+_PLAYED = ("cases.py", _CONVERSATION)
 
 
 class Script(Model):
@@ -45,6 +48,13 @@ class Example:
         path = root / "demo.yaml"
         self.script = validated(Script, yaml.safe_load(path.read_bytes()) if path.exists() else {})
 
+    @property
+    def is_conversation(self) -> bool:
+        return (self.root / _CONVERSATION).exists()
+
+    def converse(self) -> "subprocess.Popen[bytes]":
+        return subprocess.Popen([sys.executable, _CONVERSATION], cwd=self.root)
+
     def prepare(self) -> None:
         for line in self.script.before:
             self._python("-m", "fivegate.cli", *shlex.split(line))
@@ -61,7 +71,9 @@ class Example:
 @contextmanager
 def example(name: str) -> Iterator[Example]:
     installed = Path(str(package_files("fivegate")))
-    examples = {path.parent.name: path.parent for path in installed.glob("examples/*/cases.py")}
+    examples = {
+        path.parent.name: path.parent for path in installed.glob("examples/*/*.py") if path.name in _PLAYED
+    }
     if name not in examples:
         raise SetupError(f"there is no example '{name}'{suggestion(name, examples)}")
     for variable in list(os.environ):

@@ -56,9 +56,11 @@ rules:
     message: "the payments add up to {paid}, and the price is {price}"
     field: payment_methods
 
-policy: allow-everyone
+policy: booking
 
 effect:
+  system: airline
+  entity: '["user", value.user_id]'
   command:
     user_id: value.user_id
     origin: value.origin

@@ -26,8 +26,10 @@ rules:
       || reservation.insurance == "yes"
     message: after 24 hours, only a trip in business, with insurance or with a cancelled flight can be cancelled
 
-policy: allow-everyone
+policy: cancelling
 
 effect:
+  system: airline
+  entity: '["reservation", value.reservation_id]'
   command:
     reservation_id: value.reservation_id

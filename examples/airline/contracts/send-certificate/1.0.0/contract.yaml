@@ -33,6 +33,8 @@ rules:
 policy: allow-everyone
 
 effect:
+  system: airline
+  entity: '["user", value.user_id]'
   command:
     user_id: value.user_id
     amount: value.amount

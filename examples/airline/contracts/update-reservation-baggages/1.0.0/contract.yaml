@@ -18,9 +18,12 @@ rules:
     require: value.total_baggages >= reservation.total_baggages
     message: "bags can only be added, and the reservation has {reservation.total_baggages}"
 
-policy: allow-everyone
+policy: bags
 
 effect:
+  system: airline
+  entity: '["reservation", value.reservation_id]'
+  sets_state: true
   command:
     reservation_id: value.reservation_id
     total_baggages: value.total_baggages

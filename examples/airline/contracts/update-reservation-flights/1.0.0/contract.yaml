@@ -31,9 +31,12 @@ rules:
     message: "{flown_legs[0].flight_number} has been flown, so it stays, and so does the cabin"
     field: flights
 
-policy: allow-everyone
+policy: flights
 
 effect:
+  system: airline
+  entity: '["reservation", value.reservation_id]'
+  sets_state: true
   command:
     reservation_id: value.reservation_id
     cabin: value.cabin

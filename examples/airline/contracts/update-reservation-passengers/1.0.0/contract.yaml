@@ -15,9 +15,12 @@ rules:
     require: size(value.passengers) == party
     message: "the reservation is for {party}, and that number cannot change"
 
-policy: allow-everyone
+policy: passengers
 
 effect:
+  system: airline
+  entity: '["reservation", value.reservation_id]'
+  sets_state: true
   command:
     reservation_id: value.reservation_id
     passengers: value.passengers
