@@ -97,7 +97,7 @@ class Reservation:
 
     def rivals(self) -> list[Effect]:
         """Those that could not both be carried out with this one, whichever of them came first."""
-        names = [self._entity, self._closure, *(self._personal("edit", key) for key in self._line)]
+        names = [self._unique, self._closure, *(self._personal("edit", key) for key in self._line)]
         found = [*self._turn.holders(filter(None, names)).values(), *self._edited, *self._calls()]
         return [*found, *filter(None, [self._holder(f"key {self._whole}")])]
 
