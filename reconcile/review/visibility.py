@@ -11,6 +11,7 @@ from fivegate.schemas.records.submission import Source
 from fivegate.schemas.values import Json, JsonObject
 
 WITHHELD = "(withheld)"
+_TELLING = ("quote_not_found", "value_not_in_source")
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,9 @@ class VisibleSources:
         return kept | {"quote": WITHHELD} if value.get("quote") and self.hidden & _cited(value) else kept
 
     def reasons(self, reasons: list[JsonObject]) -> list[JsonObject]:
-        """A quotation that was nearly right still gives its source away."""
+        """A quotation that was nearly right gives its source away, and so does what was read instead."""
         return [
-            each | {"message": WITHHELD} if self.hidden and each["code"] == "quote_not_found" else each
+            each | {"message": WITHHELD} if self.hidden and each["code"] in _TELLING else each
             for each in reasons
         ]
 

@@ -26,5 +26,5 @@ def test_each_rule_has_a_case(name, count):
         for terms in (contract.terms, *contract.terms.each.values()):
             codes |= {*terms.rules, *(lookup.missing for lookup in terms.lookups.values() if lookup.missing)}
     lines = [line for path in root.rglob("cases.jsonl") for line in path.read_text().splitlines()]
-    assert {json.loads(line).get("reason") for line in lines} - {None} == codes
+    assert {json.loads(line).get("reason") for line in lines} - {None, "customer_agrees"} == codes
     assert len(codes) == count

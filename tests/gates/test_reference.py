@@ -40,7 +40,8 @@ ELSEWHERE = {"effect", "each.NAME.lookups", "each.NAME.rules"}
 COMPUTED = {
     ("gates/semantics/checks.py", "rule.code"): [],
     ("gates/common/lookups.py", "self._missing or ''"): [],
-    ("gates/policy/gate.py", "code"): [],
+    ("gates/policy/tier.py", "code"): [],
+    ("reconcile/ledger/sending.py", "*_doubt(system, effect)"): ["no_answer", "unconfirmed"],
     ("gates/structure/gate.py", "flaw.code"): [],
     ("gates/structure/gate.py", "code"): [code for code, _ in UNFINISHED.values()],
 }

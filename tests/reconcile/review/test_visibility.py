@@ -3,7 +3,7 @@ import json
 import pytest
 
 from fivegate.gates.catalog import Catalog
-from fivegate.reconcile.review.visibility import Viewpoint
+from fivegate.reconcile.review.visibility import Viewpoint, VisibleSources
 from fivegate.schemas.records.record import Arrival, Origin
 
 from support.projects import NOW, source, submission
@@ -36,3 +36,9 @@ def test_a_submission_that_cannot_be_parsed_is_withheld_from_everyone(text):
 
 def test_a_bare_response_has_no_sources_to_withhold():
     assert is_shown("Sorry, dear reader.", bare=True)
+
+
+def test_a_rejection_does_not_tell_what_a_hidden_source_has_instead():
+    reasons = [{"code": "value_not_in_source", "message": "45.00 is not in the source 'pay'; it has 4.50"}]
+    assert VisibleSources([], set(), whole=True).reasons(reasons) == reasons
+    assert "4.50" not in str(VisibleSources([], {"pay"}, whole=False).reasons(reasons))
