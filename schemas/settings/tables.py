@@ -61,6 +61,8 @@ class TableSettings(Model):
     csv: str | None = None
     json_file: str | None = Field(default=None, alias="json")
     query: str | None = None
+    # Its variables are filled in, and its keys checked, only where the table is opened.
+    http: JsonObject | None = Field(default=None, repr=False)
     objects: bool = False
     database: str | None = Field(default=None, repr=False)
     key: OneOrMore = []
@@ -109,11 +111,13 @@ class TableSettings(Model):
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
-        sources = [self.csv, self.json_file, self.query, self.objects or None]
+        sources = [self.csv, self.json_file, self.query, self.http, self.objects or None]
         if len(sources) - sources.count(None) != 1:
-            raise ValueError("needs one of 'csv', 'json' and 'query', or 'objects: true'")
+            raise ValueError("needs one of 'csv', 'json', 'query' and 'http', or 'objects: true'")
         if self.query is None and self.database is not None:
             raise ValueError("has 'database', which goes only with 'query'")
+        if self.many and self.http is not None:
+            raise ValueError("has 'many', but a reply is one row; hold the list in a 'json' column")
         if not self.columns and (self.csv is not None or self.query is not None):
             raise ValueError("needs 'columns'")
         if not self.columns and self.row_schema is None:

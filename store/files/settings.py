@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -35,13 +36,13 @@ def read_settings(root: Path) -> Settings:
             # Only the reconciler needs the secrets of systems of record, and only the console its own.
             console = document.get("console")
             sign_in = console.pop("oidc", None) if isinstance(console, dict) else None
-            document = _with_variables({**document, "systems": {}}) | {"systems": document.get("systems", {})}
+            apart = {
+                "systems": document.get("systems", {}),
+                "tables": _tables(root, document.get("tables", {})),
+            }
+            document = _with_variables(document | dict.fromkeys(apart)) | apart
             if sign_in is not None:
                 document["console"]["oidc"] = sign_in
-            if isinstance(tables := document.get("tables"), dict):
-                for name in tables:
-                    with at("tables", name):
-                        tables[name] = _with_schema(root, tables[name])
         settings = validated(Settings, document)
     kafka = settings.kafka.model_copy(
         update={
@@ -97,11 +98,31 @@ def state_path() -> str:
 
 
 def open_tables(root: Path, settings: Settings, *, on_demand: bool = False) -> Tables:
-    return Tables(settings.tables, root, database_url(settings), settings.objects, on_demand=on_demand)
+    url, http = database_url(settings), partial(_http_options, root, settings)
+    return Tables(settings.tables, root, url, settings.objects, on_demand=on_demand, http_options=http)
 
 
-def _with_schema(root: Path, table: Json) -> Json:
-    schema = table.get("schema") if isinstance(table, dict) else None
+@contextmanager
+def _http_options(root: Path, settings: Settings, name: str) -> Iterator[JsonObject]:
+    with placed(*settings_file(root)), at("tables", name, "http"):
+        yield _with_variables(settings.tables[name].http)
+
+
+def _tables(root: Path, written: Json) -> Json:
+    """A service's secrets are needed only where its table is opened, and a schema has no variables."""
+    if not isinstance(written, dict):
+        return written
+    tables = dict(written)
+    for name, table in written.items():
+        if isinstance(table, dict):
+            with at("tables", name):
+                kept = {key: table[key] for key in ("http", "schema") if isinstance(table.get(key), dict)}
+                tables[name] = _with_schema(root, _with_variables(table | dict.fromkeys(kept)) | kept)
+    return tables
+
+
+def _with_schema(root: Path, table: JsonObject) -> JsonObject:
+    schema = table.get("schema")
     if isinstance(schema, dict):
         with at("schema"):
             check_schema(schema)

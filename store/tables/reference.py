@@ -1,7 +1,7 @@
-"""A project's reference tables behind one call, whether they are files, queries or stored objects."""
+"""A project's reference tables behind one call: files, queries, services and stored objects."""
 
-from collections.abc import Collection, Iterable, Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -11,6 +11,7 @@ from fivegate.schemas.records.own_tables import OWN_TABLES
 from fivegate.schemas.records.rows import RowKey, Rows
 from fivegate.schemas.settings.objects import ObjectSettings
 from fivegate.schemas.settings.tables import TableSettings
+from fivegate.schemas.values import JsonObject
 from fivegate.store.tables.object_table import ObjectTable
 from fivegate.store.tables.saved.table import FileTable
 
@@ -24,9 +25,10 @@ class _Table(Protocol):
 
 
 class Tables:
-    """Loads the files and checks the database URLs, but connects to nothing. Safe across threads.
+    """Loads the files and checks the other tables' settings, but connects to nothing. Safe across threads.
 
     `on_demand` is for a worker: it reads a file only once a record needs it, and never waits for a writer.
+    `http_options` gives those of a table, with their variables filled in.
     """
 
     def __init__(
@@ -37,11 +39,13 @@ class Tables:
         objects: ObjectSettings | None = None,
         *,
         on_demand: bool = False,
+        http_options: Callable[[str], AbstractContextManager[JsonObject]] | None = None,
     ) -> None:
         self._objects = objects or ObjectSettings()
         self._root, self._default_database = root.absolute(), default_database
         self._databases: Databases | None = None
         self._on_demand, self._opened = on_demand, ExitStack()
+        self._http_options = http_options or (lambda name: nullcontext(declared[name].http or {}))
         # If so, a fetch costs no more for being one of many.
         self.in_memory = all(each.file is not None for each in declared.values())
         with self._opened:
@@ -91,6 +95,11 @@ class Tables:
             if not self._on_demand:
                 table.load()
             return table
+        if settings.http is not None:
+            from fivegate.store.tables.http_table import HttpTable
+
+            with self._http_options(name) as options:
+                return self._opened.enter_context(closing(HttpTable(name, settings, options, self._root)))
         # SQLAlchemy is slow to import, and many projects have only files.
         from fivegate.store.tables.sql_table import Databases, SqlTable
 
