@@ -53,7 +53,8 @@ class CommandStage(GateStage):
         for (_, number), first in firsts.items():
             if first > (reached := max(own[number], stored.get(number, 0))):
                 raise self._removed(number, reached, first)
-        self.horizon.commit(own)
+        # What retention has removed will not be read again, and so not committed.
+        self.horizon.commit({number: max(own[number], first) for (_, number), first in firsts.items()})
         self.relay.leading = 0 in partitions
 
     def process(self, batch: Sequence[Message]) -> list[Write]:
