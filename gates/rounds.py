@@ -9,16 +9,18 @@ from fivegate.gates.cel.results import Unbuildable
 from fivegate.gates.verdict import Judging, Verdict, rejected
 from fivegate.schemas.errors import describe_bug
 from fivegate.schemas.records.record import Record
-from fivegate.schemas.records.rows import Fetch, RowKey
+from fivegate.schemas.records.rows import Fetch, RowKey, Rows
 
 log = logging.getLogger(__name__)
 
 
 def resolve(records: Sequence[Record], judgings: Sequence[Judging], fetch: Fetch) -> list[Verdict]:
-    """Take each record's judging one step at a time, with one fetch a round for all of them."""
+    """Take each record's judging one step at a time, with one fetch a round. No key is asked for twice."""
     verdicts: list[Any] = [None] * len(judgings)
     waiting: Iterable[int] = range(len(judgings))
     rows: Any = None
+    known: Rows = {}
+    asked: set[RowKey] = set()
     while waiting:
         needs: set[RowKey] = set()
         unfinished = []
@@ -31,7 +33,10 @@ def resolve(records: Sequence[Record], judgings: Sequence[Judging], fetch: Fetch
                 verdicts[index] = end.value
             except Exception as error:
                 verdicts[index] = verdict_on_fault(records[index], error)
-        waiting, rows = unfinished, fetch(needs) if needs else {}
+        if needs := needs - asked:
+            asked |= needs
+            known |= fetch(needs)
+        waiting, rows = unfinished, known
     return verdicts
 
 

@@ -56,7 +56,7 @@ def run_reconciler(root: Path, cluster: Cluster, stop: Stop, meter: "Meter | Non
             watch_ledger(meter, ledger)
         judge = _Judge(
             Registry(cluster, resources.enter_context(Reader(cluster))),
-            resources.enter_context(closing(files.open_tables(root, settings))),
+            resources.enter_context(closing(files.open_tables(root, settings, on_demand=True))),
         )
         relay = Relay(ledger, cluster, stop, partial(note_published, meter))
         horizon = Horizon(cluster, topic_id)

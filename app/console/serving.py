@@ -73,7 +73,7 @@ def run_console(
             cluster,
             ledger,
             journal,
-            resources.enter_context(closing(files.open_tables(root, settings))).fetch,
+            resources.enter_context(closing(files.open_tables(root, settings, on_demand=True))).fetch,
             catalog,
             LagGauge(lambda: lags(cluster, lag_reader), resources.enter_context(ThreadPoolExecutor(1))),
         )

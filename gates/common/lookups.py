@@ -5,8 +5,7 @@ from typing import Any
 
 from fivegate.gates.cel.expressions import Scope, evaluator, show
 from fivegate.gates.cel.library import Failure, Variables
-from fivegate.gates.common.work import Answers as Answers
-from fivegate.gates.common.work import Asked, Work, digests
+from fivegate.gates.common.work import Asked, Work
 from fivegate.schemas.contracts.contract import LookupTerms
 from fivegate.schemas.json_schema.shape import ANYTHING, Shape, list_of
 from fivegate.schemas.mistakes import Mistake, at, distrust, suggestion
@@ -155,31 +154,3 @@ def _check_key(sources: list[str], shapes: list[Shape], table: TableSettings) ->
 
 def describe_non_boolean(value: Any) -> str:
     return value.message if isinstance(value, Failure) else "the result is neither true nor false"
-
-
-class Lookups:
-    """A policy's lookups, which take one round."""
-
-    def __init__(self, terms: Mapping[str, LookupTerms], scope: Scope, tables: Mapping[str, TableSettings]):
-        self._lookups = []
-        for name, lookup in terms.items():
-            with at(name):
-                if name in scope.variables and name != "tool":
-                    raise Mistake("is already the name of a variable")
-                if lookup.keys is not None:
-                    raise Mistake("a policy's lookup takes one 'key'", "keys")
-                self._lookups.append(Lookup(name, lookup, scope, tables, ()))
-        self.shapes = {each.name: each.shape for each in self._lookups}
-
-    def ask(self, variables: Variables) -> list[Any]:
-        return [each._asked(variables) for each in self._lookups]
-
-    def answer(
-        self, asked: list[Any], rows: Answers, variables: Variables, used: list[Json]
-    ) -> dict[str, Reason]:
-        work = Work(variables, {key: rows.get(key) for key in asked if isinstance(key, RowKey)})
-        for each, key in zip(self._lookups, asked, strict=True):
-            work.asked[each.name] = key
-            each.answer(work)
-        used += digests(work.judged())
-        return {name: reason for name, reason in work.failed.items() if reason}

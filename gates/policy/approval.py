@@ -8,7 +8,10 @@ from msgspec.structs import replace
 from fivegate.gates.cel.expressions import Message, Scope, evaluator
 from fivegate.gates.cel.library import Variables
 from fivegate.gates.common import statements
-from fivegate.gates.common.lookups import Lookups, describe_non_boolean
+from fivegate.gates.common.lookups import describe_non_boolean
+from fivegate.gates.common.steps import Steps
+from fivegate.gates.common.trail import listing
+from fivegate.gates.common.work import Work, digests
 from fivegate.gates.verdict import Judging, Verdict, rejected
 from fivegate.schemas.contracts.policy import ApprovalTerms
 from fivegate.schemas.json_schema.shape import Shape, of_kind
@@ -30,9 +33,8 @@ class Approval:
         terms = terms or _NOBODY
         self.expires = terms.expires
         shapes = {**shapes, "reviewer": of_kind("string")}
-        with at("lookups"):
-            self._lookups = Lookups(terms.lookups, Scope(shapes), tables)
-        scope = Scope(shapes | self._lookups.shapes)
+        self._steps = Steps(Scope(shapes), tables).define(terms)
+        scope = self._steps.scope
         with at("when"):
             self._when = evaluator([scope.condition(terms.when)])
         with at("message"):
@@ -45,14 +47,12 @@ class Approval:
         if reviewer in (variables["actor"], variables["person"]):
             return rejected("not_permitted", "nobody may decide their own request")
         variables = variables | {"reviewer": reviewer}
-        asked = self._lookups.ask(variables)
-        rows = yield [key for key in asked if isinstance(key, RowKey)]
-        digests: list[JsonObject] = []
-        if failures := self._lookups.answer(asked, rows, variables, digests):
-            return Verdict({}, list(failures.values()))
+        yield from self._steps.run(work := Work(variables))
+        if work.failures:
+            return Verdict({}, work.failures)
         (allowed,) = self._when(variables)
         if allowed is True:
-            return Verdict({"rows": digests})
+            return Verdict(listing("rows", digests(work.judged())))
         if allowed is False:
             return rejected("not_permitted", self._message.render(variables))
         return rejected("rule_error", f"approval: {describe_non_boolean(allowed)}")

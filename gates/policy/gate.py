@@ -6,8 +6,10 @@ from fivegate.gates.cel.expressions import Scope
 from fivegate.gates.cel.library import Variables
 from fivegate.gates.cel.results import canonical
 from fivegate.gates.common import statements
-from fivegate.gates.common.lookups import Answers, Lookups
+from fivegate.gates.common.steps import Steps
+from fivegate.gates.common.trail import listing
 from fivegate.gates.common.variables import TRUSTED
+from fivegate.gates.common.work import Work, digests
 from fivegate.gates.policy.approval import Approval
 from fivegate.gates.policy.confirmation import Confirmation
 from fivegate.gates.policy.tier import Tier, faults
@@ -16,7 +18,6 @@ from fivegate.schemas.contracts.policy import PolicyTerms
 from fivegate.schemas.json_schema.shape import ANYTHING, Shape
 from fivegate.schemas.mistakes import at, validated
 from fivegate.schemas.records.record import Draft, Record
-from fivegate.schemas.records.rows import RowKey
 from fivegate.schemas.settings.tables import TableSettings
 from fivegate.schemas.values import JsonObject, digest_json
 
@@ -31,9 +32,8 @@ class Policy:
         self.document, self.name, self.revision = document, terms.name, terms.revision
         self.tables = frozenset(lookup.table for lookup in terms.lookups.values())
         shapes = {**TRUSTED, "command": command}
-        with at("lookups"):
-            self._lookups = Lookups(terms.lookups, Scope(shapes), tables)
-        scope = Scope(shapes | self._lookups.shapes)
+        self._steps = Steps(Scope(shapes), tables).define(terms)
+        scope = self._steps.scope
         self._deny = Tier("deny", terms.deny, scope)
         self._review = Tier("review", terms.review, scope)
         self._confirmation = Confirmation(terms.confirm, scope)
@@ -60,16 +60,11 @@ class Policy:
             authority = yield from self.approval.authority(author, variables)
             if authority.reasons:
                 return authority
-        asked = self._lookups.ask(variables)
-        rows: Answers = yield [key for key in asked if isinstance(key, RowKey) and key not in judged]
-        if judged:
-            # A row that an earlier gate judged is the row here too, even if the table has moved on.
-            rows = {key: judged.get(key, rows.get(key)) for key in asked if isinstance(key, RowKey)}
-        digests: list[JsonObject] = []
-        failures = self._lookups.answer(asked, rows, variables, digests)
-        used = {**self._used, "rows": digests}
+        # A row that an earlier gate judged is the row here too, even if the table has moved on.
+        yield from self._steps.run(work := Work(variables), judged)
+        used = {**self._used, **listing("rows", digests(work.judged()))}
 
-        if denials := list(failures.values()) or self._deny.matches(variables):
+        if denials := work.failures or self._deny.matches(variables):
             return Verdict(used, denials, None, findings)
         doubts = self._review.matches(variables)
         if doubts and faults(doubts):

@@ -27,6 +27,7 @@ class ApprovalTerms(Model):
     when: Cel
     message: str | None = None
     lookups: dict[Word, LookupTerms] = {}
+    let: dict[Word, Cel] = {}
     expires: Duration = timedelta(hours=24)
 
 
@@ -35,6 +36,7 @@ class PolicyTerms(Model):
     revision: Positive
     description: str = ""
     lookups: dict[Word, LookupTerms] = {}
+    let: dict[Word, Cel] = {}
     deny: dict[Word, PolicyRuleTerms] = {}
     review: dict[Word, PolicyRuleTerms] = {}
     confirm: dict[Word, ConfirmTerms] = {}

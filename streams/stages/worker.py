@@ -56,7 +56,9 @@ def run_worker(gate: GateName, root: Path, cluster: Cluster, stop: Stop) -> None
             file = resources.enter_context(_key_file(slot / "keys.db"))
             stage = EffectStage(gate, cluster, registry, Keys(cluster, reader, file))
         else:
-            tables = resources.enter_context(closing(files.open_tables(root, cluster.settings)))
+            tables = resources.enter_context(
+                closing(files.open_tables(root, cluster.settings, on_demand=True))
+            )
             fetch = _without_ledger(tables.fetch) if cluster.observing else tables.fetch
             stage = ROW_STAGES[gate](gate, cluster, registry, fetch, not tables.in_memory)
         Loop(cluster, gate, cluster.name(INPUT[gate]), partitions, name, stage, stop).run()

@@ -24,3 +24,9 @@ def free_port():
 
 def program(name):
     return shutil.which(name) or missing(name)
+
+
+def write_by_rename(path, text):
+    """A table that is written in place is not believed for some seconds."""
+    path.with_name(".next").write_text(text)
+    path.with_name(".next").replace(path)

@@ -30,6 +30,7 @@ from fivegate.streams.admin import progress
 from fivegate.streams.kafka.cluster import Cluster
 from fivegate.streams.kafka.reader import Reader
 
+from support import write_by_rename
 from support.forked import Forked, as_command, as_worker
 from support.maintenance import EXAMPLE, cases
 
@@ -85,7 +86,7 @@ class Deployment:
     def edit(self, name, old, new):
         path = self.root / name
         assert old in path.read_text()
-        path.write_text(path.read_text().replace(old, new))
+        write_by_rename(path, path.read_text().replace(old, new))
 
     def start_services(self, *arguments):
         """Run the example's stand-ins, and take on the environment that they print."""

@@ -15,6 +15,7 @@ from fivegate.reconcile.review import details, missing_values, queue, reviews
 from fivegate.schemas.records.record import Arrival, Origin
 from fivegate.store.database import journal_schema
 
+from support import write_by_rename
 from support.ledger import system
 from support.maintenance import cases, drafted
 
@@ -54,7 +55,7 @@ class Desk:
     def edit(self, name, old, new):
         text = (self.root / name).read_text()
         assert old in text
-        (self.root / name).write_text(text.replace(old, new))
+        write_by_rename(self.root / name, text.replace(old, new))
         self.close()
 
     def judging(self):
