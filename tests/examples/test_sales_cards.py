@@ -64,9 +64,7 @@ def test_an_edited_card_is_attached_and_the_first_is_superseded(kafka, tmp_path)
 
         approve(deployment, ATTACHMENT, second)
         attached = outcome_of(deployment, ATTACHMENT, second, "accepted")
-        approve(deployment, ATTACHMENT, first)
-        late = outcome_of(deployment, ATTACHMENT, first, "rejected_effect")
-        assert [reason["code"] for reason in late["reasons"]] == ["superseded"]
+        assert "an edit has superseded" in approve(deployment, ATTACHMENT, first, status=2).stderr
         card = shown(deployment, original)
         assert (card["id"], card["asset"]) == (attached["receipt"]["id"], wanted["command"]["asset"])
         kept = unwanted["command"]["digest"]

@@ -48,7 +48,8 @@ def test_reviews(deploy, cmms, postgres_url):
     assert "not a supervisor of tehran-1" in deployment.command(*approve, "super-2", status=2).stderr
 
     rivals = [deployment.begin_command(*approve, "super-1") for _ in range(2)]
-    assert sorted(end().returncode for end in rivals) == [0, 2]
+    # The same decision twice is one decision.
+    assert [end().returncode for end in rivals] == [0, 0]
     accepted = deployment.wait_for(3)[2]
     assert (told(accepted), accepted["replay_of"]) == ("accepted", requests["approved"]["origin"])
     assert accepted["trail"][3]["decision"]["reviewer"] == "super-1"

@@ -23,8 +23,9 @@ def test_one_command_is_out_for_an_entity_through_a_kill(kafka, postgres_url, tm
         system,
     ):
         it.edit("fivegate.yaml", "patience: 2s", "patience: 10m")
-        *_, reconciler = it.start()
+        it.edit("fivegate.yaml", "timeout: 3s", "timeout: 8s")
         seats = [system.reserve(f"S{number}") for number in range(3)]
+        *_, reconciler = it.start()
         arrived, go_on = threading.Semaphore(0), threading.Event()
 
         def slowly(request, act):
@@ -34,7 +35,7 @@ def test_one_command_is_out_for_an_entity_through_a_kill(kafka, postgres_url, tm
 
         system.habit = slowly
         it.send(submission(f"cancel-{seat}", cancel(seat)) for seat in seats)
-        assert all(arrived.acquire(timeout=PATIENCE_SECONDS) for _ in seats)
+        assert all(arrived.acquire(timeout=PATIENCE_SECONDS) for _ in seats), (it.poll(), it.log)
         # The rules still let these pass, and the retries too.
         it.send(submission(f"bags-{seat}", bags(seat, 1)) for seat in seats)
         it.send(submission(f"early-{seat}", cancel(seat), intent=f"cancel-{seat}") for seat in seats)
