@@ -115,7 +115,9 @@ def reserve_in_order(turn: LedgerTurn, read: Sequence[tuple[Command, Message]]) 
     new = reserve(turn, [command for command, _ in read])
     for later, effect in enumerate(reversed(new)):
         note_place(effect, messages[effect.id])
-        effect.due_at = effect.due_at and effect.due_at - timedelta(microseconds=later)
+        # One that stands in an entity's line is not due yet.
+        if effect.due_at == turn.now:
+            effect.due_at = turn.now - timedelta(microseconds=later)
     return new
 
 

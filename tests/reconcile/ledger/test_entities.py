@@ -1,11 +1,16 @@
 """One command at a time for each entity."""
 
+from unittest.mock import Mock
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from fivegate.reconcile.adapters import Done, Receipt, Refused, Unknown
+from fivegate.reconcile.intake import reserve_in_order
 from fivegate.reconcile.ledger import sending
+from fivegate.reconcile.ledger.due import to_send
+from fivegate.reconcile.ledger.entries import Command
 
 from support.ledger import Books, command, system
 
@@ -30,6 +35,22 @@ def test_each_goes_once_the_one_before_is_settled(books):
     assert sorted(due(books)) == ["apart", "b"]
     books.send(second, Refused(), to=_TRUSTED)
     assert sorted(due(books)) == ["apart", "c"]
+
+
+def test_the_first_of_each_line_is_due_when_a_batch_comes_from_kafka(books):
+    batch = [change("a", "x"), change("b", "y"), change("c", "x"), change("d", "z")]
+    read = [
+        (
+            Command.of(record),
+            Mock(topic=lambda: "commands", partition=lambda: 0, offset=Mock(return_value=at)),
+        )
+        for at, record in enumerate(batch)
+    ]
+    with books.ledger.turn() as turn:
+        reserve_in_order(turn, read)
+    with books.ledger.reading() as (connection, _):
+        found = to_send(connection, _TRUSTED.name, books.ledger.clock(), 10, {0: len(batch)})
+    assert sorted(each.intent.intent for each in found) == ["a", "b", "d"]
 
 
 def test_nothing_waits_behind_an_indeterminate_effect(books):

@@ -196,7 +196,9 @@ def test_producers_cannot_multiply_series(watched):
         labels = ({name: f'{name}"\\\n{n}' for name in names} | {"contract": f"c{n}@{n}"} for n in numbers)
         judge(watched.deployment, [{"output": "{}"} | each for each in labels])
         count = len(watched.deployment.outcomes)
-        scrape = until(watched, lambda it: it.total("fivegate_outcomes_total") == count)
+        until(watched, lambda it: it.total("fivegate_outcomes_total") == count)
+        # A batch's other series are counted after its outcomes.
+        scrape = until(watched, lambda it: it.total("fivegate_version_mismatches_total") and is_idle(it))
         return {(each.name, *each.labels.values()) for each in scrape.samples}
 
     assert flood(range(2 * MAX_VALUES)) == flood(range(2 * MAX_VALUES, 4 * MAX_VALUES))
