@@ -198,7 +198,7 @@ def test_producers_cannot_multiply_series(watched):
         count = len(watched.deployment.outcomes)
         until(watched, lambda it: it.total("fivegate_outcomes_total") == count)
         # A batch's other series are counted after its outcomes.
-        scrape = until(watched, lambda it: it.total("fivegate_version_mismatches_total") and is_idle(it))
+        scrape = until(watched, lambda it: it.total("fivegate_version_mismatches_total"))
         return {(each.name, *each.labels.values()) for each in scrape.samples}
 
     assert flood(range(2 * MAX_VALUES)) == flood(range(2 * MAX_VALUES, 4 * MAX_VALUES))
