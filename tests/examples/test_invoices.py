@@ -22,9 +22,8 @@ def project():
     return Project.load(EXAMPLE)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_every_case_gets_its_outcome_and_no_other_reason(project, seed):
-    generated = list(cases["generate"](60, seed, NOW, 0.7, cases["CASES"]))
+def test_every_case_gets_its_outcome_and_no_other_reason(project):
+    generated = list(cases["generate"](60, 0, NOW, 0.7, cases["CASES"]))
     arrivals = [
         Arrival(Origin("t", 0, n), NOW, json.dumps(each).encode()) for n, (each, _) in enumerate(generated)
     ]

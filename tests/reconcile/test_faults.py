@@ -91,8 +91,8 @@ def test_a_faulty_system_never_gets_an_order_twice_and_each_is_found(deploy, cmm
         books.assert_balanced()
 
 
-def test_a_kill_at_each_step(deploy, cmms, database_url):
-    deployment = deploy(database_url, timeout="1s", patience="1s")
+def test_a_kill_at_each_step(deploy, cmms, postgres_url):
+    deployment = deploy(postgres_url, timeout="1s", patience="1s")
     deployment.command("migrate")
     deployment.start(*GATES)
     submissions = []
@@ -105,7 +105,7 @@ def test_a_kill_at_each_step(deploy, cmms, database_url):
     deployment.worker("reconcile")
     told = wait_until_told(deployment, cmms, submissions)
     assert {outcomes[-1]["outcome"] for outcomes in told.values()} == {"accepted", "indeterminate_effect"}
-    with closing(Books(database_url)) as books:
+    with closing(Books(postgres_url)) as books:
         books.assert_balanced()
 
 

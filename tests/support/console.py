@@ -38,7 +38,7 @@ def chromium():
     from playwright.sync_api import sync_playwright
 
     require_mark("a browser")
-    program = shutil.which("chromium") or missing("Chromium")
+    program = shutil.which("chromium-headless-shell") or shutil.which("chromium") or missing("Chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=[*_LOOPBACK_ONLY, *_FRUGAL])
         yield browser

@@ -27,7 +27,7 @@ def test_the_demo_runs_from_nothing_and_leaves_nothing(folder):
     # It must keep away from a deployment that the environment names.
     environment = os.environ | {"FIVEGATE_DATABASE": f"sqlite:///{folder}/real.db"}
     done = subprocess.run(
-        [FIVEGATE, "demo"],
+        [FIVEGATE, "demo", "airline"],
         cwd=folder,
         env=environment,
         stdin=subprocess.DEVNULL,
@@ -35,11 +35,8 @@ def test_the_demo_runs_from_nothing_and_leaves_nothing(folder):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    reached = [int(count) for count in re.findall(r"\? +(\d+) ", done.stdout)]
-    assert len(reached) == 5
-    assert reached == sorted(set(reached), reverse=True)
-    assert re.search(r"WO-\d+ +reply lost", done.stdout)
-    assert "exactly one outcome" in " ".join(done.stdout.split())
+    told = re.findall(r'"(?:code|receipt)": "(.*?)"|(Cancel the whole)', done.stdout)
+    assert [*map("".join, told)] == ["cancel_after_flying", "Cancel the whole", "CHG-1", "CHG-1"]
     assert list(folder.iterdir()) == []
     assert not any(str(folder) in (each.info["cwd"] or "") for each in psutil.process_iter(["cwd"]))
 
@@ -76,7 +73,12 @@ def on_terminal(command):
 
 def test_on_a_terminal_it_offers_the_console_where_an_approval_yields_a_work_order(folder):
     with on_terminal([FIVEGATE, "demo"]) as (demo, read_until, answer):
-        read_until(r"Open the console.*\[Y/n\]")
+        shown = re.sub(r"\x1b\[[\d;?]*[a-zA-Z]", "", read_until(r"Open the console.*\[Y/n\]").string)
+        reached = [int(count) for count in re.findall(r"\? +(\d+) ", shown)][-5:]
+        assert len(reached) == 5
+        assert reached == sorted(set(reached), reverse=True)
+        assert re.search(r"WO-\d+ +reply lost", shown)
+        assert "exactly one outcome" in " ".join(shown.split())
         answer(b"\n")
         link = read_until(r"(http://\S+/sign-in\?token=[\w-]{43})")[1]
         url = link.partition("/sign-in")[0]
