@@ -11,6 +11,7 @@ from sqlalchemy import select
 
 from fivegate.gates.pipeline import Pipeline
 from fivegate.reconcile.dispatch import Dispatcher
+from fivegate.reconcile.forgetting.keeper import keep_ledger
 from fivegate.reconcile.gauges import watch_ledger
 from fivegate.reconcile.horizon import Horizon
 from fivegate.reconcile.intake import CommandStage, ReviewStage, require_up_to_date
@@ -83,7 +84,9 @@ def run_reconciler(root: Path, cluster: Cluster, stop: Stop, meter: "Meter | Non
             Dispatcher(ledger, system, judge.again, stop, cluster.telemetry, horizon, slot)
             for system in systems
         ]
-        run_in_threads([relay.run, *(loop.run for loop in loops), *(each.run for each in dispatchers)], stop)
+        forget = partial(keep_ledger, root, ledger, cluster, stop, lambda: relay.leading)
+        work = [relay.run, *(loop.run for loop in loops), *(each.run for each in dispatchers)]
+        run_in_threads([*work, forget], stop)
 
 
 def _open(database: Database, cluster: Cluster) -> tuple[Ledger, str]:

@@ -10,7 +10,7 @@ from fivegate.runtime.garbage import collect_rarely
 from fivegate.streams.local import LocalBroker
 
 from support.deployment import Deployment
-from support.ledger import Books
+from support.ledger import Books, premigrated
 from support.postgres import Postgres
 
 # Hundreds of processes would each compile the source again.
@@ -76,6 +76,6 @@ def database_url(request, tmp_path):
 
 @pytest.fixture
 def books(database_url):
-    with closing(Books(database_url)) as books:
+    with closing(Books(premigrated(database_url))) as books:
         yield books
         books.assert_balanced()

@@ -12,7 +12,7 @@ import typer
 from fivegate.cli import check, contract, demo, init, upload
 from fivegate.cli.deployment import doctor, run, status, topics, traffic
 from fivegate.cli.options import ProjectOption
-from fivegate.cli.records import audit, budget, effects, journal, replay, review, trace
+from fivegate.cli.records import audit, budget, effects, erase, journal, replay, review, trace
 from fivegate.cli.terminal import err
 from fivegate.runtime.logs import plain
 from fivegate.runtime.supervisor import CANNOT_RUN
@@ -34,6 +34,7 @@ for command in (
     journal.overview,
     trace.trace,
     replay.replay,
+    erase.erase,
     doctor.doctor,
     run.broker,
     init.editor_schemas,

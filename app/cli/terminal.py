@@ -11,7 +11,7 @@ from rich.text import Text
 
 from fivegate.runtime.logs import plain
 from fivegate.schemas.records.outcome import OUTCOMES
-from fivegate.schemas.values import Json, JsonObject, format_time
+from fivegate.schemas.values import Json, JsonObject, format_time, parse_time
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
@@ -68,3 +68,8 @@ def spell(value: object) -> str:
     if isinstance(value, dict | list):
         return plain(orjson.dumps(value, option=orjson.OPT_UTC_Z).decode())
     return "" if value is None else plain(str(value))
+
+
+def spell_erased(mark: JsonObject) -> str:
+    cause = f"by {mark['operator']} (erasure {mark['erasure']})" if mark["erasure"] else "past retention"
+    return plain(f"{', '.join(mark['what'])}, at {spell(parse_time(mark['at']))} {cause}")

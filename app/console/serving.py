@@ -17,7 +17,9 @@ from fivegate.console.backend import Backend, LagGauge
 from fivegate.console.sign_in import LocalDoor, OidcDoor
 from fivegate.console.site import build
 from fivegate.gates.catalog import Catalog
-from fivegate.reconcile.journal.feeding import Feeder, lags
+from fivegate.reconcile.forgetting.keeper import keep_journal
+from fivegate.reconcile.forgetting.sieve import feeder
+from fivegate.reconcile.journal.feeding import lags
 from fivegate.reconcile.journal.journal import open_journal
 from fivegate.reconcile.ledger.ledger import open_ledger
 from fivegate.reconcile.review import queue
@@ -97,11 +99,12 @@ def run_console(
             stop.sleep(float("inf"))
             server.should_exit = True
 
-        loop = Feeder(journal, cluster).loop(f"{name}.{JOURNAL}", stop)
-        run_in_threads(
-            [lambda: server.run([listener]), close_on_stop, loop.run, lambda: _keep_tidy(backend, stop)],
-            stop,
+        loop = feeder(journal, ledger, cluster).loop(f"{name}.{JOURNAL}", stop)
+        chores = (
+            lambda: _keep_tidy(backend, stop),
+            lambda: keep_journal(ledger, journal.database, cluster, stop),
         )
+        run_in_threads([lambda: server.run([listener]), close_on_stop, loop.run, *chores], stop)
 
 
 def _keep_tidy(backend: Backend, stop: Stop) -> None:

@@ -29,6 +29,7 @@ COUNTS = {
         SELECT count(DISTINCT origin) FROM outcomes o WHERE NOT {_FINAL}
         AND NOT EXISTS (SELECT 1 FROM outcomes WHERE origin = o.origin AND {_FINAL})""",
     "effects": "SELECT count(*) FROM effects",
+    "erased": "SELECT count(*) FROM effects WHERE command IS NULL",
     "accounts": "SELECT count(*) FROM accounts",
     "keys_asked": "SELECT count(held) FROM answers",
     "keys_unanswered": "SELECT count(*) FROM answers WHERE held IS NULL",

@@ -14,6 +14,7 @@ from fivegate.reconcile.audit.notes import Notes
 from fivegate.streams.kafka.cluster import Cluster
 
 # Each key once: as the ledger has it, with the attempt that counts, or else as the gates stopped it.
+# An erased effect has no command to ask with, and its system may have had to erase it too.
 _QUESTIONS = """
     SELECT action_key, id, contract, tenant, intent, command, min(rank) FROM (
         SELECT action_key, id, contract, tenant, intent, command, state = 'void' AS rank FROM effects
@@ -21,7 +22,7 @@ _QUESTIONS = """
         UNION ALL
         SELECT action_key, action_key, contract, tenant, intent, command, 2 FROM intents
         WHERE system = :system AND action_key NOT IN (SELECT action_key FROM effects)
-    ) GROUP BY action_key
+    ) GROUP BY action_key HAVING command IS NOT NULL
 """
 _TRIES = 3
 _CHUNK = 500

@@ -48,7 +48,7 @@ def may_have_been_sent(database: Database, action_key: str) -> bool:
 
 def _effects(connection: Connection) -> Iterator[tuple[object, ...]]:
     recovered = _recovered(connection)
-    query = select(effects, *intents.c["record", "action_key", "contract", "tenant", "intent"])
+    query = select(effects, *intents.c["record", "action_key", "contract", "tenant", "intent", "erased"])
     for row in _rows(connection, query.join_from(effects, intents)):
         record = wire.decode(row.record)
         yield (
@@ -59,7 +59,8 @@ def _effects(connection: Connection) -> Iterator[tuple[object, ...]]:
             0 if row.id in recovered else row.settled_at and wire.to_milliseconds(row.settled_at),
             row.receipt_id,
             len(record.plan["charges"]) if record.plan else 0,
-            *(row.system, row.action_key, row.contract, row.tenant, row.intent, orjson.dumps(record.command)),
+            *(row.system, row.action_key, row.contract, row.tenant, row.intent),
+            None if row.erased else orjson.dumps(record.command),
         )
 
 

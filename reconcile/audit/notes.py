@@ -21,6 +21,7 @@ _SCHEMA = """
     );
     -- More of each outcome whose contract names a system of record.
     CREATE TABLE intents (origin, name, ledger_id, system, action_key, contract, tenant, intent, command);
+    -- `command` is null once it has been erased.
     CREATE TABLE effects (
         id PRIMARY KEY, origin, state, watched, settled_at, receipt_id, charges,
         system, action_key, contract, tenant, intent, command

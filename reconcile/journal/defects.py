@@ -8,6 +8,7 @@ from sqlalchemy import func, insert, or_, select
 from sqlalchemy.exc import IntegrityError
 
 from fivegate.gates.semantics.supplied import REFERENCE
+from fivegate.reconcile.erasures.coverage import Coverage
 from fivegate.reconcile.journal.entries import read_entries
 from fivegate.reconcile.journal.journal import OUTCOME_NAMES, Journal, of_tenants
 from fivegate.reconcile.journal.listing import Slice
@@ -27,6 +28,7 @@ from fivegate.streams.stages.arrivals import reopen
 EXPECTATIONS = (*(name for gate, name in REJECTION.items() if gate != "effect"), "abstained", "review")
 
 _MAX_NAME = 80
+_ERASED = "the content of that record has been erased"
 
 
 class Escaped(NamedTuple):
@@ -64,6 +66,8 @@ def report(
         records = ", ".join(f"{each.labels['record']} ({each.labels['contract']})" for each in entries)
         raise NotAllowed(f"several accepted records go by {name}; name one: {records}")
     (entry,) = entries
+    if entry.erased:
+        raise NotAllowed(_ERASED)
     outcome = entry.outcomes[-1][1]
     if expected == "review" and any("decision" in step for step in outcome["trail"]):
         raise NotAllowed(
@@ -79,10 +83,14 @@ def report(
         "payload": outcome["payload"],
         "judged_at": parse_time(outcome["trail"][0]["at"]),
         "reported_at": ledger.clock(),
+        "person": entry.owner.person,
     }
     try:
-        with ledger.database.transaction() as connection:
-            connection.execute(insert(defects).values(row))
+        with ledger.turn() as turn:
+            # The journal may be a step behind.
+            if any(Coverage(turn.connection).of([entry.owner])):
+                raise NotAllowed(_ERASED)
+            turn.connection.execute(insert(defects).values(row))
     except IntegrityError:
         signed = select(*defects.c["reporter", "description", "expected"])
         with ledger.reading() as (connection, _):
@@ -95,7 +103,9 @@ def report(
 
 def listed(ledger: Ledger, within: Slice, most: int, skip: int = 0) -> list[JsonObject]:
     """Newest first."""
-    query = select(*(column for column in defects.c if column.name not in ("submission", "payload")))
+    query = select(
+        *(column for column in defects.c if column.name not in ("submission", "payload", "person"))
+    )
     query = query.where(*within.of(defects, "reported_at")).limit(most).offset(skip)
     with ledger.reading() as (connection, _):
         rows = connection.execute(query.order_by(defects.c.reported_at.desc(), defects.c.record))
@@ -117,6 +127,8 @@ def as_case(ledger: Ledger, record: str, tenants: Collection[str] | None) -> Esc
         raise NotAllowed(
             f"no defect has been reported in {record}; `fivegate defect list` shows those that have"
         )
+    if defect.erased:
+        raise NotAllowed(_ERASED)
     if defect.submission is None:
         raise NotAllowed("the journal did not have the submission's bytes when the defect was reported")
     submission = orjson.loads(defect.submission)

@@ -3,7 +3,7 @@
 import logging
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 
@@ -38,12 +38,15 @@ _LINGER_SECONDS = 0.25
 _CLOCK_SKEW = timedelta(minutes=1)
 _REBUILT_AT_ONCE = 200
 
+Store = Callable[[Sequence[JsonObject], Sequence[JsonObject]], int]
+
 log = logging.getLogger(__name__)
 
 
 class Feeder:
-    def __init__(self, journal: Journal, cluster: Cluster) -> None:
-        self._journal, self._cluster = journal, cluster
+    def __init__(self, journal: Journal, cluster: Cluster, store: Store) -> None:
+        """`store` stands for the journal's own, and keeps out what has been erased."""
+        self._journal, self._cluster, self._keep = journal, cluster, store
         self._feeds = {feed.topic: feed for feed in feeds(cluster)}
         self.topics = _topics(cluster)
         self._is_behind = False
@@ -115,11 +118,15 @@ class Feeder:
                 log.error(
                     "A record of %s is left out of the journal: %s", message.topic(), describe_bug(error)
                 )
-        return self._journal.store(submissions, outcomes)
+        return self._keep(submissions, outcomes)
 
     def _submission(self, feed: Feed, message: Message, now: datetime) -> JsonObject:
         arrival, unpacked = unpack(self._cluster, feed, message, now)
-        envelope, origin, its_digest = unpacked.open().envelope, str(arrival.origin), digest(arrival.value)
+        (envelope, _, faults), origin, its_digest = (
+            unpacked.open(),
+            str(arrival.origin),
+            digest(arrival.value),
+        )
         return {name: getattr(envelope, name) for name in _LABELS} | {
             "record": record_id(origin, its_digest),
             "origin": origin,
@@ -129,6 +136,11 @@ class Feeder:
             "replay_of": arrival.replay_of,
             "envelope": arrival.envelope,
             "bare": arrival.bare,
+            "person": envelope.person
+            if faults and arrival.bare
+            else None
+            if faults
+            else envelope.person or "",
             "value": arrival.value[: self._cluster.settings.max_submission_bytes],
         }
 
@@ -154,6 +166,7 @@ def outcome_row(value: bytes, at: datetime) -> JsonObject:
         "reasons": f" {' '.join(codes)} ",
         "fields": "\n".join(["", *sorted(fields), ""]) if fields else "",
         "at": at,
+        "person": _person_of(outcome),
         "value": value,
     }
 
@@ -167,6 +180,13 @@ def lags(cluster: Cluster, reader: Reader) -> dict[str, GateProgress]:
 
 def _topics(cluster: Cluster) -> list[str]:
     return [*(feed.topic for feed in feeds(cluster)), *map(cluster.name, OUTCOMES)]
+
+
+def _person_of(outcome: JsonObject) -> str | None:
+    """None where its labels cannot tell."""
+    person = outcome.get("on_behalf_of") or outcome.get("actor") or ""
+    is_sure = "on_behalf_of" in outcome and outcome["outcome"] != "rejected_structure"
+    return person if is_sure and _fits(person) else None
 
 
 def _field_at(path: str) -> str:

@@ -7,12 +7,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from sqlalchemy import ColumnElement, Connection, Delete, Table, delete, select, true, tuple_, update
-from sqlalchemy.dialects import postgresql, sqlite
 
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.settings.project import Settings
 from fivegate.schemas.values import JsonObject, digest_json
 from fivegate.store import files
+from fivegate.store.database.bulk import upsert
 from fivegate.store.database.connection import Database
 from fivegate.store.database.engines import locate
 from fivegate.store.database.journal_schema import counts, field_counts, outcomes, submissions
@@ -27,6 +27,10 @@ OUTCOME_NAMES = ("record", "attempt", "intent", "action_key", "receipt_id")
 _KEPT_FOR = {MINUTE: timedelta(hours=2), HOUR: timedelta(days=2), DAY: timedelta.max}
 _PRUNED_AT_ONCE = 5000
 _COUNTED_AT_ONCE = 200
+
+
+class NoJournal(SetupError):
+    pass
 
 
 class Journal:
@@ -87,7 +91,7 @@ def open_journal(root: Path, settings: Settings, *, create: bool = False) -> Ite
         if create or (url != files.database_url(settings) and database.revision()):
             database.migrate()
         elif not database.revision():
-            raise SetupError(
+            raise NoJournal(
                 "there is no journal yet; `fivegate run console` or `fivegate journal rebuild` makes it"
             )
         database.require_usable()
@@ -117,10 +121,6 @@ def _dropping(table: Table, oldest: datetime) -> Delete:
     return delete(table).where(is_old, table.c.record.in_(some))
 
 
-def _insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
-    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
-
-
 def _add(connection: Connection, table: Table, rows: Sequence[JsonObject]) -> list[JsonObject]:
     key = table.primary_key.columns
     keyed = {tuple(row[column.name] for column in key): row for row in rows}
@@ -128,8 +128,16 @@ def _add(connection: Connection, table: Table, rows: Sequence[JsonObject]) -> li
         return []
     # In one order, here and below, so that two writers cannot deadlock.
     ordered = [keyed[each] for each in sorted(keyed)]
-    added = connection.execute(_insert(connection, table).on_conflict_do_nothing().returning(*key), ordered)
+    added = connection.execute(upsert(connection, table).on_conflict_do_nothing().returning(*key), ordered)
     return [keyed[tuple(row)] for row in added]
+
+
+def uncount_fields(connection: Connection, rows: Sequence[JsonObject]) -> None:
+    """For outcomes that are erased. The model may have made up a field's name."""
+    _count_fields(connection, rows, -1)
+    if starts := {floor(row["at"], seconds) for row in rows for seconds in _KEPT_FOR}:
+        those = field_counts.c.seconds.in_(_KEPT_FOR), field_counts.c.start.in_(starts)
+        connection.execute(delete(field_counts).where(*those, field_counts.c.total <= 0))
 
 
 def _count(connection: Connection, rows: Sequence[JsonObject], each: int) -> None:
@@ -153,7 +161,7 @@ def _tally(
     )
     if not totals:
         return
-    insert = _insert(connection, table)
+    insert = upsert(connection, table)
     connection.execute(
         insert.on_conflict_do_update(
             index_elements=list(table.primary_key), set_={"total": table.c.total + insert.excluded.total}

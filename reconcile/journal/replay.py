@@ -3,9 +3,11 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import compress
 
 from sqlalchemy import ColumnElement, Connection, Select, case, exists, select, tuple_
 
+from fivegate.reconcile.erasures.coverage import Coverage
 from fivegate.reconcile.journal.entries import Entry, read_entries
 from fivegate.reconcile.journal.journal import Journal, of_tenants
 from fivegate.reconcile.journal.listing import Position
@@ -101,10 +103,14 @@ def send(
         arrivals = {
             entry.labels["record"]: entry.arrival for entry, bar in chunk if entry.arrival and not bar
         }
+        owners = {entry.labels["record"]: entry.owner for entry, _ in chunk}
         with ledger.turn() as turn:
             done = _replayed(turn.connection, arrivals)
+            # The journal may be a step behind.
+            done.update(compress(owners, Coverage(turn.connection).of([*owners.values()])))
             for record in (record for record in arrivals if record not in done):
-                turn.append(replays, record=record, operator=operator, reason=reason, at=turn.now)
+                whose = {name: getattr(owners[record], name) for name in ("tenant", "person", "intent")}
+                turn.append(replays, record=record, operator=operator, reason=reason, at=turn.now, **whose)
                 resubmit(turn, arrivals[record])
                 sent += 1
     return sent
@@ -139,6 +145,8 @@ def _rejected(records: Sequence[str], tenants: Collection[str] | None) -> Select
 
 
 def _bar(connection: Connection, entry: Entry) -> str | None:
+    if entry.erased:
+        return "its content has been erased"
     if final := _FINAL.get(entry.outcomes[-1][1]["reasons"][0]["code"]):
         return final
     if entry.arrival is None or (entry.arrival.bare and entry.arrival.envelope is None):

@@ -4,17 +4,16 @@ from collections.abc import Collection, Iterator
 from dataclasses import asdict
 from datetime import datetime
 
-import orjson
 from sqlalchemy import select
 
-from fivegate.reconcile.journal import relatives
+from fivegate.reconcile.journal import erased, relatives
 from fivegate.reconcile.journal.entries import Entry, read_entries
 from fivegate.reconcile.journal.journal import Journal
 from fivegate.reconcile.ledger.entries import Effect
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.operations import operating
 from fivegate.reconcile.review import attempts, reviews
-from fivegate.reconcile.review.request import Kind, Request
+from fivegate.reconcile.review.request import Kind, asked_by
 from fivegate.reconcile.review.visibility import Viewpoint, VisibleSources
 from fivegate.schemas.records.outcome import Original
 from fivegate.schemas.records.record import Arrival, Origin, Record, record_id
@@ -26,7 +25,6 @@ from fivegate.streams.encodings import wire
 MOST_RECORDS = 50
 
 _EVERYTHING = VisibleSources([], set(), whole=True)
-_ASKING = ("review", "abstained")
 # What says most about an intent. None is a record that has no outcome yet.
 _TELLING = {"accepted": 4, "indeterminate_effect": 3, None: 2, "duplicate": 0}
 
@@ -53,23 +51,26 @@ def trace(
         ]
     distinct = sorted({each.id: each for each in effects}.values(), key=lambda each: each.intent.reserved_at)
     held = {
-        (str(record.arrival.origin), digest(record.arrival.value)): (effect, record)
+        (str(record.arrival.origin), _digest_of(effect, record)): (effect, record)
         for effect in [*(each for each in distinct[:-most] if each.state != "void"), *distinct[-most:]]
         for record in [wire.decode(effect.intent.record)]
     }
     known = {(entry.labels["origin"], entry.labels["digest"]) for entry in entries}
-    entries += [_entry_of(record) for place, (_, record) in held.items() if place not in known]
+    entries += [_entry_of(*its) for place, its in held.items() if place not in known]
     entries.sort(key=lambda entry: entry.at)
     records, events = [], []
     for entry in entries:
         effect, record = held.get((entry.labels["origin"], entry.labels["digest"]), (None, None))
-        described, visible = _described(entry, record, entries, viewpoint)
+        whole = record if effect and not effect.intent.erased else None
+        described, visible = _described(entry, whole, entries, viewpoint)
         if effect and described["outcome"] in (None, "indeterminate_effect"):
             with ledger.reading() as (connection, _):
                 in_ledger = attempts.outcome_in_ledger(connection, effect)
             described |= {name: in_ledger[name] for name in ("outcome", "receipt")}
-        records.append(described | {"effect": effect and effect.id})
+        erasures = erased.of(ledger, entry, effect)
+        records.append(described | {"effect": effect and effect.id, "erased": erasures})
         its_own = [*_judged(entry, record, visible), *_decided(ledger, entry), *_carried_out(ledger, effect)]
+        its_own += [_event(parse_time(each["at"]), "erased", each) for each in erasures]
         events += [{"record": entry.labels["record"], **event} for event in _in_order(its_own)]
     events.sort(key=lambda event: event.pop("place"))
     return {
@@ -106,20 +107,26 @@ def _is_within(effect: Effect, tenants: Collection[str] | None) -> bool:
     return tenants is None or effect.intent.tenant in tenants
 
 
-def _entry_of(record: Record) -> Entry:
+def _digest_of(effect: Effect, record: Record) -> str:
+    return effect.intent.erased["digest"] if effect.intent.erased else digest(record.arrival.value)
+
+
+def _entry_of(effect: Effect, record: Record) -> Entry:
     arrival = record.arrival
-    origin, its_digest = str(arrival.origin), digest(arrival.value)
+    origin, its_digest = str(arrival.origin), _digest_of(effect, record)
     labels = {name: getattr(record.envelope, name) for name in ("tenant", "contract", "intent", "action_key")}
     labels |= {"record": record_id(origin, its_digest), "origin": origin, "digest": its_digest}
     labels |= {"attempt": record.id, "replay_of": arrival.replay_of}
-    return Entry(labels, arrival.received_at, arrival, arrival.value)
+    return Entry(labels, arrival.received_at, *(() if effect.intent.erased else (arrival, arrival.value)))
 
 
 def _described(
     entry: Entry, record: Record | None, entries: list[Entry], viewpoint: Viewpoint | None
 ) -> tuple[JsonObject, VisibleSources]:
     last = entry.outcomes[-1][1] if entry.outcomes else {}
-    known = {name: last.get(name, getattr(record, name, None)) for name in ("payload", "command")}
+    # The ledger keeps an open effect whole, after the journal has lost its copy.
+    kept = {} if entry.erased and record else last
+    known = {name: kept.get(name, getattr(record, name, None)) for name in ("payload", "command")}
     arrival = entry.arrival or (record.arrival if record else None)
     data = arrival.value if arrival else entry.data
     visible = viewpoint.of(arrival, known["payload"]) if viewpoint else _EVERYTHING
@@ -161,8 +168,7 @@ def _judged(entry: Entry, record: Record | None, visible: VisibleSources) -> Ite
 
 
 def _requests(entry: Entry) -> dict[str, Kind]:
-    asked = (each for _, each in entry.outcomes if each["outcome"] in _ASKING and each["submission"]["whole"])
-    return {request.id: request.kind for request in map(Request.of, map(orjson.dumps, asked))}
+    return dict(filter(None, (asked_by(each) for _, each in entry.outcomes)))
 
 
 def _decided(ledger: Ledger, entry: Entry) -> Iterator[JsonObject]:

@@ -35,6 +35,8 @@ class Intent:
     origin: JsonObject | None = None
     proposal_digest: str | None = None
     tool: str | None = None
+    # Once this is set, `record` has only its labels, its plan and its trail's digests.
+    erased: JsonObject | None = None
 
     @classmethod
     def of(cls, record: Record) -> Self:

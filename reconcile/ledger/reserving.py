@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from fivegate.gates.effect import gate
 from fivegate.gates.pipeline import outcome_by
 from fivegate.reconcile.ledger import entities
@@ -137,9 +139,7 @@ class Reservation:
         ]
         if not earlier:
             return None
-        entry, *entries = (
-            gate.entry_of(self._turn.record(each), self._turn.now) for each in (self._effect, *earlier)
-        )
+        entry, *entries = map(self._entry, (self._effect, *earlier))
         verdict = gate.rewording(self._record, entry, entries)
         return outcome_by("effect", self._record, verdict) if verdict else None
 
@@ -151,7 +151,12 @@ class Reservation:
 
     def _key_holder(self, action_key: str) -> KeyEntry | None:
         first = self._holder(f"key {action_key}")
-        return gate.entry_of(self._turn.record(first), self._turn.now) if first else None
+        return self._entry(first) if first else None
+
+    def _entry(self, effect: Effect) -> KeyEntry:
+        """Its command may have been erased."""
+        entry = gate.entry_of(self._turn.record(effect), self._turn.now)
+        return structs.replace(entry, command_digest=effect.intent.command_digest)
 
     def _objection_to_edit(self) -> Outcome | None:
         if len(self._line) > _MAX_EDITS:

@@ -63,7 +63,7 @@ def standing(ledger: Ledger, action_key: str) -> Standing | None:
 def summary(effect: Effect) -> JsonObject:
     intent = effect.intent
     names = ("id", "action_key", "attempt", "tenant", "contract", "intent", "person", "supersedes", "follows")
-    return {name: getattr(intent, name) for name in (*names, "reserved_at")} | {
+    return {name: getattr(intent, name) for name in (*names, "reserved_at", "erased")} | {
         name: getattr(effect, name)
         for name in ("system", "state", "attention", "cause", "sends", "receipt", "settled_at")
     }
@@ -86,6 +86,6 @@ def _read(ledger: Ledger, query: Select[*tuple[Any, ...]]) -> list[Effect]:
 
 
 def _rows(connection: Connection, table: Table, id: str) -> list[JsonObject]:
-    columns = [column for column in table.c if column.name not in ("id", "number")]
+    columns = [column for column in table.c if column.name not in ("id", "number", "erased")]
     query = select(*columns).where(table.c.id == id).order_by(*table.primary_key)
     return [as_object(row) for row in connection.execute(query)]

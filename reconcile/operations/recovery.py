@@ -11,6 +11,7 @@ from confluent_kafka import Message
 from confluent_kafka.admin import OffsetSpec
 from sqlalchemy import delete, select
 
+from fivegate.reconcile.erasures.topic import ErasureTopic
 from fivegate.reconcile.intake import (
     forget_places_in_other_topics,
     is_command,
@@ -49,6 +50,7 @@ def recover(ledger: Ledger, cluster: Cluster, operator: str) -> Counter[str]:
     """Returns how many effects it left in each state. If it is cut short, it can be run again."""
     if cluster.members("reconcile"):
         raise SetupError("a reconciler is running; stop them all, and wait for their group to notice")
+    ErasureTopic(cluster, ledger.database).catch_up()
     topic_id = cluster.topic_id(COMMANDS)
     with ledger.database.transaction() as connection:
         # Nothing else may use the ledger until the last turn below.

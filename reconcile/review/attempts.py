@@ -12,8 +12,8 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, select
 
 from fivegate.reconcile.ledger.entries import ENTRIES, Effect
 from fivegate.reconcile.ledger.ledger import Ledger
-from fivegate.reconcile.review.request import Request
-from fivegate.schemas.values import JsonObject, digest
+from fivegate.reconcile.review.request import Request, asked_by
+from fivegate.schemas.values import JsonObject
 from fivegate.store.database.connection import Database
 from fivegate.store.database.journal_schema import outcomes
 from fivegate.store.database.schema import effects, history, intents
@@ -76,7 +76,7 @@ def sequel(ledger: Ledger, journal: Database | None, request: Request) -> JsonOb
     """How the record ended that its decision sent again. Its `outcome` is None while it is in the ledger."""
     if journal is not None:
         its_own = (
-            outcomes.c.digest == digest(request.record.arrival.value),
+            outcomes.c.digest == request.digest,
             outcomes.c.replay_of == request.origin,
             outcomes.c.tenant.is_not_distinct_from(request.tenant),
         )
@@ -85,8 +85,8 @@ def sequel(ledger: Ledger, journal: Database | None, request: Request) -> JsonOb
             value = connection.scalar(query.limit(1))
         if value is not None:
             outcome = orjson.loads(value)
-            is_queued = outcome["outcome"] == "review" and outcome["submission"]["whole"]
-            asks = Request.of(value).id if is_queued else None
+            asked = asked_by(outcome) if outcome["outcome"] == "review" else None
+            asks = asked and asked[0]
             return {name: outcome[name] for name in ("outcome", "reasons", "receipt")} | {"request": asks}
     query = ENTRIES.where(intents.c.action_key == (request.action_key or ""))
     with ledger.reading() as (connection, _):

@@ -17,7 +17,7 @@ from fivegate.reconcile.review.visibility import Viewpoint
 from fivegate.schemas.mistakes import Place
 from fivegate.schemas.records.outcome import Outcome
 from fivegate.schemas.records.record import record_id
-from fivegate.schemas.values import Json, JsonObject, digest, digest_json, pointer
+from fivegate.schemas.values import Json, JsonObject, digest_json, pointer
 from fivegate.store.database.connection import Database, as_object
 from fivegate.store.database.schema import decisions
 from fivegate.store.objects.media import media_type
@@ -47,7 +47,7 @@ def describe(ledger: Ledger, journal: Database | None, request: Request, viewpoi
         "bar": None,
         "changed": False,
         "would_be": None,
-        "record": record_id(request.origin, digest(record.arrival.value)),
+        "record": record_id(request.origin, request.digest),
         "attempt": record.id,
         "language": record.envelope.language,
         "description": contract.terms.description,
@@ -57,7 +57,7 @@ def describe(ledger: Ledger, journal: Database | None, request: Request, viewpoi
         "fields": []
         if record.payload is None
         else _fields(visible.redacted(record.payload), contract, request),
-        "sources": marked_sources(contract, record, visible.readable),
+        "sources": [] if request.erased else marked_sources(contract, record, visible.readable),
         "hidden_sources": len(visible.hidden),
         "trail": record.trail,
         "repairs": record.repairs,
@@ -83,8 +83,10 @@ def progress(ledger: Ledger, journal: Database | None, request: Request) -> Json
     has_key = (
         row and row.approved and result and result["outcome"] in (None, "accepted", "indeterminate_effect")
     )
+    closed = "erased" if request.erased else "already done"
     return {
-        "state": decision["verdict"] if decision else "open" if request.open else "already done",
+        "state": decision["verdict"] if decision else "open" if request.open else closed,
+        "erased": request.erased,
         "decision": decision,
         "result": result,
         "other_attempt": None if has_key else attempts.other_attempt(ledger, journal, request),

@@ -50,6 +50,7 @@ def try_values(
     ledger: Ledger, catalog: Catalog, fetch: Fetch, request: Request, texts: Mapping[str, str], reviewer: str
 ) -> Preview:
     """Records nothing. A value that the gates would reject is refused here, so that it can be corrected."""
+    reviews.require_content(request)
     record, (contract, _) = request.record, reviews.terms_of(catalog, request)
     reviews.require_authority(ledger, catalog, fetch, request, reviewer, approving=True)
     values = _values(contract, request, texts)
@@ -85,6 +86,7 @@ def supply(
 ) -> Preview:
     """`shown` is the digest of the preview that the reviewer saw."""
     reviews.require_signature(reviewer, reason)
+    reviews.require_content(request)
     contract, policy = reviews.terms_of(catalog, request)
     answer = reviews.Answer(True, reviewer, reason, _values(contract, request, texts))
     is_repeat = reviews.is_recorded(ledger, request, answer)

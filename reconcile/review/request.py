@@ -1,12 +1,15 @@
 """A question for a person, made from a `review` or `abstained` outcome."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import datetime, timedelta
 from typing import Literal, Self
 
 import orjson
 from sqlalchemy import select
 
+from fivegate.reconcile.erasures import remains
+from fivegate.reconcile.erasures.coverage import Erasure
+from fivegate.reconcile.erasures.owners import Owner
 from fivegate.schemas.records.outcome import Original
 from fivegate.schemas.records.record import Arrival, Origin, Record
 from fivegate.schemas.records.submission import action_key
@@ -39,6 +42,7 @@ class Request:
     requested_at: datetime
     kind: Kind
     open: bool = True
+    erased: JsonObject | None = None
 
     @classmethod
     def of(cls, data: bytes) -> Self:
@@ -49,7 +53,7 @@ class Request:
         if outcome["outcome"] == "abstained":
             # There is no command yet, so the question is about these very bytes.
             kind, key, about = "abstained", record.arrival.fingerprint, ""
-            asked = {"id": digest_json([kind, key])[:16], "round": 1}
+            asked = {"id": _abstention_id(key), "round": 1}
         elif "confirm" in asked:
             kind, about = "confirm", asked["confirm"]["digest"]
         return cls(
@@ -78,11 +82,32 @@ class Request:
     def question(self) -> tuple[str, timedelta]:
         """For a confirmation: its words, and how long the question, and then the answer, holds."""
         asked = orjson.loads(self.outcome)["trail"][-1]["request"]["confirm"]
-        return asked["message"], timedelta(seconds=asked["seconds"])
+        return asked.get("message", ""), timedelta(seconds=asked["seconds"])
 
     @property
     def action_key(self) -> str | None:
         return self.intent and action_key(self.tenant, self.contract, self.intent)
+
+    @property
+    def digest(self) -> str:
+        """Of the submission's bytes."""
+        return str(orjson.loads(self.outcome)["submission"]["digest"])
+
+    @property
+    def owner(self) -> Owner:
+        outcome = orjson.loads(self.outcome)
+        place = self.origin, outcome["replay_of"], outcome["submission"]["digest"]
+        return Owner(self.tenant, self.person, self.intent, self.requested_at, *place)
+
+    def without_content(self, erasure: Erasure | None, now: datetime) -> Self:
+        outcome = orjson.loads(self.outcome)
+        return replace(
+            self,
+            reasons=remains.of_reasons(self.reasons),
+            outcome=orjson.dumps(remains.of_outcome(outcome)),
+            open=False,
+            erased=remains.mark(erasure, now, **remains.held_by(outcome)),
+        )
 
     def is_from(self, name: str) -> bool:
         return name in (self.actor, self.person)
@@ -91,9 +116,28 @@ class Request:
 REQUESTS = select(*requests.c[*(field.name for field in fields(Request))])
 
 
+def asked_by(outcome: JsonObject) -> tuple[str, Kind] | None:
+    """The id of the request that an outcome makes, even if erased. Only `abstained` is sure as its kind."""
+    if outcome["outcome"] not in ("review", "abstained"):
+        return None
+    if outcome["submission"]["whole"]:
+        request = Request.of(orjson.dumps(outcome))
+        return request.id, request.kind
+    if not outcome.get("fingerprint"):
+        return None
+    if outcome["outcome"] == "abstained":
+        return _abstention_id(outcome["fingerprint"]), "abstained"
+    return outcome["trail"][-1]["request"]["id"], "review"
+
+
+def _abstention_id(fingerprint: str) -> str:
+    return digest_json(["abstained", fingerprint])[:16]
+
+
 def objects_in(record: Record) -> list[str]:
     """The references of the stored objects that the semantics gate looked at."""
     rows = (row for entry in record.trail if entry["gate"] == "semantics" for row in entry.get("rows", ()))
+    rows = (row for row in rows if "key" in row)
     return [row["key"][0] for row in rows if row["digest"] and REFERENCE.fullmatch(str(row["key"][0]))]
 
 
@@ -102,7 +146,7 @@ def _record(outcome: JsonObject) -> Record:
     known = {name: outcome[name] for name in ("action_key", "repairs", "command")}
     return Record(
         arrival,
-        arrival.read_envelope(),
+        remains.envelope_of(outcome) if "fingerprint" in outcome else arrival.read_envelope(),
         **known,
         tool=outcome.get("tool"),
         payload_json=orjson.dumps(outcome["payload"]),

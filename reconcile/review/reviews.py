@@ -1,7 +1,7 @@
 """Deciding requests. A decision is a new record of authority, and the proposal is never touched."""
 
 import logging
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 
@@ -13,6 +13,8 @@ from fivegate.gates.common import statements
 from fivegate.gates.pipeline import ROW_GATES, Pipeline
 from fivegate.gates.policy.gate import Policy
 from fivegate.gates.rounds import resolve
+from fivegate.reconcile.erasures.coverage import Coverage
+from fivegate.reconcile.erasures.deferred import IMAGES, REVIEWS, defer, images_in
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.ledger.turn import LedgerTurn
 from fivegate.reconcile.review import attempts, edits, queue
@@ -52,6 +54,11 @@ class Lapsed(NotAllowed):
     """A confirmation came too late."""
 
 
+class Erased(Lapsed):
+    def __init__(self) -> None:
+        super().__init__("the request has been erased, so there is nothing to decide")
+
+
 @dataclass(frozen=True)
 class Answer:
     approved: bool
@@ -62,13 +69,15 @@ class Answer:
 
 def enqueue(turn: LedgerTurn, outcomes: Iterable[bytes]) -> None:
     """Attempts at one command share a request, so a reviewer is asked once."""
-    new: dict[str, Request] = {}
+    asked = []
     for outcome in outcomes:
         try:
-            request = Request.of(outcome)
-            new.setdefault(request.id, request)
+            asked.append(Request.of(outcome))
         except Exception as error:
             log.error("A record among the reviews is no request, and is left out: %s", describe_bug(error))
+    new: dict[str, Request] = {}
+    for request in sorted(_sifted(turn, asked), key=lambda each: not each.open):
+        new.setdefault(request.id, request)
     query = select(*requests.c["id", "open", "requested_at"], decisions.c.request.label("decided"))
     for known in turn.connection.execute(query.outerjoin(decisions).where(requests.c.id.in_(new))).all():
         if known.open or known.decided or new[known.id].requested_at <= known.requested_at:
@@ -78,7 +87,22 @@ def enqueue(turn: LedgerTurn, outcomes: Iterable[bytes]) -> None:
         turn.connection.execute(delete(request_keys).where(request_keys.c.request == known.id))
         turn.connection.execute(delete(requests).where(requests.c.id == known.id))
     insert_all(turn.connection, requests, [vars(each) for each in new.values()])
-    queue.add(turn.connection, (each for each in new.values() if each.kind in KINDS))
+    queue.add(turn.connection, (each for each in new.values() if each.open and each.kind in KINDS))
+
+
+def _sifted(turn: LedgerTurn, asked: list[Request]) -> Iterator[Request]:
+    """One that an erasure covers comes closed, and without its content."""
+    coverage, retention = Coverage(turn.connection), turn.settings.retention
+    for request in asked:
+        if coverage and (erasure := coverage.of([request.owner])[0]):
+            defer(
+                turn.connection, IMAGES, dict.fromkeys(images_in(request.tenant, [request.outcome]), erasure)
+            )
+            request = request.without_content(erasure, turn.now)
+        elif retention and request.requested_at < turn.now - retention:
+            # The sweep by age has passed its time.
+            defer(turn.connection, REVIEWS, {request.id: None})
+        yield request
 
 
 def waiting(
@@ -186,6 +210,11 @@ def require_authority(
         raise NotAllowed(authority.reasons[0].message)
 
 
+def require_content(request: Request) -> None:
+    if request.erased:
+        raise Erased
+
+
 def require_current(ledger: Ledger, request: Request) -> None:
     if edits.superseded(ledger, [request]):
         raise NotAllowed("an edit has superseded this intent, so nothing was approved")
@@ -253,6 +282,8 @@ def _record(ledger: Ledger, request: Request, answer: Answer, policy: str, lasts
 
 
 def _is_recorded(connection: Connection, request: Request, answer: Answer) -> bool:
+    if connection.scalar(select(requests.c.erased).where(requests.c.id == request.id)):
+        raise Erased
     if row := connection.execute(select(decisions).where(decisions.c.request == request.id)).first():
         if Answer(row.approved, row.reviewer, row.reason, row.supplied) == answer:
             return True

@@ -103,6 +103,7 @@ class Outcome:
     # Set where the ledger gave the outcome.
     ledger: JsonObject | None = None
     tool: str | None = None
+    on_behalf_of: str | None = None
 
     @staticmethod
     def of(
@@ -172,6 +173,7 @@ def _outcome(
         command=record.command,
         submission=original,
         tool=record.tool,
+        on_behalf_of=envelope.on_behalf_of,
     )
 
 

@@ -45,6 +45,7 @@ class Settings(Model):
     console: ConsoleSettings = ConsoleSettings()
     max_submission_bytes: Annotated[int, Field(ge=1024, le=16 * MIB)] = 4 * MIB
     key_window: Duration = timedelta(days=7)
+    retention: Duration | None = None
 
     @property
     def max_message_bytes(self) -> int:

@@ -24,6 +24,7 @@ from sqlalchemy import (
     select,
     update,
 )
+from sqlalchemy.dialects import postgresql, sqlite
 
 _TableRows = Sequence[Mapping[str, Any]]
 
@@ -46,6 +47,11 @@ def update_all(connection: Connection, table: Table, rows: _TableRows) -> None:
             update(table).where(*(key == bindparam(f"its_{key.name}") for key in keys)),
             [{f"its_{name}" if name in keys else name: cell for name, cell in row.items()} for row in rows],
         )
+
+
+def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
+    """An insertion that can be told what to do on a conflict."""
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 
 def _document(table: Table, rows: _TableRows) -> dict[str, str | bytes]:

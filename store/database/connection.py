@@ -15,7 +15,7 @@ from sqlalchemy.exc import DBAPIError, IntegrityError
 from fivegate.schemas.errors import FivegateError, SetupError, Unavailable
 from fivegate.schemas.values import JsonObject
 from fivegate.store.database import schema
-from fivegate.store.database.engines import locate, postgres_engine, sqlite_engine
+from fivegate.store.database.engines import CONNECT_SECONDS, locate, postgres_engine, sqlite_engine
 
 _MIGRATION_LOCK = 0x6669766567617465
 # A writer that freezes loses its turn, and a commit is on disk before any call depends on it.
@@ -42,6 +42,8 @@ class Database:
         self._engine = (
             sqlite_engine(place, "rwc", pooled=True) if isinstance(place, Path) else postgres_engine(place)
         )
+        if self._file is not None:
+            sqlalchemy.event.listen(self._engine, "connect", _overwrite_what_is_deleted)
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
@@ -104,6 +106,23 @@ class Database:
             command.upgrade(settings, "head")
         return True
 
+    def drop_leftovers(self, *, rewrite: bool = False) -> bool:
+        """SQLite's log holds old pages, and so may a file that release 0.1.0 wrote, until a `rewrite`.
+
+        Returns False if a reader was in the way. PostgreSQL vacuums by itself.
+        """
+        if self._file is None:
+            return True
+        with self.transaction() as connection:
+            if rewrite:
+                connection.exec_driver_sql("VACUUM")
+            # Writers wait for as long as this does.
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {2000 if rewrite else 50}")
+            try:
+                return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {CONNECT_SECONDS * 1000}")
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -134,6 +153,10 @@ class Database:
 def as_object(row: Row[*tuple[Any, ...]]) -> JsonObject:
     """SQLAlchemy's names are a subclass of `str`, which orjson refuses as keys."""
     return {str(name): value for name, value in row._asdict().items()}
+
+
+def _overwrite_what_is_deleted(connection: sqlite3.Connection, _: object) -> None:
+    connection.execute("PRAGMA secure_delete = ON")
 
 
 def _revision(connection: Connection) -> int:

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, LargeBinary, Table, Text
 
-from fivegate.store.database.schema import Time, metadata
+from fivegate.store.database.schema import Time, erased, metadata
 
 # `record` is a digest of the origin and the bytes, which a submission and its outcomes share.
 submissions = Table(
@@ -22,6 +22,9 @@ submissions = Table(
     # As in `Arrival`.
     Column("envelope", LargeBinary),
     Column("bare", Boolean, nullable=False),
+    # Empty for nobody. None where only the bytes can tell: they are broken, or release 0.1.0 stored them.
+    Column("person", Text),
+    erased(),
 )
 
 outcomes = Table(
@@ -48,6 +51,8 @@ outcomes = Table(
     Column("fields", Text),
     Column("receipt_id", Text, index=True),
     Column("value", LargeBinary, nullable=False),
+    Column("person", Text),
+    erased(),
     Index("ix_fivegate_journal_outcomes_kind", "outcome", "at"),
 )
 

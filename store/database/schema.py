@@ -1,6 +1,7 @@
 """fivegate's own tables, as they stand after the last migration."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 from sqlalchemy import (
     JSON,
@@ -23,7 +24,7 @@ from sqlalchemy import (
 )
 
 # The number of the last migration that this release has.
-REVISION = 5
+REVISION = 6
 VERSION_TABLE = "fivegate_migrations"
 
 
@@ -45,6 +46,12 @@ _Serial = BigInteger().with_variant(Integer, "sqlite")
 _INTENT = "fivegate_intents.id"
 
 metadata = MetaData()
+
+
+def erased() -> Column[Any]:
+    """Set once the row's content has gone: when, by whom, and what it held."""
+    return Column("erased", _Json)
+
 
 # One row. Every writer updates it first, and so they take turns.
 head = Table(
@@ -68,7 +75,7 @@ progress = Table(
     Column("next_offset", BigInteger, nullable=False),
 )
 
-# What was authorised: one row for each record that reached the ledger. Never updated.
+# What was authorised: one row for each record that reached the ledger. Only an erasure changes it.
 intents = Table(
     "fivegate_intents",
     metadata,
@@ -89,6 +96,7 @@ intents = Table(
     Column("origin", _Json),
     Column("proposal_digest", Text),
     Column("tool", Text),
+    erased(),
 )
 
 # Where each intent stands. Settled rows are in neither partial index, so they cost the sweeper nothing.
@@ -158,6 +166,7 @@ history = Table(
     Column("event", Text, nullable=False),
     Column("state", Text, nullable=False),
     Column("detail", _Json, nullable=False),
+    erased(),
 )
 
 # In these three, an empty tenant or scope stands for none; in `limits`, for any.
@@ -238,9 +247,10 @@ requests = Table(
     Column("follows", Text),
     Column("reasons", _Json, nullable=False),
     Column("outcome", LargeBinary, nullable=False),
-    Column("requested_at", Time, nullable=False),
+    Column("requested_at", Time, nullable=False, index=True),
     Column("open", Boolean, nullable=False),
     Column("kind", Text, nullable=False, server_default="review"),
+    erased(),
     UniqueConstraint("review_key", "command_digest", "round", name="fivegate_requests_once"),
     Index("ix_fivegate_requests_queue", "open", "kind", "requested_at"),
     Index("ix_fivegate_requests_tenant_queue", "open", "kind", "tenant", "requested_at"),
@@ -268,7 +278,11 @@ replays = Table(
     Column("record", Text, primary_key=True),
     Column("operator", Text, nullable=False),
     Column("reason", Text, nullable=False),
-    Column("at", Time, nullable=False),
+    Column("at", Time, nullable=False, index=True),
+    Column("tenant", Text),
+    Column("person", Text),
+    Column("intent", Text),
+    erased(),
 )
 
 # Records that were accepted and should not have been. Each keeps its bytes, to outlast the journal.
@@ -289,6 +303,8 @@ defects = Table(
     Column("payload", _Json),
     Column("judged_at", Time, nullable=False),
     Column("reported_at", Time, nullable=False, index=True),
+    Column("person", Text),
+    erased(),
 )
 
 # An agent's tool calls, and what it has been told of each. Only digests: no argument is kept.
@@ -309,4 +325,38 @@ calls = Table(
     Index("ix_fivegate_calls_id", "conversation", "call_id"),
     Index("ix_fivegate_calls_mark", "conversation", "mark", "made_at"),
     Index("ix_fivegate_calls_told", "conversation", "told", "made_at"),
+)
+
+# As in `Erasure`. The `erasures` topic has each too, less its reason.
+erasures = Table(
+    "fivegate_erasures",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("tenant", Text),
+    Column("operator", Text, nullable=False),
+    Column("at", Time, nullable=False),
+    Column("ends", _Json, nullable=False),
+    Column("reason", Text),
+    Column("noted_at", Time, nullable=False),
+    Index("ix_fivegate_erasures_subject", "kind", "subject"),
+)
+
+# What is to be erased once it can be. With no erasure, it is for retention.
+deferred = Table(
+    "fivegate_deferred",
+    metadata,
+    Column("place", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("erasure", Text),
+    Column("stamp", Text, nullable=False),
+)
+
+# How far this database has been swept, for each erasure and by age.
+sweeps = Table(
+    "fivegate_sweeps",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("reached", Text, nullable=False),
 )

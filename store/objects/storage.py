@@ -1,7 +1,9 @@
-"""The object store: bytes and their label, under a tenant and a reference. Nothing is ever deleted."""
+"""The object store: bytes and their label, under a tenant and a reference."""
 
 import re
+from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -13,6 +15,19 @@ from fivegate.store.objects.volumes import File, Volume
 _LABEL = "label.json"
 # A label holds a command, which can be as large as the largest submission.
 _MAX_LABEL_BYTES = 2**25
+_FILE = re.compile(rf"([a-z0-9_]*-[0-9a-f]{{32}})/({REFERENCE.pattern})/[^/]+")
+
+
+class Stored(NamedTuple):
+    """An object, or what a crash left of one."""
+
+    # The folder's name.
+    tenant: str
+    reference: str
+    written_at: datetime
+
+    def is_of(self, tenant_digest: str) -> bool:
+        return self.tenant.endswith(tenant_digest[:32])
 
 
 class DamagedObject(FivegateError):
@@ -65,6 +80,29 @@ class Objects:
         except DamagedObject:
             return None
         return data if data is not None and digest(data) == expected else None
+
+    def stored(self) -> list[Stored]:
+        """All of every tenant's. Files that are not ours are left out."""
+        return _objects_among(self._volume.times())
+
+    def stored_as(self, tenant: str, reference: str) -> list[Stored]:
+        return _objects_among(self._volume.times(_folder(tenant, reference)))
+
+    def holds(self, stored: Stored) -> bool:
+        return bool(self._volume.times(f"{stored.tenant}/{stored.reference}"))
+
+    def erase(self, stored: Stored, *, unless_after: datetime) -> None:
+        """It stays if it has been written since that time, as when the same bytes are uploaded again."""
+        times = self._volume.times(folder := f"{stored.tenant}/{stored.reference}")
+        if all(time <= unless_after for time in times.values()):
+            # The label first, so that no reader finds an object without its bytes.
+            self._volume.delete(folder, sorted(times, key=lambda name: not name.endswith(_LABEL)))
+
+
+def _objects_among(times: dict[str, datetime]) -> list[Stored]:
+    matches = ((_FILE.fullmatch(name), time) for name, time in sorted(times.items(), key=lambda it: it[1]))
+    latest = {(match[1], match[2]): time for match, time in matches if match}
+    return [Stored(*place, time) for place, time in latest.items()]
 
 
 def _folder(tenant: str, reference: str) -> str:

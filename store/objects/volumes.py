@@ -1,8 +1,9 @@
 """A folder or an S3 bucket, as named files that appear whole or not at all."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
@@ -59,6 +60,28 @@ class Volume:
             else:
                 self._require_container()
                 _write_durably(Path(path), data, replace)
+
+    def times(self, folder: str = "") -> dict[str, datetime]:
+        """When each file was last written, at any depth, by its name."""
+        with self._reaching():
+            self._require_container()
+            base = self._files._strip_protocol(self._base)
+            found = self._files.find(f"{base}/{folder}".rstrip("/"), detail=True)
+            return {
+                path.removeprefix(f"{base}/"): its.get("LastModified")
+                or datetime.fromtimestamp(its["mtime"], UTC)
+                for path, its in found.items()
+            }
+
+    def delete(self, folder: str, names: Iterable[str]) -> None:
+        """In their order, and then their folder if that is empty."""
+        with self._reaching():
+            for name in names:
+                with suppress(FileNotFoundError):
+                    self._files.rm_file(f"{self._base}/{name}")
+        if not self._settings.on_s3:
+            with suppress(OSError):
+                Path(self._base, folder).rmdir()
 
     @cached_property
     def _files(self) -> Any:

@@ -24,6 +24,7 @@ from fivegate.streams.kafka.cluster import (
     COMMANDS,
     CONTRACTS,
     CURSOR,
+    ERASURES,
     INPUT,
     JOURNAL,
     KEYS,
@@ -153,7 +154,7 @@ def _reconciler() -> list[Acl]:
     # It judges semantics and policy again before it sends.
     outcomes = [each for each in OUTCOMES if each not in (REJECTION["structure"], REJECTION["evidence"])]
     return [
-        *_each("Read", "topic", [*LEDGER_INPUT.values(), "abstained", CURSOR]),
+        *_each("Read", "topic", [*LEDGER_INPUT.values(), "abstained", CURSOR, ERASURES]),
         # Replays and follow-ups go to the first gate, and a key's release to the last.
         *_each("Write", "topic", [RESUBMISSIONS, INPUT["effect"], CURSOR, *outcomes]),
         *_each("Read", "group", LEDGER_INPUT),
@@ -167,6 +168,7 @@ def _console() -> list[Acl]:
     return [
         *_each("Read", "topic", [*OUTCOMES, *INPUT.values(), COMMANDS, CURSOR]),
         Acl("Read", "group", JOURNAL),
+        Acl("Read", "topic", ERASURES),
         *_each("Describe", "group", [*GATES, "reconcile"]),
         _workers_ids("console"),
     ]
@@ -186,12 +188,13 @@ def _setup(topics: list[str]) -> list[Acl]:
 
 
 def _operator(topics: list[str]) -> list[Acl]:
-    """Whatever an operator decides goes through the database, so this role writes no topic."""
+    """Whatever an operator decides goes through the database, but for an erasure, which must outlive it."""
     return [
         *_each("Read", "topic", topics),
         *_each("DescribeConfigs", "topic", topics),
         *_each("Describe", "group", [*GATES, *LEDGER_INPUT, JOURNAL]),
         Acl("Write", "transactional-id", DOCTOR),
+        Acl("Write", "topic", ERASURES),
     ]
 
 

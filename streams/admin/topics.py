@@ -20,6 +20,7 @@ from fivegate.streams.kafka.cluster import (
     COMMANDS,
     CONTRACTS,
     CURSOR,
+    ERASURES,
     INPUT,
     KEYS,
     RAW,
@@ -131,6 +132,7 @@ def topic_needs(cluster: Cluster) -> dict[str, _Needs]:
         RESUBMISSIONS: common | {"message.timestamp.type": "LogAppendTime"},
         CONTRACTS: common | {"retention.ms": -1, "retention.bytes": -1},
         CURSOR: {"cleanup.policy": "compact"},
+        ERASURES: {"cleanup.policy": "delete", "retention.ms": -1, "retention.bytes": -1},
         KEYS: common
         | {
             "cleanup.policy": "compact,delete",
@@ -146,7 +148,7 @@ def _create(cluster: Cluster, needs: dict[str, _Needs], existing: dict[str, int]
         return
     kafka = cluster.settings.kafka
     keyed = next((existing[topic] for topic in _KEYED if topic in existing), kafka.partitions)
-    counts = {CONTRACTS: 1, CURSOR: 1, RESUBMISSIONS: 1} | dict.fromkeys(_KEYED, keyed)
+    counts = {CONTRACTS: 1, CURSOR: 1, ERASURES: 1, RESUBMISSIONS: 1} | dict.fromkeys(_KEYED, keyed)
     # Only closed segments are compacted or deleted.
     extras = {topic: {"segment.ms": _DAY_MS} for topic in (KEYS, CURSOR)}
     topics = [

@@ -31,6 +31,7 @@ REQUEST_SECONDS = 10
 RAW, KEYS, CONTRACTS, COMMANDS, CURSOR = "raw", "keys", "contracts", "commands", "cursor"
 # What fivegate itself submits: replays after a review, and the next links of chains.
 RESUBMISSIONS = "resubmissions"
+ERASURES = "erasures"
 PASSED: dict[GateName, str] = {gate: f"passed.{gate}" for gate in GATES[:-1]}
 INPUT: dict[GateName, str] = dict(zip(GATES, (RAW, *PASSED.values()), strict=True))
 # The reconciler's two groups, and what each reads.

@@ -12,12 +12,12 @@ import psycopg
 import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import NewTopic
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from fivegate.reconcile import relay
 from fivegate.reconcile.adapters import Done, Receipt
 from fivegate.reconcile.ledger import sending
-from fivegate.reconcile.operations import operating
+from fivegate.reconcile.operations import operating, settling
 from fivegate.reconcile.review import reviews
 from fivegate.schemas.records.outcome import OUTCOMES
 from fivegate.schemas.settings.project import Settings
@@ -29,6 +29,7 @@ from fivegate.streams.kafka.cluster import COMMANDS, PASSED, Cluster
 from fivegate.streams.kafka.reader import Reader
 from fivegate.streams.keys.file import KeyFile
 
+from support import forgetting
 from support.ledger import Books, system
 from support.maintenance import EXAMPLE
 
@@ -149,4 +150,18 @@ def test_the_database_migrates_and_goes_on(release, engine, tmp_path, request):
             sending.hear(turn, cmms, ready, "g", Done(Receipt("WO-1")))
         assert [row.topic for row in relay.next_rows(books.ledger, 5)] == ["resubmissions", "accepted"]
         assert books.use() == (2, 2)
+        books.assert_balanced()
+
+        note = wire.decode(effects["done"].intent.record).arrival.read_envelope().sources[0].text[:20]
+        assert {"intents.record", "requests.outcome"} <= forgetting.in_tables("sources", url)
+        for intent in ("conflict", "unknown"):
+            settling.settle(books.ledger, effects[intent].id, receipt_id=None, operator="sre-1", reason="so")
+        forgetting.configure(books, database=url)
+        forgetting.erase(books, tmp_path, tenant=effects["done"].intent.tenant)
+        for content in ("sources", "evidence_refs", note):
+            assert forgetting.in_tables(content, url) | forgetting.in_files(content, tmp_path, "*") == set()
+        again = replace(
+            record := wire.decode(effects["done"].intent.record), arrival=replace(record.arrival, value=b"")
+        )
+        assert (books.reserve(again), books.told(again)) == (["void"], ["duplicate/already_seen"])
         books.assert_balanced()

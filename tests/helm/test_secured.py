@@ -189,7 +189,8 @@ def test_the_clients_work_with_their_acls(site):
             wanted.discard(subscriber.poll(PATIENCE_SECONDS).outcome.intent)
 
 
-def test_the_operator_can_audit(site):
+def test_the_operator_can_erase_and_audit(site):
+    assert "Erased, as" in site.deployment.command("erase", "--person", "tech-1", "--yes").stdout
     assert "No violations" in site.deployment.command("audit").stdout
 
 
@@ -201,6 +202,7 @@ def test_a_producer_can_write_only_raw(site):
         "contracts",
         "keys",
         "cursor",
+        "erasures",
         *OUTCOMES,
     ]
     assert "passed.policy" in others

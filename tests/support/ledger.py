@@ -2,9 +2,12 @@
 
 import json
 from collections import Counter
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from sqlalchemy import text
 
@@ -58,6 +61,21 @@ def command(intent, value=1, *, offset=None, charges=(), entity=None, edits="rep
     }
     arrival = Arrival(Origin("raw", 0, offset), START, json.dumps(fields).encode())
     return Record(arrival, parsed, parsed.action_key, command={"value": value}, plan=plan, payload_json=b"{}")
+
+
+@cache
+def _empty_ledger():
+    """A copy is far quicker than the migrations."""
+    with TemporaryDirectory() as folder:
+        with closing(Database("sqlite:///ledger.db", Path(folder))) as database:
+            database.migrate()
+        return Path(folder, "ledger.db").read_bytes()
+
+
+def premigrated(url):
+    if url.startswith("sqlite:///") and not (file := Path(url.removeprefix("sqlite:///"))).exists():
+        file.write_bytes(_empty_ledger())
+    return url
 
 
 class Books:

@@ -22,6 +22,7 @@ _LABELS = {
     "indeterminate": "effects that are indeterminate",
     "past_retention": "records too old to tell",
     "effects": "intents in the ledger",
+    "erased": "of them erased, and so not looked up",
     "accounts": "budget accounts",
     "keys_asked": "keys looked up in systems of record",
 }

@@ -217,11 +217,13 @@ def report(
 @app.command()
 def recover(context: typer.Context, operator: OperatorOption, project: ProjectOption = None) -> None:
     """After restoring the database: catch it up from Kafka, and doubt what may have been sent."""
+    from fivegate.reconcile.forgetting.recovered import erase_again
     from fivegate.reconcile.operations import recovery
 
     root = project_root(context, project)
     with ledger_of(root) as ledger, connect(root, ledger.settings) as (cluster, _):
         states = recovery.recover(ledger, cluster, operator)
+        erase_again(root, ledger, cluster)
     found = ", ".join(f"{count} {state}" for state, count in states.most_common()) or "no effect was in doubt"
     terminal.out.print(
         f"Recovered: {found}. Budget limits and decisions made since the backup must be made again."
@@ -259,6 +261,8 @@ def _show(account: JsonObject) -> None:
     ):
         if account[name] is not None:
             terminal.out.print(f"  {name:<11}{terminal.spell(account[name])}", soft_wrap=True)
+    if account["erased"]:
+        terminal.out.print(f"  erased     {terminal.spell_erased(account['erased'])}", soft_wrap=True)
     for each in account["budgets"]:
         used = f", settled at {each['units']} ({each['basis']})" if "units" in each else ""
         place = " ".join(filter(None, (each["budget"], each["scope"], each["period"])))

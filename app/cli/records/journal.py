@@ -106,13 +106,17 @@ def list_outcomes(
 @app.command()
 def rebuild(context: typer.Context, project: ProjectOption = None) -> None:
     """Read the topics again, and add whatever the journal lacks. Safe while the console runs."""
-    from fivegate.reconcile.journal.feeding import Feeder
+    from fivegate.reconcile.forgetting.sieve import feeder
 
     root = project_root(context, project)
     settings = files.read_settings(root)
     migrate(root, settings)
-    with journal_of(root, create=True) as journal, connect(root, settings) as (cluster, _):
-        added = Feeder(journal, cluster).rebuild()
+    with (
+        journal_of(root, create=True) as journal,
+        ledger_of(root) as ledger,
+        connect(root, settings) as (cluster, _),
+    ):
+        added = feeder(journal, ledger, cluster).rebuild()
     terminal.out.print(f"Added {added} submissions and outcomes to the journal")
 
 

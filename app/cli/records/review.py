@@ -92,7 +92,7 @@ def show(
     root = project_root(context, project)
     with ledger_of(root) as ledger, journal_if_any(root) as journal:
         request = reviews.find(ledger, id, journal)
-        shown = orjson.loads(request.outcome)
+        shown = orjson.loads(request.outcome) | ({"erased": request.erased} if request.erased else {})
         if reviewer is not None:
             with (
                 connect(root, ledger.settings) as (cluster, _),
@@ -136,6 +136,7 @@ def asset(
     root = project_root(context, project)
     with ledger_of(root) as ledger:
         request = reviews.find(ledger, id)
+        reviews.require_content(request)
         if not (references := objects_in(request.record)):
             raise SetupError(f"the request {id} has no image")
         for reference in references:
@@ -265,6 +266,8 @@ def _told(progress: JsonObject) -> Iterator[str]:
     def receipt(of: JsonObject) -> str:
         return f", as {of['receipt']['system']} {of['receipt']['id']}" if of["receipt"] else ""
 
+    if progress["erased"]:
+        yield f"erased: {terminal.spell_erased(progress['erased'])}"
     if decision := progress["decision"]:
         yield f"by {decision['reviewer']} at {terminal.spell(decision['decided_at'])}: {decision['reason']}"
     if (result := progress["result"]) and result["outcome"]:

@@ -189,10 +189,12 @@ def _show_record(number: int, record: JsonObject) -> None:
     raw = original.get("text") or original.get("base64")
     if raw and len(raw) > _MAX_BYTES_SHOWN:
         raw = f"{raw[:_MAX_BYTES_SHOWN]}… (--json has the rest)"
-    shown = {"action key": record["action_key"], "raw": "as before" if record["repeats"] else raw}
+    shown = {"action key": record["action_key"], "raw": "as before" if record["repeats"] and raw else raw}
     for name, value in (shown | {"command": record["command"]}).items():
         if value is not None:
             terminal.out.print(f"  {name:<12}{terminal.spell(value)}", soft_wrap=True)
+    for each in record["erased"]:
+        terminal.out.print(f"  erased      {terminal.spell_erased(each)}", soft_wrap=True)
     terminal.out.line()
 
 
@@ -205,6 +207,10 @@ def _told(kind: str, detail: JsonObject) -> tuple[tuple[str, str], str]:
         receipt = detail["receipt"]
         told = f"{receipt['system']} {receipt['id']}" if receipt else reasons
         return (f"{name:<11} ", f"bold {terminal.colour(name)}"), plain(told)
+    if kind == "erased":
+        why = f"by {detail['operator']}, for its {detail['kind']}: {detail['reason']}"
+        told = f"{', '.join(detail['what'])} from {', '.join(detail['from'])}"
+        return ("erased      ", "bold"), plain(f"{told}, {why if detail['erasure'] else 'past retention'}")
     verdict = ["passed" if detail.pop("passed") else "stopped"] if kind == "gate" else []
     parts = [f"{key}={_briefly(key, part)}" for key, part in detail.items() if part not in (None, [], {})]
     return (plain(f"{name:<11} "), "bold"), " ".join([*verdict, *parts])

@@ -147,10 +147,13 @@ def decide(
     here = link(f"/review/{asked.id}", **wanted.query)
     draft = {"texts": texts, "reason": why, "checked": action in ("try", "supply")}
     try:
+        reviews.require_content(asked)
         if action != "try":
             notice = _carry_out(backend, asked, action, visitor.name, why, texts, shown)
             sessions.keep_draft(backend.ledger, request.session, asked.id, None)
             return done(request, notice, _next(backend, visitor, asked, wanted), about=here)
+    except reviews.Erased:
+        return RedirectResponse(here, 303)
     except AlreadyDone:
         # Its page says so, with the receipt.
         pass

@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from datetime import timedelta
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -9,6 +10,7 @@ from jsonschema import Draft202012Validator
 from fivegate import Project
 from fivegate.authoring.drafting.scaffold import draft_contract, editor_files, write_files
 from fivegate.schemas.yaml_text import parse_yaml
+from fivegate.store import files
 
 from support import ROOT
 from support.projects import STRING, claim_of, closed, codes, judge
@@ -32,6 +34,7 @@ def test_the_tutorial_does_what_it_says(fivegate, tmp_path):
 
 def test_a_new_project_works_and_is_never_overwritten(fivegate, tmp_path):
     assert fivegate("init shop").code == 0
+    assert files.read_settings(tmp_path / "shop").retention == timedelta(days=90)
     assert "1 accepted, 1 rejected_semantics" in fivegate("--project shop check shop/submissions.jsonl").out
     for command in ("lint", "test", "compile ticket --provider gemini"):
         assert fivegate(f"--project shop contract {command}").code == 0

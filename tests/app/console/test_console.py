@@ -13,6 +13,7 @@ import yaml
 from support import free_port, sales_cards
 from support.console import decide, press, provider, shows
 from support.deployment import FIVEGATE, Deployment, eventually
+from support.forgetting import MARKER, marked
 from support.maintenance import cases, drafted
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
@@ -413,3 +414,25 @@ def test_a_provider_signs_people_in_and_each_sees_only_their_tenants(browser, ru
     press(north, "Sign out")
     north.goto(url)
     assert not north.url.startswith(url)
+
+
+def test_erased_records_are_shown_as_erased(page, running):
+    url, names = running.url, ("gone", "gone-asked")
+    running.send([marked("gone"), marked("gone-asked", shutdown)])
+    accepted, asked = outcome(running, "gone", "accepted"), outcome(running, "gone-asked", "review")
+    shows(page, f"{url}/trace?id=gone", "Report a defect")
+    running.command("defect", "report", "gone", "--as", "sre-1", "--reason", MARKER)
+    open_request(page, url, "gone-asked")
+    for name in names:
+        running.command("erase", "--intent", name, "--yes", "--as", "dpo-1", "--reason", MARKUP)
+    decide(page, "Deny")
+    assert "None was made before the request was erased" in page.inner_text("main")
+    for path in (
+        f"/review/{asked['trail'][-1]['request']['id']}",
+        f"/effects/{accepted['ledger']['id']}",
+        *(f"/trace?id={name}" for name in names),
+    ):
+        shows(page, url + path, "by dpo-1")
+        assert MARKER not in page.content()
+    assert MARKUP in page.inner_text("main")
+    shows(page, f"{url}/defects", "(erased)")

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 from importlib.metadata import EntryPoint, EntryPoints
 
 import pytest
@@ -259,3 +260,20 @@ Tables({"a": TableSettings(objects=True)}, pathlib.Path(), "", ObjectSettings(co
 print(sorted({"PIL", "fsspec"} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"
+
+
+def test_an_object_is_erased_whole_unless_it_has_been_written_again(tmp_path, place):
+    place = place and place | {"location": f"{place['location']}-{uuid.uuid4().hex}"}
+    store = Store(tmp_path, **place)
+    objects, (first, second), theirs = store.objects, (store.put(PNG) for _ in "12"), store.put(PNG, "south")
+    objects.prepare("north", unfinished := reference_to("asset", "north", "cut short"))
+    north = {each.reference for each in objects.stored() if each.is_of(digest(b"north"))}
+    assert (north, len(objects.stored())) == ({first, second, unfinished}, 4)
+    (stored,) = objects.stored_as("north", first)
+    assert abs(datetime.now(UTC) - stored.written_at) < timedelta(minutes=1)
+    objects.erase(stored, unless_after=stored.written_at - timedelta(seconds=1))
+    assert objects.holds(stored)
+    for _ in range(2):
+        objects.erase(stored, unless_after=stored.written_at)
+    assert (objects.holds(stored), store.row(first), objects.stored_as("north", first)) == (False, None, [])
+    assert store.row(second)["digest"] == store.row(theirs, "south")["digest"] == digest(PNG)

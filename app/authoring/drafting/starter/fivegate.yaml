@@ -4,6 +4,9 @@
 # kafka:
 #   servers: ${KAFKA_SERVERS}
 
+# A settled record's content is erased after this long. Its keys, digests and amounts stay.
+retention: 90d
+
 # What rules can look up. Each row belongs to the tenant in its `tenant` column.
 tables:
   orders:
