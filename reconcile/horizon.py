@@ -7,6 +7,7 @@ what came after the reconcilers stopped, and the second a backlog that they had 
 import threading
 import uuid
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import TypeAlias
 
 import orjson
@@ -21,7 +22,7 @@ from fivegate.streams.kafka.reader import Reader
 # By system and partition, the offset from which no command has been sent.
 Horizons: TypeAlias = dict[tuple[str, int], int]
 
-# So many offsets past a command need no further write, and may be doubted for nothing after a restore.
+# So many offsets past a command need no write, and after a kill and a restore are doubted for nothing.
 _AHEAD = 32
 _WRITE_SECONDS = 5
 _PREFIX = b"horizon "
@@ -36,6 +37,8 @@ class Horizon:
         self.committed: Mapping[int, int] = {}
         self.listeners: list[threading.Event] = []
         self._written: Horizons = {}
+        # As far as was needed. Each system's entries are its own thread's.
+        self._used: Horizons = {}
         self._writing = threading.Lock()
         self._open()
 
@@ -47,14 +50,25 @@ class Horizon:
     def extend(self, system: str, effects: Iterable[Effect]) -> None:
         """Call this before they are granted. Raises `Unavailable`."""
         places = [(it.read_partition, it.read_offset or 0) for it in effects if it.read_partition is not None]
+        for partition, offset in places:
+            self._used[system, partition] = max(offset + 1, self._used.get((system, partition), 0))
         if all(offset < self._written.get((system, partition), 0) for partition, offset in places):
             return
         with self._writing:
             wanted = dict(self._written)
             for partition, offset in places:
                 wanted[system, partition] = max(offset + _AHEAD, wanted.get((system, partition), 0))
-            self._write(orjson.dumps([self._topic_id, [[*place, end] for place, end in wanted.items()]]))
-            self._written = wanted
+            self._move(wanted)
+
+    def draw_in(self) -> None:
+        """Once no thread sends any more: give back what was taken ahead, so that a recovery spares it."""
+        if any(end > self._used[place] for place, end in self._written.items()):
+            with suppress(Unavailable):
+                self._move({place: min(end, self._used[place]) for place, end in self._written.items()})
+
+    def _move(self, to: Horizons) -> None:
+        self._write(orjson.dumps([self._topic_id, [[*place, end] for place, end in to.items()]]))
+        self._written = to
 
     def _open(self) -> None:
         # A key to each producer, or compaction could keep a frozen one's late word in place of a newer.
@@ -82,13 +96,12 @@ class Horizon:
 
 
 def read_horizons(cluster: Cluster, reader: Reader, topic_id: str) -> Horizons:
-    """The furthest that any process has written."""
+    """The furthest of every process's last word."""
     partition, found = Partition(cluster.name(CURSOR), 0), Horizons()
-    for message in reader.read(
-        cluster.offsets([partition], OffsetSpec.earliest()), cluster.offsets([partition])
-    ):
-        if (message.key() or b"").startswith(_PREFIX):
-            its_topic, horizons = orjson.loads(message.value() or b"")
+    messages = reader.read(cluster.offsets([partition], OffsetSpec.earliest()), cluster.offsets([partition]))
+    for key, value in {each.key() or b"": each.value() for each in messages}.items():
+        if key.startswith(_PREFIX):
+            its_topic, horizons = orjson.loads(value or b"")
             for system, number, end in horizons if its_topic == topic_id else ():
                 found[system, number] = max(end, found.get((system, number), 0))
     return found

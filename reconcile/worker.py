@@ -61,6 +61,7 @@ def run_reconciler(root: Path, cluster: Cluster, stop: Stop, meter: "Meter | Non
         )
         relay = Relay(ledger, cluster, stop, partial(note_published, meter))
         horizon = Horizon(cluster, topic_id)
+        resources.callback(horizon.draw_in)
         stages: dict[str, Stage] = {
             "reconcile": CommandStage("effect", cluster, ledger, relay, topic_id, horizon),
             "reviews": ReviewStage(ledger, cluster),

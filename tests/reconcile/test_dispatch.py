@@ -111,6 +111,8 @@ def test_a_command_is_not_sent_before_kafka_has_its_offset_and_a_horizon_beyond_
         rig.horizon.commit({0: 6, 1: 0})
         rig.reaches(confirmed=2, ready=1)
     assert (rig.sent, [*filter(None, rig.horizon.writes)]) == (["a", "b"], [[["erp", 0, 36]]])
+    rig.horizon.draw_in()
+    assert rig.horizon.writes[-1] == [["erp", 0, 6]]
 
 
 def test_only_a_command_whose_call_is_being_made_is_sending(rig):
@@ -193,7 +195,7 @@ def test_answers_that_the_ledger_cannot_take_outlast_the_process(rig, monkeypatc
         rig.take(it) if it.intent == "done" else Refused(message="sold out"),
     )[1]
 
-    def no_room():
+    def no_room(**_):
         raise Unavailable("the database: database or disk is full")
 
     with ExitStack() as afterwards, rig.running(asked=False):

@@ -81,7 +81,8 @@ def test_an_outcome_beyond_the_horizon_shows_that_it_cannot_be_trusted(books):
 def test_a_lost_database_doubts_neither_a_backlog_nor_what_came_later(deploy, cmms, tmp_path):
     question = {"url": cmms.url + "/work-orders?external_ref={action_key}", "conclusive_after": "1s"}
     deployment = deploy(f"sqlite:///{tmp_path}/ledger.db", timeout="1s", ask=question)
-    cmms.fault = lambda _: 429 if cmms.orders else "drops the reply"
+    tried = set()
+    cmms.fault = lambda body: tried.add(body["external_ref"]) or (429 if cmms.orders else "drops the reply")
     cmms.shows_after = 3
     *_, reconciler = deployment.start()
     deployment.send(plain_submissions(200, seed=1))
@@ -103,6 +104,8 @@ def test_a_lost_database_doubts_neither_a_backlog_nor_what_came_later(deploy, cm
         deployment.command("effects", "recover", "--operator", "sre-1")
         states = [json.loads(line)["state"] for line in deployment.command(*listed).stdout.splitlines()]
         assert 0 < states.count("unknown") < 100 < states.count("ready") < 200
+        # It was stopped, and not killed, so its horizons say just how far it came.
+        assert states.count("unknown") <= len(tried)
     cmms.fault, cmms.shows_after = lambda _: None, 0
     deployment.worker("reconcile")
     assert {each["outcome"] for each in deployment.wait_for(300)} == {"accepted"}
