@@ -8,11 +8,15 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
+import psycopg
 import yaml
 from confluent_kafka import Producer
 from rig import FIVEGATE, PARTITIONS, SEEDS, Line, cpu_seconds, peak_megabytes, running, workers_of
@@ -28,6 +32,7 @@ from support.postgres import Postgres
 
 CONCURRENCY, CALL_MS, LIGHT_LOAD_RECORDS = 128, 100, 21
 WITH_SYSTEM, WITHOUT_SYSTEM = "maintenance-triage", "maintenance-note"
+BUDGET = "budgets: {orders: {amount: 1, scope: site.id, period: day, limit: 1000000000}}"
 SLOW_CMMS = f"""
 import time, services
 reply = services.Handler.reply
@@ -59,17 +64,38 @@ def sweep_ms(database: Database) -> float:
     return statistics.median(times)
 
 
+@contextmanager
+def sampling_the_lock(database: str) -> Iterator[list[bool]]:
+    """At random moments, whether it is held. The head's row then names the transaction that replaces it."""
+    samples, has_ended = [], threading.Event()
+
+    def sample() -> None:
+        with psycopg.connect(database, autocommit=True) as connection:
+            while not has_ended.wait(random.uniform(0, 0.02)):
+                samples.append(
+                    connection.execute("SELECT xmax::text <> '0' FROM fivegate_head").fetchone()[0]
+                )
+
+    with ThreadPoolExecutor(1) as pool:
+        sampler = pool.submit(sample)
+        try:
+            yield samples
+        finally:
+            has_ended.set()
+        sampler.result()
+
+
 class Contender:
     """One release's gates and reconciler, with a ledger of their own."""
 
     def __init__(
-        self, stack: ExitStack, program: Path, folder: Path, postgres: Postgres, **environment: str
+        self, stack: ExitStack, program: Path, project: Path, postgres: Postgres, **environment: str
     ) -> None:
-        name = folder.name
+        name = project.parent.name
         postgres.execute(f"CREATE SCHEMA {name}")
         self.database = f"{postgres.url}?options=-csearch_path%3D{name}"
         environment["FIVEGATE_DATABASE"] = self.database
-        command = [program, "--project", new_project(folder)]
+        command = [program, "--project", project]
         subprocess.run([*command, "publish"], env=os.environ | environment, check=True, capture_output=True)
         supervisor = stack.enter_context(running(*command, "run", *GATES, "reconcile", **environment))
         servers = environment["FIVEGATE_KAFKA"]
@@ -81,7 +107,10 @@ class Contender:
 
     def measure(self, records: int) -> dict[str, float]:
         before = cpu_seconds(self.reconciler)
-        rate = self.line.records_a_second(records)
+        began = self.line.send(records)
+        with sampling_the_lock(self.database) as samples:
+            self.line.receive(records)
+        rate, held = records / (time.perf_counter() - began), statistics.mean(samples)
         spent = (cpu_seconds(self.reconciler) - before) / records
         time.sleep(1)
         added = statistics.median(
@@ -92,6 +121,8 @@ class Contender:
             "effects a second": rate,
             "ms of CPU an effect": spent * 1000,
             "ms that the ledger adds": added,
+            "% of the time that the lock is held": held * 100,
+            "effects a second that the lock allows": rate / held,
         }
 
     def _latency_ms(self, contract: str) -> float:
@@ -105,7 +136,7 @@ class Contender:
         return (time.perf_counter() - began) * 1000
 
 
-def new_project(folder: Path) -> Path:
+def new_project(folder: Path, has_budget: bool) -> Path:
     """The example, and a twin of its contract that has no system."""
     project = copy_example(folder, system=True)
     twin = Path(
@@ -115,6 +146,9 @@ def new_project(folder: Path) -> Path:
     )
     terms = (twin / "contract.yaml").read_text().replace(f"id: {WITH_SYSTEM}", f"id: {WITHOUT_SYSTEM}")
     (twin / "contract.yaml").write_text(terms.replace("  system: cmms\n", ""))
+    if has_budget:
+        original = project / "contracts" / WITH_SYSTEM / "1.0.0" / "contract.yaml"
+        original.write_text(original.read_text().replace("  system: cmms\n", f"  system: cmms\n  {BUDGET}\n"))
     settings = yaml.safe_load((project / "fivegate.yaml").read_text()) | {
         "kafka": {"prefix": f"{folder.name}."}
     }
@@ -129,6 +163,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--beside", type=Path, metavar="PROGRAM", help="another release's `fivegate`")
     parser.add_argument("--settled", type=int, default=500_000, help="the history to add for the sweeper")
+    parser.add_argument("--budget", action="store_true", help="charge each effect to a budget")
     options = parser.parse_args()
     programs = {"this": FIVEGATE} | ({"other": options.beside} if options.beside else {})
     with ExitStack() as stack:
@@ -144,7 +179,9 @@ def main() -> None:
         environment = {"FIVEGATE_KAFKA": servers, "CMMS_URL": cmms.stdout.readline().strip()}
         with ExitStack() as deployments:
             contenders = {
-                name: Contender(deployments, program, folder / name, postgres, **environment)
+                name: Contender(
+                    deployments, program, new_project(folder / name, options.budget), postgres, **environment
+                )
                 for name, program in programs.items()
             }
             rounds = [

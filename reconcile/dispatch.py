@@ -221,20 +221,25 @@ class Dispatcher:
         grant = Grant(uuid.uuid4().hex, self._ledger.clock(), time.monotonic(), None)
         granted: list[tuple[Command, Grant]] = []
         to_ask: list[Command] = []
+
+        def work(turn: LedgerTurn) -> None:
+            granted.clear()
+            to_ask.clear()
+            known = [*(each.command for each in self._results), *commands.values()]
+            self._record(turn, turn.find_again(known))
+            for effect in sending.take(turn, system, [*commands]):
+                verdict = judged.get(effect.id)
+                if not system.wants_call(effect, turn.now):
+                    to_ask.append(commands[effect.id])
+                elif verdict is None:
+                    sending.put_off(turn, system, effect)
+                elif isinstance(verdict, Outcome):
+                    sending.withdraw(turn, system, effect, verdict)
+                elif sending.grant(turn, system, effect, grant.id, verdict):
+                    granted.append((commands[effect.id], grant._replace(earlier_cause=effect.cause)))
+
         try:
-            with self._ledger.turn() as turn:
-                known = [*(each.command for each in self._results), *commands.values()]
-                self._record(turn, turn.find_again(known))
-                for effect in sending.take(turn, system, [*commands]):
-                    verdict = judged.get(effect.id)
-                    if not system.wants_call(effect, turn.now):
-                        to_ask.append(commands[effect.id])
-                    elif verdict is None:
-                        sending.put_off(turn, system, effect)
-                    elif isinstance(verdict, Outcome):
-                        sending.withdraw(turn, system, effect, verdict)
-                    elif sending.grant(turn, system, effect, grant.id, verdict):
-                        granted.append((commands[effect.id], grant._replace(earlier_cause=effect.cause)))
+            self._ledger.briefly(work)
         except Exception:
             # The grants may stand. We know what nobody else could prove: they were not used.
             self._results += [Heard(command, its, NotSent("unreachable")) for command, its in granted]

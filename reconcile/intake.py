@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from confluent_kafka import Message
 from confluent_kafka.admin import OffsetSpec
-from sqlalchemy import Connection, bindparam, case, insert, select, update
+from sqlalchemy import Connection, select, text, update
 
 from fivegate.gates.catalog import Catalog
 from fivegate.gates.pipeline import Pipeline
@@ -21,17 +21,17 @@ from fivegate.reconcile.review import reviews
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.records.record import Record
 from fivegate.store.database.schema import effects, progress
+from fivegate.store.database.script import Step
 from fivegate.streams.admin.topics import committed_offsets
 from fivegate.streams.kafka.cluster import COMMANDS, Cluster, Partition
 from fivegate.streams.kafka.reader import Reader, offset_of, partition_of
 from fivegate.streams.kafka.transactions import Write
 from fivegate.streams.stages.gates import GateStage
 
-_REACHED = bindparam("reached", type_=progress.c.next_offset.type)
-_ADVANCE = (
-    update(progress)
-    .where(progress.c.topic_id == bindparam("its_topic"), progress.c.partition == bindparam("its_partition"))
-    .values(next_offset=case((progress.c.next_offset < _REACHED, _REACHED), else_=progress.c.next_offset))
+_ADVANCE = text(
+    f"INSERT INTO {progress.name} (topic_id, partition, next_offset) VALUES (:topic_id, :number, :reached)"
+    " ON CONFLICT (topic_id, partition) DO UPDATE SET next_offset = excluded.next_offset"
+    f" WHERE {progress.name}.next_offset < excluded.next_offset"
 )
 
 
@@ -65,9 +65,12 @@ class CommandStage(GateStage):
             read += [(Command.of(record), message) for record in records]
             writes += refusals
         self._reached = {partition_of(each): offset_of(each) + 1 for each in batch}
-        with self.ledger.turn() as turn:
+
+        def enter(turn: LedgerTurn) -> None:
             reserve_in_order(turn, read)
-            note_progress(turn.connection, self.topic_id, self._reached)
+            note_progress(turn, self.topic_id, self._reached)
+
+        self.ledger.briefly(enter)
         return writes
 
     def committed(self) -> None:
@@ -125,13 +128,9 @@ def note_place(effect: Effect, message: Message) -> None:
     effect.read_partition, effect.read_offset = partition_of(message).number, offset_of(message)
 
 
-def note_progress(connection: Connection, topic_id: str, next_offsets: dict[Partition, int]) -> None:
+def note_progress(turn: LedgerTurn, topic_id: str, next_offsets: dict[Partition, int]) -> None:
     for (_, number), offset in next_offsets.items():
-        place = {"its_topic": topic_id, "its_partition": number, "reached": offset}
-        if not connection.execute(_ADVANCE, place).rowcount:
-            connection.execute(
-                insert(progress).values(topic_id=topic_id, partition=number, next_offset=offset)
-            )
+        turn.last_steps.append(Step(_ADVANCE, {"topic_id": topic_id, "number": number, "reached": offset}))
 
 
 def forget_places_in_other_topics(connection: Connection, topic_id: str) -> None:

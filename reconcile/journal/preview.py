@@ -15,6 +15,7 @@ from fivegate.reconcile.journal.journal import Journal
 from fivegate.reconcile.journal.listing import Position
 from fivegate.reconcile.ledger.entries import Command
 from fivegate.reconcile.ledger.ledger import Ledger
+from fivegate.reconcile.ledger.lock import Lock
 from fivegate.reconcile.ledger.reserving import Reservation, enter
 from fivegate.reconcile.ledger.turn import LedgerTurn
 from fivegate.schemas.batches import batched
@@ -81,7 +82,7 @@ class Previewer:
         keys: dict[str, KeyEntry] = {}
         with self.ledger.reading() as (connection, head):
             # It is never flushed. Each record finds the budget that those before it would leave.
-            trial = LedgerTurn(connection, self.ledger.settings, self.ledger.clock(), head)
+            trial = LedgerTurn(Lock.unneeded(connection, head), self.ledger.settings, self.ledger.clock())
             for some in batched((each.record for each in waiting), _AT_ONCE):
                 found = [each for chunk in replay.rejections(self.journal, some, None) for each in chunk]
                 found.sort(key=lambda each: some.index(each[0].labels["record"]))

@@ -9,11 +9,13 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import Connection, select, tuple_
 
 from fivegate.gates.semantics.plan import actual_units
+from fivegate.reconcile.ledger.lock import Lock
 from fivegate.schemas.batches import batched
 from fivegate.schemas.records.plan import Charge
 from fivegate.schemas.values import JsonObject
-from fivegate.store.database.bulk import insert_all, update_all
+from fivegate.store.database.bulk import inserting, updating
 from fivegate.store.database.schema import accounts, limits
+from fivegate.store.database.script import Step
 
 # PostgreSQL turns a list of rows into nested ORs, and a long one overflows its stack.
 _KEYS_A_QUERY = 500
@@ -79,8 +81,10 @@ def lower(*limits: int | None) -> int | None:
 
 
 class Accounts:
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def __init__(self, lock: Lock) -> None:
+        self._lock, self._connection = lock, lock.connection
+        # Settlements wait for their accounts to be read, which takes the lock.
+        self._unread: list[tuple[Place, Charge, int]] = []
         self._accounts: dict[Place, Account] = {}
         self._limits: dict[Place, int | None] = {}
 
@@ -88,6 +92,7 @@ class Accounts:
         unread = list({place for place in places if place not in self._accounts})
         if not unread:
             return
+        self._lock.take()
         self._accounts |= {place: Account() for place in unread}
         self._limits |= set_limits(self._connection, unread)
         for chunk in batched(unread, _KEYS_A_QUERY):
@@ -96,6 +101,9 @@ class Accounts:
             ):
                 account = Account(row.reserved, row.spent, row.contract_limit, row.ends_at, stored=True)
                 self._accounts[Place(*row[:4])] = account
+        waiting, self._unread = self._unread, []
+        for settlement in waiting:
+            self.settle(*settlement)
 
     def shortfall(self, place: Place, charge: Charge, credit: int) -> str | None:
         """Why there is no room, if there is none. `credit` is about to be released."""
@@ -118,11 +126,15 @@ class Accounts:
 
     def settle(self, place: Place, charge: Charge, units: int) -> None:
         """An overrun is spent in full, even past the limit."""
-        self.load([place])
+        if place not in self._accounts:
+            self._unread.append((place, charge, units))
+            return
         self._accounts[place].reserved -= charge["amount"]
         self._accounts[place].spent += units
 
-    def flush(self) -> None:
+    def changes(self) -> list[Step]:
+        """For the turn's end."""
+        self.load(place for place, _, _ in self._unread)
         new, changed = [], []
         for place, account in self._accounts.items():
             row = {
@@ -132,8 +144,7 @@ class Accounts:
                 changed.append(row | place._asdict())
             elif account.reserved or account.spent or account.ends_at or account.contract_limit is not None:
                 new.append(row | place._asdict())
-        insert_all(self._connection, accounts, new)
-        update_all(self._connection, accounts, changed)
+        return inserting(self._connection, accounts, new) + updating(self._connection, accounts, changed)
 
 
 def cost(charge: Charge, usage: Mapping[str, int] | None) -> JsonObject:

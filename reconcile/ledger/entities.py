@@ -27,7 +27,7 @@ _HEADS = select(
 
 def join(turn: LedgerTurn, effect: Effect, entity: str) -> None:
     effect.entity, effect.due_at = entity, _NOT_DUE
-    effect.place = next(turn.places)
+    effect.place = turn.next_place()
 
 
 def move_on(turn: LedgerTurn) -> None:

@@ -1,10 +1,11 @@
 """An intent, and where its effect stands."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any, NamedTuple, Self
 
-from sqlalchemy import Row, select
+from sqlalchemy import select
 
 from fivegate.reconcile.ledger.states import State
 from fivegate.schemas.records.plan import Plan
@@ -120,7 +121,7 @@ class Effect:
         return self.intent.id
 
     @classmethod
-    def from_row(cls, row: Row[*tuple[Any, ...]]) -> Self:
+    def from_row(cls, row: Sequence[Any]) -> Self:
         """`row` is one of `ENTRIES`."""
         return cls(Intent(*row[: len(INTENT_FIELDS)]), *row[len(INTENT_FIELDS) :])
 
@@ -130,6 +131,7 @@ EFFECT_FIELDS = [field.name for field in fields(Effect)][1:]
 ENTRIES = select(*schema.intents.c[*INTENT_FIELDS], *schema.effects.c[*EFFECT_FIELDS]).join_from(
     schema.effects, schema.intents
 )
+OLDEST_FIRST = ENTRIES.order_by(schema.intents.c.reserved_at)
 
 
 def identity(record: Record) -> str:

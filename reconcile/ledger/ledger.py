@@ -11,18 +11,24 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Row, select, update
+from sqlalchemy import Connection, Row, bindparam, func, select, update
 
 from fivegate.reconcile.ledger import entities
+from fivegate.reconcile.ledger.lock import Lock
 from fivegate.reconcile.ledger.turn import LedgerTurn
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.settings.project import Settings
 from fivegate.store import files
-from fivegate.store.database.connection import Database
-from fivegate.store.database.schema import head
+from fivegate.store.database.connection import Database, Outdated
+from fivegate.store.database.schema import Time, head
+from fivegate.store.database.script import Step, is_postgres, run
 
-_HEAD, _CHANGE = select(head), update(head)
-_LOCK = update(head).values(writes=head.c.writes + 1).returning(head)
+_HEAD = select(head)
+_CHANGE = update(head).values(
+    prefix=bindparam("ours"),
+    outbox_end=head.c.outbox_end + bindparam("published"),
+    written_at=func.coalesce(bindparam("at", type_=Time), head.c.written_at),
+)
 
 
 class Restored(SetupError):
@@ -50,29 +56,39 @@ class Ledger:
         self._writes_seen = 0
 
     @contextmanager
-    def turn(self, *, recovering: bool = False) -> Iterator[LedgerTurn]:
-        """If this raises `Unavailable`, the turn may still have been committed."""
+    def turn(self, *, recovering: bool = False, locks_late: bool = False) -> Iterator[LedgerTurn]:
+        """If this raises `Unavailable`, the turn may still have been committed. See `briefly` too."""
+        prefix = self.settings.kafka.prefix
         with self._turn, self._watching() as seen, self.database.writing() as connection:
-            now = self.clock()
-            row = connection.execute(_LOCK).one()
-            self._check(row, seen + 1, recovering)
-            turn = LedgerTurn(connection, self.settings, now, row)
+            lock = Lock(connection, lambda row: self._check(row, seen + 1, recovering))
+            turn = LedgerTurn(lock, self.settings, self.clock())
+            if not (locks_late and is_postgres(connection)):
+                lock.take()
             yield turn
-            turn.flush()
+            steps = turn.changes()
             if turn.stirred:
+                run(turn.connection, steps)
                 entities.move_on(turn)
-                turn.flush()
-            turn.accounts.flush()
+                steps = turn.changes()
+            steps += turn.accounts.changes() + turn.last_steps
             # Recovery reads Kafka from `written_at` on, and may have to start over. Only a turn that
             # publishes has first made sure that the database is not a restored one.
-            has_published = turn.outbox_end > row.outbox_end
-            if has_published or row.prefix is None:
-                written_at = now if has_published and not recovering else row.written_at
-                changes = {"outbox_end": turn.outbox_end, "written_at": written_at}
-                connection.execute(_CHANGE, changes | {"prefix": self.settings.kafka.prefix})
-        self._writes_seen = max(self._writes_seen, row.writes)
-        for listener in self.listeners if has_published else ():
+            if turn.published or (lock.head and lock.head.prefix is None):
+                at = turn.now if turn.published and not recovering else None
+                steps.append(Step(_CHANGE, {"ours": prefix, "published": turn.published, "at": at}))
+            writes = lock.commit(steps, prefix, seen)
+        self._writes_seen = max(self._writes_seen, writes)
+        for listener in self.listeners if turn.published else ():
             listener.set()
+
+    def briefly(self, work: Callable[[LedgerTurn], object]) -> None:
+        """A turn that takes the lock as late as it can. If it was overtaken, `work` is done again."""
+        try:
+            with self.turn(locks_late=True) as turn:
+                work(turn)
+        except Outdated:
+            with self.turn() as turn:
+                work(turn)
 
     @contextmanager
     def reading(self) -> Iterator[tuple[Connection, Row[Any]]]:

@@ -3,41 +3,34 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
-from functools import cache
 from itertools import count
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import (
-    ARRAY,
-    ColumnElement,
-    Connection,
-    Row,
-    Select,
-    Table,
-    Text,
-    any_,
-    bindparam,
-    delete,
-    select,
-)
+from sqlalchemy import ColumnElement, Connection, Table, delete, select
 
 from fivegate.reconcile.ledger.accounts import Accounts
-from fivegate.reconcile.ledger.entries import EFFECT_FIELDS, ENTRIES, INTENT_FIELDS, Command, Effect
+from fivegate.reconcile.ledger.entries import EFFECT_FIELDS, INTENT_FIELDS, OLDEST_FIRST, Command, Effect
+from fivegate.reconcile.ledger.lock import Lock
 from fivegate.reconcile.ledger.states import Event, after
 from fivegate.schemas.records.record import Record
 from fivegate.schemas.settings.project import Settings
 from fivegate.schemas.values import Json
 from fivegate.store.database import schema
-from fivegate.store.database.bulk import insert_all, update_all
+from fivegate.store.database.bulk import inserting, updating
+from fivegate.store.database.script import Step, run
 from fivegate.streams.encodings import wire
 
 
 class LedgerTurn:
-    """No other writer runs while this exists, so what it has read stays true."""
+    """It is committed only if no other writer has changed what it read."""
 
-    def __init__(self, connection: Connection, settings: Settings, now: datetime, head: Row[Any]) -> None:
-        self.connection, self.settings, self.now, self.outbox_end = connection, settings, now, head.outbox_end
+    def __init__(self, lock: Lock, settings: Settings, now: datetime) -> None:
+        self._lock, self._by, self.settings, self.now = lock, lock.look_up, settings, now
+        # How many rows it has added to the outbox.
+        self.published = 0
+        # For the turn's end.
+        self.last_steps: list[Step] = []
         self._effects: dict[str, Effect] = {}
         # The columns of each effect as the database has them. One that is not there yet has none.
         self._stored: dict[str, dict[str, Any]] = {}
@@ -47,11 +40,20 @@ class LedgerTurn:
         self._taken: defaultdict[str, list[str]] = defaultdict(list)
         self._attempts: dict[str, list[Effect]] = {}
         self._appended: defaultdict[Table, list[dict[str, Any]]] = defaultdict(list)
-        self.accounts = Accounts(connection)
-        # By entity, one of its effects that a `flush` has written.
+        self.accounts = Accounts(lock)
+        # By entity, one of its effects that has changed.
         self.stirred: dict[str, str] = {}
-        # In the order of the turns, and then of the batch.
-        self.places = count(head.writes * 2**20)
+        self._places = count()
+
+    @property
+    def connection(self) -> Connection:
+        """With the lock, since nothing else would keep what is read through it true."""
+        self._lock.take()
+        return self._lock.connection
+
+    def next_place(self) -> int:
+        """In the order of the turns, and then of the batch."""
+        return int(self._lock.take().writes) * 2**20 + next(self._places)
 
     def find(self, ids: Collection[str]) -> dict[str, Effect]:
         if unread := [id for id in ids if id not in self._effects]:
@@ -68,7 +70,7 @@ class LedgerTurn:
 
     def where(self, *conditions: ColumnElement[bool]) -> list[Effect]:
         """Finds only what was stored before this turn, or at its last `flush`."""
-        return self._read(self.connection.execute(_OLDEST_FIRST.where(*conditions)).all())
+        return self._read(self.connection.execute(OLDEST_FIRST.where(*conditions)).all())
 
     def attempts(self, action_keys: Collection[str]) -> dict[str, list[Effect]]:
         """Every record that has reached the ledger under each key, oldest first."""
@@ -121,12 +123,12 @@ class LedgerTurn:
         return freed
 
     def publish(self, topic: str, key: bytes | None, value: bytes, headers: Mapping[str, str | None]) -> None:
-        self.outbox_end += 1
+        self.published += 1
         given = {name: text for name, text in headers.items() if text is not None}
         size = len(value) + len(key or b"")
         self.append(
             schema.outbox,
-            position=self.outbox_end,
+            position=self.published,
             topic=topic,
             key=key,
             value=value,
@@ -138,6 +140,10 @@ class LedgerTurn:
         self._appended[table].append(row)
 
     def flush(self) -> None:
+        run(self.connection, self.changes())
+
+    def changes(self) -> list[Step]:
+        """Those since the last call. The caller must run them."""
         for holder, names in self._taken.items():
             for name in names:
                 self.append(schema.holds, name=name, holder=holder, permanent=False)
@@ -153,40 +159,25 @@ class LedgerTurn:
             if effect.entity and columns != self._stored.get(id):
                 self.stirred[effect.entity] = id
             self._stored[id] = columns
+        connection, steps = self._lock.connection, []
         for table in _PARENTS_FIRST:
-            insert_all(self.connection, table, self._appended.pop(table, ()))
-        update_all(self.connection, schema.effects, changed)
+            after = _OUTBOX_END if table is schema.outbox else None
+            steps += inserting(connection, table, self._appended.pop(table, ()), after=after)
+        return steps + updating(connection, schema.effects, changed)
 
-    def _by(self, what: str, keys: Iterable[str]) -> Sequence[Row[*tuple[Any, ...]]]:
-        return self.connection.execute(_query(what, self.connection.dialect.name), {"keys": [*keys]}).all()
-
-    def _read(self, rows: Sequence[Row[*tuple[Any, ...]]]) -> list[Effect]:
+    def _read(self, rows: Sequence[Sequence[Any]]) -> list[Effect]:
         for row in rows:
-            if row.id not in self._effects:
+            if row[0] not in self._effects:
                 self._remember(Effect.from_row(row))
-        return [self._effects[row.id] for row in rows]
+        return [self._effects[row[0]] for row in rows]
 
     def _remember(self, stored: Effect) -> None:
         self._effects[stored.id], self._stored[stored.id] = stored, _columns(stored)
 
 
 _PARENTS_FIRST = schema.metadata.sorted_tables
-_OLDEST_FIRST = ENTRIES.order_by(schema.intents.c.reserved_at)
+_OUTBOX_END = select(schema.head.c.outbox_end).scalar_subquery()
 _cells = attrgetter(*EFFECT_FIELDS)
-
-
-@cache
-def _query(what: str, dialect: str) -> Select[*tuple[Any, ...]]:
-    """Built once, since the lock is held meanwhile. On PostgreSQL, one text serves any number of keys."""
-    query, column = {
-        "effect": (_OLDEST_FIRST, schema.effects.c.id),
-        "attempts": (_OLDEST_FIRST, schema.intents.c.action_key),
-        "state": (select(*schema.effects.c["id", *EFFECT_FIELDS]), schema.effects.c.id),
-        "holder": (select(*schema.holds.c["name", "holder"]), schema.holds.c.name),
-    }[what]
-    if dialect == "postgresql":
-        return query.where(column == any_(bindparam("keys", type_=ARRAY(Text))))
-    return query.where(column.in_(bindparam("keys", expanding=True)))
 
 
 def _columns(effect: Effect) -> dict[str, Any]:

@@ -65,7 +65,8 @@ def recover(ledger: Ledger, cluster: Cluster, operator: str) -> Counter[str]:
     cursor, ends = read_cursor(cluster), cluster.offsets(starts)
     with ledger.turn(recovering=True) as turn:
         turn.connection.execute(delete(schema.outbox).where(schema.outbox.c.position <= cursor))
-        turn.outbox_end = max(turn.outbox_end, cursor)
+        is_behind = schema.head.c.outbox_end < cursor
+        turn.connection.execute(schema.head.update().where(is_behind).values(outbox_end=cursor))
 
     with Reader(cluster) as reader:
         published = _read_outcomes(ledger, cluster, reader, since)
@@ -128,9 +129,7 @@ class Recovery:
             commands = [(Command.of(record), message) for record, message in _commands(chunk)]
             with self._turn() as turn:
                 self.states |= {each.id: each.state for each in reserve_in_order(turn, commands)}
-                note_progress(
-                    turn.connection, topic_id, {partition_of(it): offset_of(it) + 1 for it in chunk}
-                )
+                note_progress(turn, topic_id, {partition_of(it): offset_of(it) + 1 for it in chunk})
 
     def _reenter(self, turn: LedgerTurn, effect: Effect, written_at: datetime) -> None:
         """It may have been sent, so neither a budget nor an edit may turn it away now."""

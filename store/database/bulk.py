@@ -26,32 +26,53 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
+from fivegate.store.database.script import Step, is_postgres
+
 _TableRows = Sequence[Mapping[str, Any]]
 
 
 def insert_all(connection: Connection, table: Table, rows: _TableRows) -> None:
-    """In their order. All rows have the same columns."""
-    if rows and connection.dialect.name == "postgresql":
-        connection.execute(_insertion(table, *rows[0]), _document(table, rows))
-    elif rows:
-        connection.execute(insert(table), rows)
+    for step in inserting(connection, table, rows):
+        connection.execute(*step)
 
 
 def update_all(connection: Connection, table: Table, rows: _TableRows) -> None:
+    for step in updating(connection, table, rows):
+        connection.execute(*step)
+
+
+def inserting(
+    connection: Connection, table: Table, rows: _TableRows, *, after: ColumnElement[int] | None = None
+) -> list[Step]:
+    """In their order. All rows have the same columns. `after` is added to each one's primary key."""
+    if not rows:
+        return []
+    if is_postgres(connection):
+        return [Step(_insertion(table, after, *rows[0]), _document(table, rows))]
+    if after is None:
+        return [Step(insert(table), rows)]
+    (key,) = table.primary_key
+    return [Step(insert(table).values({key: after + bindparam(f"its_{key.name}")}), _by_keys(table, rows))]
+
+
+def updating(connection: Connection, table: Table, rows: _TableRows) -> list[Step]:
     """Each row has its primary key, and the same other columns."""
-    if rows and connection.dialect.name == "postgresql":
-        connection.execute(_change(table, *rows[0]), _document(table, rows))
-    elif rows:
-        keys = table.primary_key.columns
-        connection.execute(
-            update(table).where(*(key == bindparam(f"its_{key.name}") for key in keys)),
-            [{f"its_{name}" if name in keys else name: cell for name, cell in row.items()} for row in rows],
-        )
+    if not rows:
+        return []
+    if is_postgres(connection):
+        return [Step(_change(table, *rows[0]), _document(table, rows))]
+    its_own = (key == bindparam(f"its_{key.name}") for key in table.primary_key)
+    return [Step(update(table).where(*its_own), _by_keys(table, rows))]
 
 
 def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     """An insertion that can be told what to do on a conflict."""
-    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+    return postgresql.insert(table) if is_postgres(connection) else sqlite.insert(table)
+
+
+def _by_keys(table: Table, rows: _TableRows) -> _TableRows:
+    keys = table.primary_key.columns
+    return [{f"its_{name}" if name in keys else name: cell for name, cell in row.items()} for row in rows]
 
 
 def _document(table: Table, rows: _TableRows) -> dict[str, str | bytes]:
@@ -87,8 +108,11 @@ def _given(table: Table, names: Sequence[str]) -> dict[str, ColumnElement[Any]]:
 
 
 @cache
-def _insertion(table: Table, *names: str) -> Insert:
-    return insert(table).from_select(names, select(*_given(table, names).values()))
+def _insertion(table: Table, after: ColumnElement[int] | None, *names: str) -> Insert:
+    given = _given(table, names)
+    if after is not None:
+        given |= {key.name: after + given[key.name] for key in table.primary_key}
+    return insert(table).from_select(names, select(*given.values()))
 
 
 @cache

@@ -33,6 +33,10 @@ _SQLITE_NEEDS_A_PERSON = (
 )
 
 
+class Outdated(Unavailable):
+    """A statement found that what its transaction had read is no longer true. Nothing was written."""
+
+
 class Database:
     """Connects to nothing until it is asked to. Safe across threads."""
 
@@ -107,7 +111,7 @@ class Database:
         return True
 
     def drop_leftovers(self, *, rewrite: bool = False) -> bool:
-        """SQLite's log holds old pages, and so may a file that release 0.1.0 wrote, until a `rewrite`.
+        """SQLite's log holds old pages. Until a `rewrite`, a page can also keep scraps of a row that moved.
 
         Returns False if a reader was in the way. PostgreSQL vacuums by itself.
         """
@@ -141,6 +145,8 @@ class Database:
             return (SetupError if lasting else Unavailable)(f"the database {self._file}: {error}")
         if not isinstance(error, psycopg.Error) or error.sqlstate is None:
             return Unavailable(f"the database: {str(error).partition(chr(10))[0]}")
+        if isinstance(error, psycopg.errors.DivisionByZero):
+            return Outdated("the database: another writer came first")
         # Whoever needs the tables has seen them, at its start.
         if isinstance(error, psycopg.errors.UndefinedTable):
             return Unavailable(f"the database: {error.diag.message_primary}; is it being restored?")

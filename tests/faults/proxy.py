@@ -13,7 +13,8 @@ def is_kafka_commit(data):
 
 
 def is_postgres_commit(data):
-    return data == b"Q\0\0\0\x0bCOMMIT\0"
+    """By itself, or parsed near the end of a pipeline."""
+    return data == b"Q\0\0\0\x0bCOMMIT\0" or b"P\0\0\0\x0e\0COMMIT\0" in data[-100:]
 
 
 class Blade:

@@ -99,7 +99,7 @@ class World:
 
     def reserve(self):
         batch = self.unsent[: 100 if self.faults else None]
-        with self.books.ledger.turn() as turn:
+        with self.books.ledger.turn(locks_late=True) as turn:
             reserve(turn, [*map(Command.of, batch)])
             turn.flush()
             self.maybe_die("in a turn")
@@ -108,7 +108,7 @@ class World:
 
     def dispatch(self):
         granted, asked = [], []
-        with self.books.ledger.turn() as turn:
+        with self.books.ledger.turn(locks_late=True) as turn:
             for effect in take_due(turn, self.system, 300 if self.faults else 5000):
                 call = effect.id, effect.intent.action_key, turn.record(effect).command
                 if not self.system.wants_call(effect, turn.now):
@@ -175,7 +175,7 @@ class World:
             self.answers.append(answer)
         # If the commit is in doubt, a process that lives records the same answers again.
         for _ in range(1 + self.chance(0.3)):
-            with self.books.ledger.turn() as turn:
+            with self.books.ledger.turn(locks_late=True) as turn:
                 effects = turn.find([id for _, id, *_ in answers])
                 for action, id, *arguments in answers:
                     action(turn, self.system, effects[id], *arguments, self.taken_at)

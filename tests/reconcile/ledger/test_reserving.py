@@ -3,14 +3,15 @@ import sys
 from contextlib import closing
 from datetime import UTC, datetime
 from itertools import permutations
+from unittest.mock import Mock
 
 import pytest
-from sqlalchemy import event
 
 from fivegate.reconcile.adapters import Done, NotSent, Receipt, Refused, Unknown
 from fivegate.reconcile.ledger import sending
 from fivegate.reconcile.ledger.accounts import period_of
 from fivegate.schemas.settings.project import Settings
+from fivegate.store.database.bulk import inserting
 
 from support import ROOT
 from support.ledger import Books, charge, command, system
@@ -266,15 +267,12 @@ def test_a_line_of_further_edits_does_not_fork_when_one_of_them_is_refused(books
     assert books.told(rival) == ["rejected_effect/key_conflict"]
 
 
-def test_a_batch_of_edits_writes_its_rows_together(books):
+def test_a_batch_of_edits_writes_its_rows_together(books, monkeypatch):
     """Writing them at each edit would cost the square of the batch, with the ledger locked."""
-    statements = []
     books.reserve(*(command(f"first-{number}") for number in range(5)))
-    with books.database.transaction() as connection:
-        event.listen(
-            connection.engine, "before_execute", lambda _, clause, *__: statements.append(str(clause))
-        )
+    monkeypatch.setattr("fivegate.reconcile.ledger.turn.inserting", inserts := Mock(wraps=inserting))
     edits = [command(f"second-{number}", supersedes=f"first-{number}") for number in range(5)]
     edits += [command(f"third-{number}", supersedes=f"second-{number}") for number in range(5)]
     assert books.reserve(*edits) == ["void"] * 5 + ["ready"] * 5
-    assert sum(each.startswith("INSERT INTO fivegate_holds") for each in statements) == 1
+    written = [call.args[1].name for call in inserts.call_args_list if call.args[2]]
+    assert written.count("fivegate_holds") == 1
