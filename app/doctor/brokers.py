@@ -18,6 +18,7 @@ from confluent_kafka.admin import (
 
 from fivegate.doctor.findings import Diagnosis, or_else, some
 from fivegate.streams.admin.acls import DOCTOR, role_grants
+from fivegate.streams.kafka import msk_iam
 from fivegate.streams.kafka.cluster import RAW, REQUEST_SECONDS, Cluster, fault, kafka_faults
 from fivegate.streams.kafka.transactions import TRANSACTION_SECONDS
 
@@ -29,6 +30,13 @@ _REMEDIES = {
 _UNREACHABLE = "check kafka.servers and the network, and that security.protocol is that of the listener"
 _AS_OPERATOR = "run this as the operator role of `fivegate topics acls`"
 _WEEK_MINUTES = 7 * 24 * 60
+# What a managed cluster may answer when asked about itself.
+_NOT_OFFERED = (
+    KafkaError._UNSUPPORTED_FEATURE,
+    KafkaError.UNSUPPORTED_VERSION,
+    KafkaError.INVALID_REQUEST,
+    KafkaError.POLICY_VIOLATION,
+)
 
 
 def reach(cluster: Cluster) -> Iterator[Diagnosis]:
@@ -52,7 +60,7 @@ def reach(cluster: Cluster) -> Iterator[Diagnosis]:
 
 def encryption(cluster: Cluster) -> Iterator[Diagnosis]:
     client = {name: str(value).lower() for name, value in cluster.settings.kafka.client.items()}
-    if not client.get("security.protocol", "").endswith("ssl"):
+    if not client.get("security.protocol", "sasl_ssl" if msk_iam.is_chosen(client) else "").endswith("ssl"):
         yield Diagnosis("warning", "records cross the network as plain text", "use a listener with TLS")
     elif client.get("enable.ssl.certificate.verification") in ("false", "f", "0") or (
         client.get("ssl.endpoint.identification.algorithm") == "none"
@@ -64,6 +72,9 @@ def encryption(cluster: Cluster) -> Iterator[Diagnosis]:
 
 def access(cluster: Cluster) -> list[Diagnosis]:
     """Principals may have any name, so a topic's writers are counted against the roles that write it."""
+    if msk_iam.is_chosen(cluster.settings.kafka.client):
+        remedy = "give each role an IAM policy with what `fivegate topics acls` lists"
+        return [Diagnosis("skipped", "IAM decides access, and Kafka cannot show its policies", remedy)]
     roles = Counter(
         grant.name
         for grants in role_grants(cluster).values()
@@ -76,6 +87,8 @@ def access(cluster: Cluster) -> list[Diagnosis]:
         error = exception.args[0]
         if error.code() == KafkaError.CLUSTER_AUTHORIZATION_FAILED:
             return [Diagnosis("skipped", "this client may not list ACLs", _AS_OPERATOR)]
+        if error.code() in _NOT_OFFERED:
+            return [Diagnosis("skipped", "this cluster does not list ACLs")]
         if error.code() == KafkaError.SECURITY_DISABLED:
             remedy = "turn on the cluster's authorizer, and apply `fivegate topics acls`"
             return [Diagnosis("warning", "the cluster has no ACLs, so any client can skip a gate", remedy)]
@@ -130,6 +143,8 @@ def broker_settings(cluster: Cluster) -> list[Diagnosis]:
     except KafkaException as exception:
         if exception.args[0].code() == KafkaError.CLUSTER_AUTHORIZATION_FAILED:
             return [Diagnosis("skipped", "this client may not read the brokers' settings", _AS_OPERATOR)]
+        if exception.args[0].code() in _NOT_OFFERED:
+            return [Diagnosis("skipped", "this cluster does not show its brokers' settings")]
         raise fault(exception.args[0]) from None
     least = {
         "transaction.state.log.replication.factor": (3, "a lost broker can take open transactions with it"),

@@ -25,11 +25,13 @@ def examine(
     if has_topics:
         yield from _run("topic settings", topics.settings)
         yield from _run("retention", topics.retention)
+        yield from _run("trimming", topics.trimming)
         yield from _run("replication", topics.replication)
         yield from _run("partitions", topics.partitions)
         yield from _run("contracts", partial(topics.published, definitions))
         yield from _run("offsets", topics.offsets)
         yield from _run("workers", partial(topics.workers, reconciles))
+        yield from _run("upgrade", topics.upgrade)
     if reconciles:
         yield from _run("database", partial(stores.database, root, cluster, has_topics=has_topics))
     for name in cluster.settings.tables:

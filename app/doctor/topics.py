@@ -1,8 +1,11 @@
 """The deployment's topics, what is published in them, and the groups that read them."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import closing
 from functools import cached_property
+from itertools import islice
 
 from confluent_kafka.admin import ConfigResource, OffsetSpec, TopicMetadata
 
@@ -21,6 +24,7 @@ from fivegate.streams.admin.topics import (
     original_partitions,
     topic_needs,
 )
+from fivegate.streams.admin.upgrade import UPGRADED, gates_with_old_workers
 from fivegate.streams.kafka.cluster import (
     COMMANDS,
     CONTRACTS,
@@ -36,7 +40,8 @@ from fivegate.streams.kafka.reader import Reader
 _PUBLISH = "run `fivegate publish`"
 # A long weekend.
 _OUTAGE_DAYS = 3
-_DAY_MS = 86_400_000
+_HOUR_MS = 3_600_000
+_DAY_MS = 24 * _HOUR_MS
 
 
 class TopicChecks:
@@ -82,6 +87,31 @@ class TopicChecks:
             if (short := [topic for topic, it in queues.items() if not meets(it.get(name, "-1"), least)])
         ]
         return or_else(problems, f"waiting records are kept for at least {_OUTAGE_DAYS} days")
+
+    def trimming(self) -> list[Diagnosis]:
+        cluster, stale, long_ago = self._cluster, set(), time.time() * 1000 - _HOUR_MS
+        with Reader(cluster) as reader:
+            for gate in GATES[1:]:
+                firsts = cluster.offsets(cluster.partitions([INPUT[gate]]), OffsetSpec.earliest())
+                ends = firsts | committed_offsets(cluster, gate)
+                for partition, first in firsts.items():
+                    with closing(reader.read({partition: first}, ends)) as consumed:
+                        if any(oldest.timestamp()[1] < long_ago for oldest in islice(consumed, 1)):
+                            stale.add(partition.topic)
+        remedy = "run the gates that read them, with the right to delete that `fivegate topics acls` lists"
+        problems = [Diagnosis("warning", f"consumed records stay in {some(stale)}", remedy)] if stale else []
+        return or_else(problems, "consumed records leave the topics between gates")
+
+    def upgrade(self) -> Iterator[Diagnosis]:
+        if UPGRADED in self._entries:
+            yield Diagnosis("ok", "none is under way")
+            return
+        remedy = _PUBLISH
+        if old := gates_with_old_workers(self._cluster):
+            remedy = (
+                f"replace the old workers of {some(old)}, or stop any with its own client.id, and {_PUBLISH}"
+            )
+        yield Diagnosis("warning", "sources ride twice between gates, so that 0.1.0 can judge them", remedy)
 
     def replication(self) -> list[Diagnosis]:
         found = defaultdict(set)

@@ -20,7 +20,7 @@ from fivegate.gates.evidence.search import Passage, Sought
 from fivegate.gates.evidence.sources import fragment, fragment_table, refusal
 from fivegate.gates.evidence.text import Effort, Text, TooMuchToRead
 from fivegate.gates.evidence.together import Units
-from fivegate.gates.verdict import Judging, Verdict
+from fivegate.gates.verdict import Findings, Judging, Verdict
 from fivegate.schemas.contracts.contract import ContractTerms
 from fivegate.schemas.json_schema.shape import EACH, find
 from fivegate.schemas.mistakes import Place, at
@@ -57,7 +57,8 @@ class Evidence:
         claims, envelope = self._made(record.payload), record.envelope
         if record.arrival.replay_of and (statement := statements.cited(record)):
             claims = [claim for claim in claims if pointer(claim[0]) not in statement["paths"]]
-        sources: dict[str, Source | BrokenRow] = {source.id: source for source in envelope.sources or ()}
+        own = record.sources if claims else []
+        sources: dict[str, Source | BrokenRow] = {source.id: source for source in own}
         if self._fragments is not None:
             cited = {
                 each for _, check, body in claims if check.field.is_wrapped for each in _references(body)
@@ -65,7 +66,7 @@ class Evidence:
             keys = self._keys(envelope.tenant, cited - sources.keys())
             rows = yield keys
             sources |= {str(key.key[0]): fragment(rows[key]) for key in keys if key in rows}
-        examination = _Examination(envelope, now, sources)
+        examination = _Examination(envelope, own, now, sources)
         examination.run(claims)
         used = listing("fragments", [_described(each) for each in examination.cited.values()])
         found = [
@@ -73,15 +74,13 @@ class Evidence:
             for place, it in examination.found
         ]
         # No later gate reads the sources.
-        lighter = structs.replace(envelope, sources=None)
-        return Verdict(
-            used | listing("found", found, MAX_PASSAGES), examination.reasons, None, {"envelope": lighter}
-        )
+        lighter: Findings = {"envelope": structs.replace(envelope, sources=None)} if envelope.sources else {}
+        return Verdict(used | listing("found", found, MAX_PASSAGES), examination.reasons, None, lighter)
 
     def passages(self, record: Record, sources: Iterable[Source]) -> list[tuple[Place, Passage]]:
         """What bears out each claim and its quote, also for a record that never came this far."""
         examination = _Examination(
-            record.envelope, record.arrival.received_at, {each.id: each for each in sources}
+            record.envelope, record.sources, record.arrival.received_at, {each.id: each for each in sources}
         )
         examination.run(self._made(record.payload))
         return examination.found + examination.quotes
@@ -108,8 +107,10 @@ class Evidence:
 class _Examination:
     """One record's claims against its sources. Each source is read once, however often it is cited."""
 
-    def __init__(self, envelope: Envelope, now: datetime, sources: Mapping[str, Source | BrokenRow]) -> None:
-        self._envelope, self._now, self._sources = envelope, now, sources
+    def __init__(
+        self, envelope: Envelope, own: list[Source], now: datetime, sources: Mapping[str, Source | BrokenRow]
+    ) -> None:
+        self._envelope, self._own, self._now, self._sources = envelope, own, now, sources
         self._effort = Effort()
         self._texts: dict[str, Text] = {}
         self._allowed: dict[ClaimCheck, tuple[list[str], list[Reason]]] = {}
@@ -179,7 +180,7 @@ class _Examination:
     def _allowed_to(self, check: ClaimCheck) -> tuple[list[str], list[Reason]]:
         """A plain field cites each of the submission's sources that it may. It fails only with none."""
         if check not in self._allowed:
-            own = [each for each in self._envelope.sources or () if each.id in self._sources]
+            own = [each for each in self._own if each.id in self._sources]
             refusals = [refusal(each, check.terms, self._envelope, self._now) for each in own]
             allowed = {each.id: each for each, it in zip(own, refusals, strict=True) if it is None}
             self.cited |= allowed

@@ -28,6 +28,7 @@ def audit(root: Path, cluster: Cluster, since: datetime | None = None) -> AuditR
         topics = TopicNotes(cluster, resources.enter_context(Reader(cluster)), notes, start)
         database = resources.enter_context(closing(Database(files.database_url(settings), root)))
 
+        topics.note_identities()
         taken = topics.taken()
         topics.note_travelling()
         topics.note_commands()

@@ -11,6 +11,7 @@ class Check(NamedTuple):
 # Takes an origin.
 _IN_FLIGHT = """(
     {0} IN (SELECT origin FROM travelling)
+    OR {0} IN (SELECT origin FROM waiting)
     OR EXISTS (
         SELECT 1 FROM effects f WHERE f.origin = {0}
         AND (f.settled_at IS NULL AND f.watched OR f.id IN (SELECT ledger_id FROM outbox))
@@ -24,6 +25,7 @@ COUNTS = {
     "records": "SELECT count(*) FROM inputs",
     "outcomes": "SELECT count(*) FROM outcomes",
     "in_flight": f"SELECT count(*) {_UNANSWERED} AND {_ON_ITS_WAY}",
+    "waiting": f"SELECT count(*) {_UNANSWERED} AND origin IN (SELECT origin FROM waiting)",
     "past_retention": f"SELECT count(*) {_UNANSWERED} AND NOT {_ON_ITS_WAY} AND i.time < :horizon",
     "indeterminate": f"""
         SELECT count(DISTINCT origin) FROM outcomes o WHERE NOT {_FINAL}
@@ -36,6 +38,10 @@ COUNTS = {
 }
 
 CHECKS = {
+    "topic_replaced": Check(
+        "a topic has been deleted or made again, with whatever it held; see `fivegate topics adopt`",
+        "SELECT topic FROM replaced",
+    ),
     "lost": Check(
         "a record has no outcome and is not on its way, or its settlement was never published",
         f"""SELECT origin {_UNANSWERED} AND NOT {_ON_ITS_WAY} AND i.time >= :horizon

@@ -14,6 +14,10 @@ _SCHEMA = """
     -- The offset from which every input that was ever written has been read.
     CREATE TABLE spans (topic, partition, first, PRIMARY KEY (topic, partition));
     CREATE TABLE travelling (origin);
+    -- Set aside until a table answers.
+    CREATE TABLE waiting (origin);
+    -- Deleted or made again, and not yet adopted.
+    CREATE TABLE replaced (topic);
     CREATE TABLE commands (origin, action_key, time);
     -- `early`: published before the ledger was read.
     CREATE TABLE outcomes (
@@ -36,6 +40,7 @@ _INDEXES = """
     CREATE INDEX inputs_origin ON inputs (origin);
     CREATE INDEX outcomes_origin ON outcomes (origin, name, settles);
     CREATE INDEX travelling_origin ON travelling (origin);
+    CREATE INDEX waiting_origin ON waiting (origin);
     CREATE INDEX effects_origin ON effects (origin);
     CREATE INDEX effects_key ON effects (action_key);
     CREATE INDEX outbox_id ON outbox (ledger_id);

@@ -13,10 +13,12 @@ from fivegate.schemas.errors import SetupError
 from fivegate.schemas.records.outcome import OUTCOMES
 from fivegate.schemas.records.record import GATES, Record
 from fivegate.schemas.values import JsonObject
+from fivegate.streams.admin import waiting
 from fivegate.streams.admin.feeds import feeds
 from fivegate.streams.admin.registry import Registry
-from fivegate.streams.admin.topics import committed_offsets
+from fivegate.streams.admin.topics import committed_offsets, own_topics
 from fivegate.streams.encodings import wire
+from fivegate.streams.kafka import identity
 from fivegate.streams.kafka.cluster import COMMANDS, INPUT, REQUEST_SECONDS, Cluster, Partition, kafka_faults
 from fivegate.streams.kafka.reader import Reader, offset_of, partition_of
 
@@ -35,6 +37,16 @@ class TopicNotes:
         self._outcomes = cluster.partitions(OUTCOMES)
         self._registry = Registry(cluster, reader)
         self._feeds = feeds(cluster)
+        # How origins spell each topic.
+        self._spelt: dict[str, str] = {}
+
+    def note_identities(self) -> None:
+        in_use = {*map(self._cluster.name, own_topics(self._cluster)), *self._cluster.settings.inputs}
+        recorded = {it: its for it, its in identity.read_identities(self._cluster).items() if it in in_use}
+        replaced = identity.replaced(self._cluster, {it: its.topic_id for it, its in recorded.items()})
+        self._notes.add("replaced", ([topic] for topic in replaced))
+        for topic, its in recorded.items():
+            self._spelt[topic] = its._replace(generation=its.generation + (topic in replaced)).mark(topic)
 
     def taken(self) -> Offsets:
         """How far the structure gate has consumed its inputs."""
@@ -53,6 +65,19 @@ class TopicNotes:
             }
             records = self._records(self._read(starts, self._cluster.offsets(partitions)))
             self._notes.add("travelling", ([str(record.arrival.origin)] for record, _ in records))
+            self._note_waiting(group)
+
+    def _note_waiting(self, gate: str) -> None:
+        partitions = waiting.partitions_of(self._cluster, gate)
+        while partitions:
+            tallies, ends = waiting.read_tallies(self._cluster, self._reader, partitions, _PATIENCE_SECONDS)
+            starts = waiting.starts_of(tallies)
+            records = self._records(it for _, it in waiting.still_waiting(self._read(starts, ends), tallies))
+            self._notes.add("waiting", ([str(record.arrival.origin)] for record, _ in records))
+            # One may have changed lanes meanwhile, and been trimmed from its old place unread.
+            trimmed = [each for each, first in self._firsts(starts).items() if first > starts[each]]
+            later, _ = waiting.read_tallies(self._cluster, self._reader, trimmed, _PATIENCE_SECONDS)
+            partitions = [each for each in trimmed if waiting.starts_of(later).get(each) != starts[each]]
 
     def note_commands(self) -> None:
         partitions = self._cluster.partitions([COMMANDS])
@@ -95,11 +120,12 @@ class TopicNotes:
         for feed in self._feeds:
             partitions = self._cluster.partitions_named([feed.topic])
             starts, ends = self._starts(partitions), self._cluster.offsets(partitions)
+            spelt = self._spelt.get(feed.topic, feed.topic)
             if feed.terms.start != "earliest":
                 starts = {each: max(starts[each], self._first_judged(each, taken)) for each in partitions}
             if "compact" not in self._settings([feed.topic])[feed.topic]["cleanup.policy"]:
-                self._notes.add("spans", ((*each, start) for each, start in starts.items()))
-            self._notes.add("inputs", (_input(message, taken) for message in self._read(starts, ends)))
+                self._notes.add("spans", ((spelt, each.number, start) for each, start in starts.items()))
+            self._notes.add("inputs", (_input(spelt, message, taken) for message in self._read(starts, ends)))
 
     def horizon(self) -> int:
         """No outcome that was published after this time has been removed by retention, or left unread."""
@@ -117,11 +143,11 @@ class TopicNotes:
 
     def _first_judged(self, partition: Partition, taken: Offsets) -> int:
         """Kafka does not keep where a group began."""
-        prefix = f"{partition.topic}:{partition.number}:"
+        prefix = f"{self._spelt.get(partition.topic, partition.topic)}:{partition.number}:"
         (first,) = self._notes.query(
             "SELECT min(CAST(substr(origin, length(:prefix) + 1) AS INTEGER)) FROM"
             " (SELECT origin FROM outcomes UNION ALL SELECT origin FROM travelling"
-            "  UNION ALL SELECT origin FROM effects)"
+            "  UNION ALL SELECT origin FROM waiting UNION ALL SELECT origin FROM effects)"
             " WHERE substr(origin, 1, length(:prefix)) = :prefix",
             prefix=prefix,
         ).fetchone()
@@ -179,7 +205,7 @@ class TopicNotes:
             }
 
 
-def _input(message: Message, taken: Mapping[Partition, int]) -> tuple[object, ...]:
+def _input(topic: str, message: Message, taken: Mapping[Partition, int]) -> tuple[object, ...]:
     partition, offset = partition_of(message), offset_of(message)
-    origin = f"{partition.topic}:{partition.number}:{offset}"
+    origin = f"{topic}:{partition.number}:{offset}"
     return origin, message.timestamp()[1], offset < taken.get(partition, 0)

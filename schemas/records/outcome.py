@@ -40,6 +40,8 @@ BEGINNING_BYTES = 1024
 
 # JSON spends six bytes on each of these, so text that holds one is smaller in base64.
 _CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+# It spends two on each of these. Only in a large text can that decide whether an outcome fits its topic.
+_ESCAPED, _LARGE_BYTES = b'"\\\n\r\t', 2 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,11 +187,15 @@ def _readable(entries: Iterable[bytes]) -> Iterator[JsonObject]:
 
 def _spell(data: bytes) -> tuple[str | None, str | None]:
     try:
-        if not _CONTROL.search(data):
+        if not (_CONTROL.search(data) or (len(data) > _LARGE_BYTES and _grows_by_a_third(data))):
             return data.decode(), None
     except UnicodeDecodeError:
         pass
     return None, b64encode(data).decode()
+
+
+def _grows_by_a_third(data: bytes) -> bool:
+    return 3 * sum(map(data.count, _ESCAPED)) > len(data)
 
 
 def _bounded(reason: Reason) -> Reason:

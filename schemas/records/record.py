@@ -8,11 +8,13 @@ from typing import Literal, TypeAlias, cast, get_args
 
 import orjson
 from msgspec import Struct, msgpack
+from msgspec.json import Decoder
+from msgspec.structs import replace
 
 from fivegate.schemas.mistakes import checker
 from fivegate.schemas.records.plan import Plan
 from fivegate.schemas.records.rows import Row, RowKey
-from fivegate.schemas.records.submission import Envelope, action_key
+from fivegate.schemas.records.submission import Envelope, Source, action_key
 from fivegate.schemas.values import Json, JsonObject, digest, digest_json
 
 GateName = Literal["structure", "semantics", "evidence", "policy", "effect"]
@@ -25,6 +27,13 @@ BATCH_BYTES = 8 * 2**20
 JudgedRows: TypeAlias = Mapping[RowKey, Row | None]
 pack_rows: Callable[[JudgedRows], bytes] = msgpack.Encoder().encode
 _unpack_rows = msgpack.Decoder(JudgedRows).decode
+
+
+class _SourcesAlone(Struct, gc=False):
+    sources: list[Source] | None = None
+
+
+_skim_sources = Decoder(_SourcesAlone).decode
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +77,14 @@ class Arrival(Struct, frozen=True, omit_defaults=True, gc=False):
         fields = json.loads(self.envelope or self.value)
         return cast(Envelope, checker(Envelope).validate_python(fields, extra="ignore"))
 
+    def read_sources(self) -> list[Source]:
+        """Those of `read_envelope`, in an eighth of the time, since the output is only skipped."""
+        try:
+            return _skim_sources(self.envelope or self.value).sources or []
+        except ValueError:
+            # It knows fewer spellings of a time, and no halves of a character.
+            return self.read_envelope().sources or []
+
 
 class Draft(Struct, frozen=True, omit_defaults=True):
     """The command and its plan, or why there is none. Made by the semantics gate, which has the rows at hand.
@@ -101,7 +118,7 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
     """
 
     arrival: Arrival
-    # Its sources go no further than the evidence gate.
+    # Between gates it has no sources, since the arrival holds them.
     envelope: Envelope
     action_key: str | None = None
     repairs: Sequence[JsonObject] = []
@@ -135,6 +152,13 @@ class Record(Struct, frozen=True, omit_defaults=True, gc=False):
     def rows(self) -> JudgedRows:
         """What the semantics gate looked up, with None for no such row."""
         return _unpack_rows(self.rows_packed) if self.rows_packed else {}
+
+    @property
+    def sources(self) -> list[Source]:
+        return self.envelope.sources or self.arrival.read_sources()
+
+    def without_sources(self) -> "Record":
+        return replace(self, envelope=replace(self.envelope, sources=None))
 
     @property
     def id(self) -> str:

@@ -16,6 +16,9 @@ from fivegate.schemas.values import Duration, Model
 from fivegate.schemas.words import Name
 
 MIB = 2**20
+_DEFAULT_SUBMISSION_BYTES = 4 * MIB
+# The most that Confluent Cloud's Basic and Standard clusters and MSK Serverless let a topic take.
+_MANAGED_MESSAGE_BYTES = 8 * MIB
 
 
 class KafkaSettings(Model):
@@ -43,14 +46,21 @@ class Settings(Model):
     objects: ObjectSettings = ObjectSettings()
     systems: dict[Name, SystemSettings] = {}
     console: ConsoleSettings = ConsoleSettings()
-    max_submission_bytes: Annotated[int, Field(ge=1024, le=16 * MIB)] = 4 * MIB
+    max_submission_bytes: Annotated[int, Field(ge=1024, le=16 * MIB)] = _DEFAULT_SUBMISSION_BYTES
     key_window: Duration = timedelta(days=7)
     retention: Duration | None = None
 
     @property
-    def max_message_bytes(self) -> int:
+    def max_record_bytes(self) -> int:
         """An outcome holds the submission, escaped to twice its size at most, a payload and a command."""
         return 4 * self.max_submission_bytes + MIB
+
+    @property
+    def max_message_bytes(self) -> int:
+        """What the topics must take. A larger record is compressed, and a larger outcome cut."""
+        if self.max_submission_bytes > _DEFAULT_SUBMISSION_BYTES:
+            return self.max_record_bytes
+        return min(self.max_record_bytes, _MANAGED_MESSAGE_BYTES)
 
     @property
     def key_retention(self) -> timedelta:

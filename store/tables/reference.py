@@ -73,6 +73,11 @@ class Tables:
             error.table = name
             raise
 
+    def at_hand(self, name: str, keys: Collection[RowKey]) -> Rows | None:
+        """As `fetch_from`, if the rows are in memory and up to date. It never waits."""
+        table = self._tables.get(name)
+        return table.at_hand(keys) if isinstance(table, FileTable) else None
+
     def close(self) -> None:
         self._opened.close()
         if "_own_rows" in vars(self):

@@ -30,18 +30,22 @@ from fivegate.streams.kafka.cluster import (
     KEYS,
     LEDGER_INPUT,
     PASSED,
+    PLACES,
     RAW,
     READER,
     RELAY,
     REQUEST_SECONDS,
     RESUBMISSIONS,
+    WAITING,
     Cluster,
     kafka_faults,
     subscriber_group,
 )
 
 Kind = Literal["topic", "group", "transactional-id", "cluster"]
-Operation = Literal["Read", "Write", "Create", "Describe", "DescribeConfigs", "AlterConfigs"]
+Operation = Literal[
+    "Read", "Write", "Create", "Alter", "Delete", "Describe", "DescribeConfigs", "AlterConfigs"
+]
 
 # The transactional id with which the doctor tries the cluster.
 DOCTOR = "doctor"
@@ -141,10 +145,14 @@ def create(cluster: Cluster, grants: Iterable[tuple[str, Acl]]) -> None:
 def _gate(gate: GateName) -> list[Acl]:
     # The effect gate sends a split response's calls on to the partition of their one intent.
     state = [KEYS, INPUT[gate]] if gate == "effect" else []
+    aside = [WAITING[gate]] if gate in WAITING else []
+    state += [*aside, PLACES]
     written = [PASSED.get(gate, COMMANDS), *state, REJECTION[gate], "expired", *_OTHER_OUTCOMES[gate]]
     return [
         *_each("Read", "topic", [INPUT[gate], *state]),
         *_each("Write", "topic", written),
+        # For the records that it has consumed.
+        *_each("Delete", "topic", [] if gate == "structure" else [INPUT[gate], *aside]),
         Acl("Read", "group", gate),
         _workers_ids(gate),
     ]
@@ -166,7 +174,7 @@ def _reconciler() -> list[Acl]:
 def _console() -> list[Acl]:
     """What people decide goes through the database. It reads the gates' inputs only to show their lag."""
     return [
-        *_each("Read", "topic", [*OUTCOMES, *INPUT.values(), COMMANDS, CURSOR]),
+        *_each("Read", "topic", [*OUTCOMES, *INPUT.values(), *WAITING.values(), COMMANDS, CURSOR, PLACES]),
         Acl("Read", "group", JOURNAL),
         Acl("Read", "topic", ERASURES),
         *_each("Describe", "group", [*GATES, "reconcile"]),
@@ -180,7 +188,10 @@ def _setup(topics: list[str]) -> list[Acl]:
         *_each("Describe", "topic", topics),
         *_each("DescribeConfigs", "topic", topics),
         *_each("AlterConfigs", "topic", topics),
-        Acl("Write", "topic", CONTRACTS),
+        *_each("Write", "topic", [CONTRACTS, PLACES]),
+        Acl("Read", "topic", PLACES),
+        # To give each as many partitions as its gate's input.
+        *_each("Alter", "topic", WAITING.values()),
         # Kafka asks for both of these before it gives a group its first offsets.
         *_each("Read", "topic", INPUT.values()),
         *_each("Read", "group", GATES),

@@ -8,10 +8,11 @@ from confluent_kafka.admin import OffsetSpec
 from fivegate.schemas.records.outcome import OUTCOMES
 from fivegate.schemas.records.record import GATES
 from fivegate.schemas.values import JsonObject
+from fivegate.streams.admin import waiting
 from fivegate.streams.admin.feeds import feeds
 from fivegate.streams.admin.topics import committed_offsets
 from fivegate.streams.encodings import wire
-from fivegate.streams.kafka.cluster import INPUT, LEDGER_INPUT, Cluster
+from fivegate.streams.kafka.cluster import INPUT, LEDGER_INPUT, WAITING, Cluster
 from fivegate.streams.kafka.reader import Reader
 
 _COUNT_EXACTLY_BELOW = 1000
@@ -20,7 +21,9 @@ _BEFORE_CONTRACT = ("bad_envelope", "unknown_contract", "tenant_not_allowed")
 
 class GateProgress(NamedTuple):
     workers: int
+    # With those that wait for a table.
     lag: int
+    waiting: int = 0
 
 
 def of_groups(cluster: Cluster, reader: Reader) -> tuple[dict[str, GateProgress], dict[str, GateProgress]]:
@@ -44,7 +47,17 @@ def gate_progress(cluster: Cluster, reader: Reader, group: str, *topics: str) ->
     if lag < _COUNT_EXACTLY_BELOW:
         # Transaction markers take up offsets too, so an idle gate would seem to be behind.
         lag = sum(1 for _ in reader.read({partition: starts[partition] for partition in ends}, ends))
-    return GateProgress(cluster.members(group), lag)
+    aside = sum(line.count for line in waiting.lines_of(cluster, reader, group))
+    return GateProgress(cluster.members(group), lag + aside, aside)
+
+
+def awaited_tables(cluster: Cluster, reader: Reader) -> list[JsonObject]:
+    """What the waiting records wait for."""
+    return [
+        {"gate": gate, "table": table, "records": records, "since": wire.from_milliseconds(since_ms)}
+        for gate in WAITING
+        for table, (records, since_ms) in waiting.by_table(waiting.lines_of(cluster, reader, gate)).items()
+    ]
 
 
 def count_outcomes(

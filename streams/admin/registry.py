@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import TypeVar
 
 import orjson
-from confluent_kafka import KafkaError
 
 from fivegate.gates.catalog import Catalog, Contract
 from fivegate.gates.policy.gate import Policy
@@ -14,12 +13,12 @@ from fivegate.schemas.contracts.contract import ContractTerms
 from fivegate.schemas.contracts.diff import refuse_breaking
 from fivegate.schemas.contracts.evolution import RetirementTerms
 from fivegate.schemas.contracts.published import as_published, conflict
-from fivegate.schemas.errors import SetupError, Unavailable, describe_bug
+from fivegate.schemas.errors import SetupError, describe_bug
 from fivegate.schemas.mistakes import Untrusted, tolerating, validated
 from fivegate.schemas.settings.tables import TableSettings
 from fivegate.schemas.values import Json, digest_json
 from fivegate.store.files import NEW_VERSION, Definitions
-from fivegate.streams.kafka.cluster import CONTRACTS, REQUEST_SECONDS, Cluster, Partition, fault, kafka_faults
+from fivegate.streams.kafka.cluster import CONTRACTS, Cluster, Partition
 from fivegate.streams.kafka.reader import Reader
 
 _T = TypeVar("_T")
@@ -119,18 +118,7 @@ class Registry:
         new = [name for name in documents if name not in self.entries]
         if not new:
             return []
-        errors: list[KafkaError | None] = []
-        with kafka_faults():
-            producer = self._cluster.producer()
-            for name in new:
-                value = orjson.dumps(documents[name])
-                producer.produce(
-                    self._partition.topic, value, name, partition=0, on_delivery=lambda e, _: errors.append(e)
-                )
-            if producer.flush(REQUEST_SECONDS):
-                raise Unavailable(f"Kafka did not take a write to {self._partition.topic}")
-        for error in filter(None, errors):
-            raise fault(error)
+        self._cluster.store((self._partition.topic, it.encode(), orjson.dumps(documents[it])) for it in new)
         self.catch_up()
         return new
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Literal, NamedTuple, TypeAlias
@@ -21,6 +21,10 @@ _UNKNOWN_SECONDS = 10
 
 class BadFrame(Exception):
     """The fault of one record. The message quotes none of its content."""
+
+
+class _Denied(SetupError):
+    """The registry knows this client, and refuses it something."""
 
 
 class Framed(NamedTuple):
@@ -65,8 +69,8 @@ class Frames:
         if len(value) < _FRAME_BYTES:
             raise BadFrame("the record ends inside its schema's id")
         id = int.from_bytes(value[1:_FRAME_BYTES], signed=True)
-        if id >= 0 and id not in self._known:
-            self._ask_once(id, time.monotonic() // _UNKNOWN_SECONDS)
+        if id >= 0 and id not in self._known and self._ask_once(id, time.monotonic() // _UNKNOWN_SECONDS):
+            raise BadFrame(f"the Schema Registry does not let fivegate read the schema with the id {id}")
         if id not in self._known:
             raise BadFrame(f"the Schema Registry has no schema with the id {id}")
         type, text = self._known[id]
@@ -74,7 +78,30 @@ class Frames:
             raise BadFrame(f"the schema with the id {id} is {type}, not Avro or JSON")
         return Framed(text if type == "AVRO" else None, value[_FRAME_BYTES:])
 
-    def _ask(self, id: int) -> None:
+    def _ask(self, id: int) -> bool:
+        """True if this schema alone is denied. A record chooses its id, and must not stop the gate by it."""
+        try:
+            self._learn(id)
+        except _Denied:
+            if self._is_let_in():
+                return True
+            raise
+        return False
+
+    def _is_let_in(self) -> bool:
+        with suppress(_Denied):
+            with _faults("the list of subjects", harmless=404):
+                self._client.get_subjects(limit=1)
+            return True
+        # A client may be allowed schemas and no list.
+        for id in [*self._known][-1:]:
+            self._client.clear_caches()
+            with suppress(_Denied):
+                self._learn(id)
+                return True
+        return False
+
+    def _learn(self, id: int) -> None:
         with _faults(f"the schema with the id {id}", harmless=_NO_SUCH_SCHEMA):
             schema = self._client.get_schema(id)
             if schema.schema_str is None:
@@ -108,9 +135,12 @@ def _faults(about: str, harmless: int | None = None) -> Iterator[None]:
             return
         status = error.http_status_code
         answer = f"the Schema Registry answers {status} (code {error.error_code}) for {about}"
-        if status in (401, 403):
-            remedy = "grant this client the permission, or correct schema_registry.client"
-        elif status in (409, 422):
+        if status == 401:
+            # As while a secret is being rotated.
+            raise Unavailable(f"{answer}: if that lasts, correct schema_registry.client") from None
+        if status == 403:
+            raise _Denied(f"{answer}: grant this client the permission") from None
+        if status in (409, 422):
             remedy = "it holds a schema that ours cannot follow; delete it, or set its compatibility to NONE"
         elif error.error_code in (40401, _NO_SUCH_SCHEMA):
             remedy = "register fivegate's schema there, or set schema_registry.register to true"

@@ -1,5 +1,6 @@
 """How records and keys are written on internal topics."""
 
+import zlib
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
@@ -15,13 +16,23 @@ decode = msgpack.Decoder(Record).decode
 encode_key = json.Encoder().encode
 decode_key = json.Decoder(KeyEntry).decode
 
-_RELEASE = b"release "
+_RELEASE, _SQUEEZED = b"release ", b"zlib "
+# More than any setting allows.
+_MAX_RECORD_BYTES = 2**27
 _EPOCH, _MILLISECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
+
+
+def squeezed(value: bytes, room: int) -> bytes:
+    """For the rare record that is larger than its topic takes. It may still be so."""
+    # Batches are bounded by the length of their values, so the padding keeps it from passing for small.
+    return (_SQUEEZED + zlib.compress(value, 1)).ljust(room, b"\0")
 
 
 def decode_if_ours(data: bytes | None) -> Record | None:
     """Others may have written to our topics."""
     try:
+        if data and data.startswith(_SQUEEZED):
+            data = zlib.decompressobj().decompress(data.removeprefix(_SQUEEZED), _MAX_RECORD_BYTES)
         record = decode(data or b"")
     except Exception:
         return None

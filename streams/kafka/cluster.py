@@ -24,9 +24,12 @@ from fivegate.schemas.records.record import GATES, GateName
 from fivegate.schemas.settings.project import Settings
 from fivegate.streams.encodings.frames import Frames
 from fivegate.streams.encodings.outcomes import OutcomeCodec
+from fivegate.streams.kafka import msk_iam
 from fivegate.streams.telemetry.hooks import Telemetry
 
 REQUEST_SECONDS = 10
+# The number tells this release's workers from those of 0.1.0, which had none.
+CLIENT_ID = "fivegate-2"
 
 RAW, KEYS, CONTRACTS, COMMANDS, CURSOR = "raw", "keys", "contracts", "commands", "cursor"
 # What fivegate itself submits: replays after a review, and the next links of chains.
@@ -34,6 +37,10 @@ RESUBMISSIONS = "resubmissions"
 ERASURES = "erasures"
 PASSED: dict[GateName, str] = {gate: f"passed.{gate}" for gate in GATES[:-1]}
 INPUT: dict[GateName, str] = dict(zip(GATES, (RAW, *PASSED.values()), strict=True))
+# Where the gates that read tables set records aside.
+WAITING: dict[str, str] = {gate: f"waiting.{gate}" for gate in GATES[1:-1]}
+# A lasting copy of the gates' offsets.
+PLACES = "places"
 # The reconciler's two groups, and what each reads.
 LEDGER_INPUT = {"reconcile": COMMANDS, "reviews": "review"}
 # The console's group.
@@ -43,6 +50,10 @@ READER, RELAY = "reader", "relay"
 
 _TOO_SMALL = (
     "a topic or broker takes smaller records than it must; `fivegate publish` restores its topics' limits"
+)
+_REFUSED = (
+    "the cluster refuses a topic setting that fivegate needs. "
+    "If that is max.message.bytes, lower max_submission_bytes in fivegate.yaml"
 )
 _NOT_ALLOWED = "grant this client what `fivegate topics acls` lists for its role, or correct kafka.client"
 _REMEDIES = {
@@ -54,8 +65,8 @@ _REMEDIES = {
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: _NOT_ALLOWED,
     KafkaError.TOPIC_DELETION_DISABLED: "an old observation cannot be deleted; remove .fivegate/observation",
     KafkaError.INVALID_REPLICATION_FACTOR: "lower kafka.replication in fivegate.yaml",
-    KafkaError.INVALID_CONFIG: "the cluster refuses a topic setting that fivegate needs",
-    KafkaError.POLICY_VIOLATION: "the cluster refuses a topic setting that fivegate needs",
+    KafkaError.INVALID_CONFIG: _REFUSED,
+    KafkaError.POLICY_VIOLATION: _REFUSED,
     KafkaError.INVALID_SESSION_TIMEOUT: "set session.timeout.ms under kafka.client in fivegate.yaml",
     KafkaError._INVALID_ARG: "correct the kafka section of fivegate.yaml",
 }
@@ -101,6 +112,7 @@ class Cluster:
     def __init__(self, servers: str, settings: Settings, *, observing: bool = False) -> None:
         self.servers, self.settings, self.observing = servers, settings, observing
         self.telemetry = Telemetry()
+        self._storing: Producer | None = None
 
     def name(self, short: str) -> str:
         """The full name of a topic or group."""
@@ -133,7 +145,7 @@ class Cluster:
             "enable_idempotence": True,
             # As Java's clients do, so that producers in any language agree on a key's partition.
             "partitioner": "murmur2_random",
-            "message_max_bytes": self.settings.max_message_bytes,
+            "message_max_bytes": self.settings.max_record_bytes,
         }
         return Producer(self._config(defaults, required))
 
@@ -168,6 +180,20 @@ class Cluster:
             "isolation_level": "read_uncommitted",
         }
         return Consumer(self._config({}, required))
+
+    def store(self, entries: Iterable[tuple[str, bytes, bytes]]) -> None:
+        """Writes a few keys and values, each to the one partition of its topic."""
+        errors: list[KafkaError | None] = []
+        with kafka_faults():
+            # A new producer takes half a second or more to start, so it is kept unless it fails.
+            producer, self._storing = self.producer() if self._storing is None else self._storing, None
+            for topic, key, value in entries:
+                producer.produce(topic, value, key, 0, on_delivery=lambda error, _: errors.append(error))
+            if producer.flush(REQUEST_SECONDS):
+                raise Unavailable(f"Kafka did not take a write to {topic}")
+        for error in filter(None, errors):
+            raise fault(error)
+        self._storing = producer
 
     def partition_counts(self) -> dict[str, int]:
         """For every topic that exists, by its full name."""
@@ -221,11 +247,14 @@ class Cluster:
             return str(futures[name].result().topic_id)
 
     def members(self, group: str) -> int:
+        return len(self.client_ids(group))
+
+    def client_ids(self, group: str) -> list[str]:
         name = self.name(group)
         found = self.ask(
             lambda admin: admin.describe_consumer_groups([name], request_timeout=REQUEST_SECONDS)
         )
-        return len(found[name].members)
+        return [member.client_id for member in found[name].members]
 
     def ask(self, question: Callable[[AdminClient], Mapping[Any, Future[Any]]]) -> dict[Any, Any]:
         """For what only a partition's leader or a group's coordinator knows."""
@@ -242,8 +271,8 @@ class Cluster:
         raise fault(error)
 
     def _config(self, defaults: dict[str, Any], required: dict[str, Any]) -> dict[str, Any]:
-        return {
-            "client.id": "fivegate",
+        config = {
+            "client.id": CLIENT_ID,
             "retry.backoff.ms": 2,
             "reconnect.backoff.max.ms": 2000,
             **defaults,
@@ -254,3 +283,4 @@ class Cluster:
             "allow.auto.create.topics": False,
             "logger": client_log,
         }
+        return msk_iam.signing_in(config) if msk_iam.is_chosen(config) else config

@@ -1,13 +1,16 @@
 """Reads committed records from chosen offsets, outside any consumer group."""
 
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 
 from fivegate.schemas.errors import Unavailable
 from fivegate.streams.kafka.cluster import READER, REQUEST_SECONDS, Cluster, Partition, fault, kafka_faults
+
+# A record and its transaction's marker, twice over.
+_FIRST_STRETCH = 4
 
 
 def partition_of(message: Message) -> Partition:
@@ -47,6 +50,29 @@ class Reader(AbstractContextManager["Reader"]):
         finally:
             if not self._closed:
                 self._consumer.unassign()
+
+    def latest(
+        self,
+        keys: Collection[bytes],
+        firsts: Mapping[Partition, int],
+        ends: Mapping[Partition, int],
+        timeout: float = REQUEST_SECONDS,
+    ) -> dict[Partition, dict[bytes, Message]]:
+        """The last committed record of each of the keys in each partition. It reads back from the ends."""
+        found: dict[Partition, dict[bytes, Message]] = {partition: {} for partition in ends}
+        stretch = _FIRST_STRETCH * len(keys)
+        while ends:
+            starts = {partition: max(firsts[partition], end - stretch) for partition, end in ends.items()}
+            lasts = {
+                (partition_of(message), key): message
+                for message in self.read(starts, ends, timeout)
+                if (key := message.key() or b"") in keys
+            }
+            for (partition, key), message in lasts.items():
+                found[partition].setdefault(key, message)
+            ends = {it: at for it, at in starts.items() if at > firsts[it] and len(found[it]) < len(keys)}
+            stretch *= 16
+        return found
 
     def follow(self, starts: Mapping[Partition, int]) -> Iterator[Message | None]:
         """Committed records for ever, with a None for each quiet moment."""

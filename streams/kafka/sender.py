@@ -52,6 +52,7 @@ def publish(cluster: Cluster, writes: Iterable[tuple[int, Write]]) -> tuple[int,
                     write.topic,
                     write.value,
                     write.key,
+                    write.partition,
                     headers=write.headers,
                     on_delivery=partial(on_delivery, number),
                 )

@@ -46,7 +46,11 @@ class Transactions:
         self._doubted = False
 
     def commit(
-        self, writes: Sequence[Write], next_offsets: Mapping[Partition, int], membership: object
+        self,
+        writes: Sequence[Write],
+        next_offsets: Mapping[Partition, int],
+        membership: object,
+        last_check: Callable[[], None] = lambda: None,
     ) -> None:
         """`membership` must date from the assignment that the batch was read under: it is the only fence."""
         self._producer.poll(0)
@@ -70,6 +74,7 @@ class Transactions:
         offsets = [TopicPartition(*partition, offset) for partition, offset in next_offsets.items()]
         if offsets:
             producer.send_offsets_to_transaction(offsets, membership, TRANSACTION_SECONDS / 3)
+        last_check()
         producer.commit_transaction(TRANSACTION_SECONDS * 2 / 3)
         self._doubted |= time.monotonic() - began > _SLOW_COMMIT_SECONDS
 

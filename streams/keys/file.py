@@ -2,13 +2,13 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable, Mapping, Sequence, Set
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeAlias
 
-# A key, its entry, and when it was written, in milliseconds.
-_Entry: TypeAlias = tuple[bytes, bytes, int]
+# A key, its entry, when it was written, in milliseconds, and its partition, which 0.1.0 did not note.
+Entry: TypeAlias = tuple[bytes, bytes, int, int | None]
 
 _INDEXED_BYTES = 10
 _MAX_RECENT = 100_000
@@ -46,11 +46,33 @@ def destroy(path: Path) -> None:
         part.unlink()
 
 
+def topic_of(path: Path) -> str | None:
+    """What the file belongs to, if it can be read."""
+    with suppress(sqlite3.DatabaseError), _opened(path) as database:
+        return next((str(topic) for (topic,) in database.execute("SELECT id FROM topic")), None)
+    return None
+
+
+def read_copy(path: Path) -> Iterator[Entry]:
+    """In the order in which they were written."""
+    with _opened(path) as database:
+        partition = "partition" if _has_partitions(database) else "NULL"
+        yield from database.execute(f"SELECT key, entry, written_ms, {partition} FROM keys ORDER BY rowid")
+
+
+def _opened(path: Path) -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True))
+
+
+def _has_partitions(database: sqlite3.Connection) -> bool:
+    return any(name == "partition" for _, name, *_ in database.execute("PRAGMA table_info(keys)"))
+
+
 class KeyFile:
     """Keys are random, so each would rewrite a page of the index. They join it in bulk, in sorted order."""
 
     def __init__(self, path: Path) -> None:
-        self._saved_at = 0.0
+        self._path, self._saved_at = path, 0.0
         # The row of each key that is not yet in the index.
         self._recent: dict[bytes, int] = {}
         self._database = sqlite3.connect(path)
@@ -64,13 +86,22 @@ class KeyFile:
             self._database = sqlite3.connect(path)
             self._prepare()
 
-    def belong_to(self, topic_id: str) -> None:
-        """Forget everything if it came from another topic, even one of the same name."""
-        if self._database.execute("SELECT id FROM topic").fetchone() != (topic_id,):
-            self.clear()
-            with self._database:
-                self._database.execute("DELETE FROM topic")
-                self._database.execute("INSERT INTO topic VALUES (?)", (topic_id,))
+    def belong_to(self, topic: str) -> Path | None:
+        """Keys of another topic, even of the same name, may be the only copy. Returns where they are kept."""
+        if self._database.execute("SELECT id FROM topic").fetchone() == (topic,):
+            return None
+        former = None if self._ends() == (0, 0) else self._path.with_name(f"former-{self._path.name}")
+        self.close()
+        if former is not None:
+            destroy(former)
+            self._path.rename(former)
+        destroy(self._path)
+        self._recent.clear()
+        self._database = sqlite3.connect(self._path)
+        self._prepare()
+        with self._database:
+            self._database.execute("INSERT INTO topic VALUES (?)", (topic,))
+        return former
 
     def checkpoint(self, partition: int) -> int:
         query = "SELECT next_offset FROM checkpoints WHERE partition = ?"
@@ -86,18 +117,18 @@ class KeyFile:
             found.update(self._database.execute("SELECT key, entry FROM keys WHERE rowid = ?", (row,)))
         return {key: entry for key, entry in found.items() if key in keys}
 
-    def put(self, entries: Sequence[_Entry], checkpoints: Mapping[int, int]) -> None:
+    def put(self, entries: Sequence[Entry], checkpoints: Mapping[int, int]) -> None:
         """Batches in quick succession share one write to disk. What a crash loses is read again."""
         self._append(entries, checkpoints)
         first_row = self._ends()[1] + 1 - len(entries)
-        self._recent.update((key, row) for row, (key, _, _) in enumerate(entries, first_row))
+        self._recent.update((key, row) for row, (key, *_) in enumerate(entries, first_row))
         if len(self._recent) >= _MAX_RECENT:
             self._index()
         if time.monotonic() > self._saved_at + _SAVE_SECONDS:
             self._database.commit()
             self._saved_at = time.monotonic()
 
-    def restore(self, entries: Iterable[_Entry], checkpoints: Mapping[int, int]) -> None:
+    def restore(self, entries: Iterable[Entry], checkpoints: Mapping[int, int]) -> None:
         """All or nothing. `checkpoints` is read last, so it may move on as `entries` are taken."""
         self._database.commit()
         with self._database:
@@ -114,18 +145,13 @@ class KeyFile:
         if self._ends() == (0, 0):
             self._empty()
 
-    def clear(self) -> None:
-        with self._database:
-            self._empty()
-            self._database.execute("DELETE FROM checkpoints")
-
     def close(self) -> None:
         with suppress(sqlite3.DatabaseError):
             self._database.commit()
         self._database.close()
 
-    def _append(self, entries: Iterable[_Entry], checkpoints: Mapping[int, int]) -> None:
-        self._database.executemany("INSERT INTO keys VALUES (?, ?, ?)", entries)
+    def _append(self, entries: Iterable[Entry], checkpoints: Mapping[int, int]) -> None:
+        self._database.executemany("INSERT INTO keys VALUES (?, ?, ?, ?)", entries)
         self._database.executemany("REPLACE INTO checkpoints VALUES (?, ?)", checkpoints.items())
 
     def _ends(self) -> tuple[int, int]:
@@ -158,5 +184,7 @@ class KeyFile:
 
     def _prepare(self) -> None:
         self._database.executescript(_SCHEMA)
+        if not _has_partitions(self._database):
+            self._database.execute("ALTER TABLE keys ADD COLUMN partition INTEGER")
         with self._database:
             self._index()

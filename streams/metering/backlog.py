@@ -1,6 +1,6 @@
 """What waits at a gate, asked of the broker, so that it is true also while the gate is stuck.
 
-It reads only the gate's own group and input, which is all that a role may be allowed.
+It reads only the gate's own group and topics, which is all that a role may be allowed.
 """
 
 import time
@@ -10,8 +10,9 @@ from itertools import islice
 
 from confluent_kafka.admin import OffsetSpec
 
+from fivegate.streams.admin import waiting
 from fivegate.streams.admin.topics import committed_offsets
-from fivegate.streams.kafka.cluster import Cluster, Partition
+from fivegate.streams.kafka.cluster import WAITING, Cluster, Partition
 from fivegate.streams.kafka.reader import Reader
 from fivegate.streams.telemetry.commit import LoopInput
 from fivegate.streams.telemetry.instruments import Labels
@@ -54,6 +55,19 @@ class Backlog:
         self._metrics.lag.replace(lag)
         self._metrics.oldest.replace(oldest)
         self._metrics.open_transaction.replace(blocked)
+        self._measure_set_aside()
+
+    def _measure_set_aside(self) -> None:
+        records: dict[Labels, float] = {}
+        oldest = records.copy()
+        for gate in (source.group for source in self.sources.copy() if source.group in WAITING):
+            lines = waiting.lines_of(self._cluster, self._reader, gate)
+            now_ms = time.time_ns() // 10**6
+            quiet = dict.fromkeys(self._cluster.settings.tables, (0, now_ms))
+            for table, (count, since_ms) in (quiet | waiting.by_table(lines)).items():
+                records[gate, table], oldest[gate, table] = count, max(now_ms - since_ms, 0) / 1000
+        self._metrics.set_aside.replace(records)
+        self._metrics.oldest_set_aside.replace(oldest)
 
     def _readable(self, partition: Partition, start: int, end: int) -> tuple[int, float]:
         """How many records wait, and the first one's age. Markers and aborted records take offsets too."""

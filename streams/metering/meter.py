@@ -38,6 +38,7 @@ class Meter(AbstractContextManager["Meter"]):
         self._second_opinion = SecondOpinion(metrics, self.contracts)
         self._backlog = Backlog(metrics, own, self._readers[1])
         gauges = [metrics.lag, metrics.oldest, metrics.open_transaction]
+        gauges += [metrics.set_aside, metrics.oldest_set_aside]
         self._asking = self.keep_reading(self._backlog.measure, gauges)
 
     def __exit__(self, *_: object) -> None:

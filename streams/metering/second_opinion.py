@@ -115,7 +115,7 @@ class SecondOpinion:
                 self._metrics.second_opinions.add((each, *contract), 0)
         passed, record = judged.outcome is None, None
         if len(judged.arrival.value) <= _MAX_SUBMISSION_BYTES:
-            record = wire.decode(written) if passed else _read_again(judged, terms)
+            record = wire.decode_if_ours(written) if passed else _read_again(judged, terms)
         accepts = record and self._validators[contract].accepts(record.payload)
         verdict = SKIPPED if accepts is None else AGREED if accepts == passed else DISAGREED
         self._metrics.second_opinions.add((verdict, *contract))

@@ -16,14 +16,15 @@ from fivegate.streams.admin.feeds import Feed
 from fivegate.streams.encodings import submissions, wire
 from fivegate.streams.encodings.frames import MAGIC, BadFrame
 from fivegate.streams.kafka.cluster import RESUBMISSIONS, Cluster
-from fivegate.streams.kafka.reader import offset_of, partition_of
+from fivegate.streams.kafka.identity import origin_topic
+from fivegate.streams.kafka.reader import offset_of
 
 # Both are believed only on `resubmissions`, which no producer may write to.
 REPLAY_HEADER = "fivegate-replay-of"
 _ENVELOPE_HEADER = "fivegate-envelope"
 
 _TRACEPARENT = re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
-_ORIGIN = re.compile(rb"[\w.-]{1,249}:\d{1,10}:\d{1,19}")
+_ORIGIN = re.compile(rb"[\w.-]{1,249}(@\d{1,10})?:\d{1,10}:\d{1,19}")
 _LAST_MILLISECOND = wire.to_milliseconds(datetime(9999, 1, 1, tzinfo=UTC))
 
 
@@ -33,11 +34,12 @@ def replay_headers(arrival: Arrival) -> dict[str, str | None]:
     return {REPLAY_HEADER: str(arrival.origin), _ENVELOPE_HEADER: envelope}
 
 
-def arrival_of(message: Message, headers: RecordHeaders, now: datetime) -> Arrival:
+def arrival_of(message: Message, headers: RecordHeaders, now: datetime, topic: str | None = None) -> Arrival:
+    """`topic` is the origin's, where that is not the message's."""
     kind, milliseconds = message.timestamp()
     time = wire.from_milliseconds(milliseconds) if 0 <= milliseconds < _LAST_MILLISECOND else now
     return Arrival(
-        Origin(*partition_of(message), offset_of(message)),
+        Origin(topic or message.topic() or "", message.partition() or 0, offset_of(message)),
         # A producer's clock must not keep a record young.
         time if kind == TIMESTAMP_LOG_APPEND_TIME else min(time, now),
         message.value() or b"",
@@ -66,7 +68,7 @@ def headers_of(message: Message) -> RecordHeaders:
 
 def unpack(cluster: Cluster, feed: Feed, message: Message, now: datetime) -> tuple[Arrival, Unpacked]:
     headers = headers_of(message)
-    arrival, terms = arrival_of(message, headers, now), feed.terms
+    arrival, terms = arrival_of(message, headers, now, origin_topic(cluster, feed.topic)), feed.terms
     fits = len(arrival.value) <= cluster.settings.max_submission_bytes
     envelope, reasons = fill(terms, arrival.key, headers) if terms.contract else (None, [])
     if feed.group == RESUBMISSIONS:

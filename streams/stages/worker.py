@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 
 from fivegate.schemas.errors import SetupError
-from fivegate.schemas.records.own_tables import DECISIONS, FOLLOW_UPS, STATEMENTS
+from fivegate.schemas.records.own_tables import OWN_TABLES
 from fivegate.schemas.records.record import GateName
 from fivegate.schemas.records.rows import Fetch
 from fivegate.schemas.values import digest_json
@@ -20,7 +20,9 @@ from fivegate.streams.admin import observation
 from fivegate.streams.admin.feeds import Feed, feeds
 from fivegate.streams.admin.registry import Registry
 from fivegate.streams.admin.topics import LAYOUT, original_partitions
-from fivegate.streams.kafka.cluster import INPUT, Cluster
+from fivegate.streams.admin.trimming import trimming
+from fivegate.streams.kafka.cluster import INPUT, PLACES, WAITING, Cluster
+from fivegate.streams.kafka.identity import identities
 from fivegate.streams.kafka.loop import Loop, Stage
 from fivegate.streams.kafka.reader import Reader
 from fivegate.streams.kafka.stop import Backoff, Stop
@@ -28,6 +30,7 @@ from fivegate.streams.kafka.threads import run_in_threads
 from fivegate.streams.keys.file import KeyFile, destroy, is_corrupt
 from fivegate.streams.keys.held import Keys
 from fivegate.streams.stages.gates import ROW_STAGES, EffectStage, StructureStage
+from fivegate.streams.stages.lookups import Lookups
 
 
 def run_worker(gate: GateName, root: Path, cluster: Cluster, stop: Stop) -> None:
@@ -41,6 +44,8 @@ def run_worker(gate: GateName, root: Path, cluster: Cluster, stop: Stop) -> None
             return
         if LAYOUT not in registry.entries:
             raise SetupError("this deployment has not been set up; run `fivegate publish`")
+        if cluster.name(PLACES) not in identities(registry.entries):
+            raise SetupError("this release needs more topics than the last; run `fivegate publish`")
         partitions = registry.entries[LAYOUT][gate]
         name = transactional_id(cluster, slot)
 
@@ -51,17 +56,24 @@ def run_worker(gate: GateName, root: Path, cluster: Cluster, stop: Stop) -> None
                 [_feed_loop(cluster, registry, feed, turn, name, stop).run for feed in feeds(cluster)], stop
             )
             return
+        resources.enter_context(trimming(cluster, gate, INPUT[gate]))
         stage: Stage
+        lanes = None
         if gate == "effect":
             file = resources.enter_context(_key_file(slot / "keys.db"))
             stage = EffectStage(gate, cluster, registry, Keys(cluster, reader, file))
         else:
+            resources.enter_context(trimming(cluster, gate, WAITING[gate]))
             tables = resources.enter_context(
                 closing(files.open_tables(root, cluster.settings, on_demand=True))
             )
             fetch = _without_ledger(tables.fetch) if cluster.observing else tables.fetch
-            stage = ROW_STAGES[gate](gate, cluster, registry, fetch, not tables.in_memory)
-        Loop(cluster, gate, cluster.name(INPUT[gate]), partitions, name, stage, stop).run()
+            lookups, own_reader = Lookups(fetch, tables.at_hand), resources.enter_context(Reader(cluster))
+            stage = row_stage = ROW_STAGES[gate](
+                gate, cluster, registry, lookups, not tables.in_memory, own_reader
+            )
+            lanes = resources.enter_context(closing(row_stage.lanes))
+        Loop(cluster, gate, cluster.name(INPUT[gate]), partitions, name, stage, stop, lanes=lanes).run()
 
 
 def _feed_loop(
@@ -75,7 +87,7 @@ def _feed_loop(
 
 
 def _without_ledger(fetch: Fetch) -> Fetch:
-    return lambda keys: fetch([key for key in keys if key.table not in (DECISIONS, FOLLOW_UPS, STATEMENTS)])
+    return lambda keys: fetch([key for key in keys if key.table not in OWN_TABLES])
 
 
 @contextmanager

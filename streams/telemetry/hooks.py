@@ -70,7 +70,7 @@ class LoopWatch:
             if metrics := self.telemetry.metrics:
                 metrics.aborts.add((self.source.gate,))
             raise
-        if batch:
+        if batch or writes:
             commit = Commit(self.source, batch, writes, self._began, time.time())
             for listener in self.telemetry.listeners:
                 with harmless():

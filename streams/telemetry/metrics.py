@@ -32,6 +32,12 @@ class Metrics:
 
         self.lag = gauge("fivegate_lag_records", "Records that the gate's whole group has to read.", "gate")
         self.oldest = gauge("fivegate_oldest_waiting_seconds", "Age of the oldest of them.", "gate")
+        self.set_aside = gauge(
+            "fivegate_table_waiting_records", "Records set aside until a table answers.", "gate", "table"
+        )
+        self.oldest_set_aside = gauge(
+            "fivegate_table_waiting_seconds", "Time that the oldest of them has waited.", "gate", "table"
+        )
         self.open_transaction = gauge(
             "fivegate_open_transaction_seconds", "Time that one transaction has held up the input.", "gate"
         )

@@ -7,13 +7,14 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import psutil
+import psycopg
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from fivegate.streams.kafka.transactions import TRANSACTION_SECONDS
 
 from faults.brokers import NODES
-from faults.rig import PARTITIONS, ROLES, RUNS
+from faults.rig import PARTITIONS, ROLES, RUNS, TABLE
 from support.deployment import PATIENCE_SECONDS, eventually
 
 
@@ -104,6 +105,25 @@ def restore_database(rig, rng, _):
     rig.start(RUNS[-1])
 
 
+def table_down(rig, rng, _):
+    """It fails or hangs. The other contract goes on, and the gate is killed as records wait and resume."""
+    with psycopg.connect(rig.postgres.url) as connection:
+        # Until this is committed, every query of the table hangs.
+        connection.execute(f"ALTER TABLE {TABLE} RENAME TO away")
+        if rng.random() < 0.5:
+            connection.commit()
+        try:
+            eventually(rig.waiting, "records to be set aside")
+            _kill(rig.worker("semantics"))
+            before, orders = eventually(rig.waiting), len(rig.cmms.orders)
+            eventually(lambda: (rig.waiting() or 0) > before, "its successor to set more aside")
+            eventually(lambda: len(rig.cmms.orders) > orders + 2, "the other contract's work orders")
+        finally:
+            connection.execute(f"ALTER TABLE away RENAME TO {TABLE}")
+    time.sleep(rng.uniform(0, 2))
+    _kill(rig.worker("semantics"))
+
+
 def system_down(rig, rng, _):
     rig.cmms.go_down()
     time.sleep(rng.uniform(0.5, 3))
@@ -137,7 +157,7 @@ class Kind(NamedTuple):
 KINDS = {
     kind.inject.__name__: kind
     for kind in [
-        Kind(kill_worker, 170),
+        Kind(kill_worker, 160),
         Kind(freeze_worker, 15),
         Kind(scale, 35),
         Kind(delete_local_state, 6, ("effect",)),
@@ -149,6 +169,7 @@ KINDS = {
         Kind(cut_database_commit, 84, ("database proxy",)),
         Kind(restart_database, 20, ("database",)),
         Kind(restore_database, 2, ("brokers", "database", "database proxy", "reconcile")),
+        Kind(table_down, 10, ("database", "semantics")),
         Kind(system_down, 25, ("cmms",)),
         Kind(system_hangs, 25, ("cmms",)),
         Kind(restart_everything, 1, ("brokers", "database", *ROLES)),

@@ -9,7 +9,12 @@ from urllib.parse import urlsplit
 import psutil
 import yaml
 
+from fivegate.schemas.errors import Unavailable
 from fivegate.schemas.records.record import GATES
+from fivegate.schemas.settings.project import Settings
+from fivegate.streams.admin.waiting import lines_of
+from fivegate.streams.kafka.cluster import Cluster
+from fivegate.streams.kafka.reader import Reader
 
 from faults.brokers import Brokers
 from faults.proxy import Blade, Proxy, is_postgres_commit
@@ -20,6 +25,7 @@ from support.postgres import Postgres
 
 ROLES = (*GATES, "reconcile")
 PARTITIONS = 3
+TABLE = "things"
 # Each is one `fivegate run`. The last two reach Kafka through the proxies.
 RUNS = (GATES[:-1], ("effect",), ("reconcile",))
 # The CMMS acts up to this share of `conclusive_after` late. The rest is for a machine that is overloaded.
@@ -102,6 +108,13 @@ class Rig(ExitStack):
                 [FIVEGATE, *arguments], cwd=root, env=environment, stdout=subprocess.PIPE, stderr=log
             )
 
+    def waiting(self):
+        """How many records the semantics gate has set aside. None if Kafka does not say."""
+        cluster = Cluster(self.brokers.direct, Settings(kafka={"prefix": self.deployment.prefix}))
+        with suppress(Unavailable), Reader(cluster) as reader:
+            return sum(line.count for line in lines_of(cluster, reader, "semantics"))
+        return None
+
     def postgres_program(self, name, *arguments):
         command = [self.postgres.programs / name, "--dbname", self.postgres.url, *arguments]
         subprocess.run(command, check=True, capture_output=True)
@@ -113,6 +126,16 @@ class Rig(ExitStack):
         plain, with_system = (f"contracts/{id}/1.0.0/contract.yaml" for id in (WITHOUT_SYSTEM, WITH_SYSTEM))
         deployment.edit(plain, f"id: {WITH_SYSTEM}", f"id: {WITHOUT_SYSTEM}")
         deployment.edit(plain, "  system: cmms\n", "")
+        # Only this contract needs the table, which a fault takes away.
+        self.postgres.execute(f"CREATE TABLE {TABLE} AS SELECT 'x' AS id")
+        deployment.edit(
+            plain, "lookups:\n", f"lookups:\n  it: {{table: {TABLE}, key: \"'x'\", missing: no_row}}\n"
+        )
+        table = {
+            "query": f"SELECT id FROM {TABLE}",
+            "database": self.postgres.url,
+            "columns": {"id": "string"},
+        }
         budget = "  budgets: {orders: {amount: 1, scope: site.id, period: lifetime, limit: 1000000000}}\n"
         deployment.edit(with_system, "  system: cmms\n", "  system: cmms\n" + budget)
         cmms = yaml.safe_load((deployment.root / "fivegate.yaml").read_text())["systems"]["cmms"]
@@ -120,5 +143,6 @@ class Rig(ExitStack):
             cmms["ask"]["conclusive_after"] = f"{self.conclusive_after}s"
         deployment.configure(
             kafka={"partitions": PARTITIONS},
+            tables={TABLE: table | {"key": "id", "shared": True}},
             systems={"cmms": cmms | {"timeout": "1s", "patience": "3s", "concurrency": 16}},
         )

@@ -72,7 +72,7 @@ def test_keys_their_file_and_their_release(release, tmp_path):
     ((key, origin),) = filter(
         None, (wire.decode_release(value) for _, value in stored(release, "passed.policy"))
     )
-    assert (keys[key.encode()], commands[key.encode()].arrival.origin) == (None, origin)
+    assert (keys[key.encode()] or None, commands[key.encode()].arrival.origin) == (None, origin)
     with closing(sqlite3.connect(tmp_path / "keys.db")) as database:
         database.executescript((release / "key_file.sql").read_text())
     with closing(KeyFile(tmp_path / "keys.db")) as file:

@@ -8,6 +8,7 @@ import threading
 from confluent_kafka import Producer
 
 from fivegate.reconcile import intake, relay, systems
+from fivegate.streams.admin import trimming
 from fivegate.streams.kafka import cluster, loop
 from fivegate.streams.stages.gates import EffectStage
 
@@ -45,6 +46,10 @@ def freeze_before_committing():
         return writes
 
     EffectStage.process = process_and_freeze
+
+
+def trim_at_once():
+    trimming._PERIOD_SECONDS = 0.3
 
 
 def stick_in_commit(limit):

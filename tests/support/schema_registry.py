@@ -12,6 +12,8 @@ class SchemaRegistry(AbstractContextManager):
         self.schemas, self.subjects, self.requests = [], {}, 0
         # A status to give every request, or "hang up".
         self.fault = None
+        # Paths that are answered with 403.
+        self.denied = set()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.registry, self._lock = self, threading.Lock()
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -29,6 +31,8 @@ class SchemaRegistry(AbstractContextManager):
         self.requests += 1
         if self.fault:
             return self.fault, {"error_code": self.fault, "message": "fault"}
+        if urlsplit(path).path in self.denied:
+            return 403, {"error_code": 40301, "message": "User is denied operation"}
         match [unquote(part) for part in urlsplit(path).path.split("/")[1:]]:
             case ["schemas", "ids", id] if 0 < int(id) <= len(self.schemas):
                 schema = self.schemas[int(id) - 1]
@@ -41,6 +45,8 @@ class SchemaRegistry(AbstractContextManager):
                 return 200, {"id": self._id(body)}
             case ["subjects", subject] if body and self._id(body) in self.subjects.get(subject, ()):
                 return 200, {"id": self._id(body), "subject": subject, "version": 1, "schema": body["schema"]}
+            case ["subjects"]:
+                return 200, [*self.subjects]
             case ["subjects", _]:
                 return 404, {"error_code": 40401, "message": "Subject not found"}
         return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import subprocess
 import threading
 import time
@@ -74,7 +75,9 @@ class SecuredKafka:
 
 
 @contextmanager
-def secured_kafka(folder):
+def secured_kafka(folder, more_properties=""):
+    """Classes in `folder` are on its class path."""
+
     def run(*command):
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
@@ -98,8 +101,10 @@ def secured_kafka(folder):
         + _SECURITY.format(
             address=address, inside=inside, controller=controller, modules="org.apache.kafka.common.security"
         )
+        + more_properties
     )
     java, log = java_command(None), folder / "log"
+    java[-1] += f"{os.pathsep}{folder}"
     admin = f"--add-scram=SCRAM-SHA-512=[name=admin,password={password('admin')}]"
     run(*java, "kafka.tools.StorageTool", "format", "-t", "secured", "-c", "server.properties", admin)
     with log.open("wb") as output:

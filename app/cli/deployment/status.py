@@ -49,12 +49,14 @@ def status(
 def _report(cluster: Cluster, start: datetime) -> JsonObject:
     with Reader(cluster) as reader:
         gates, inputs = progress.of_groups(cluster, reader)
+        tables = progress.awaited_tables(cluster, reader) if any(it.waiting for it in gates.values()) else []
         totals, causes = progress.count_outcomes(cluster, reader, start)
     return {
         "prefix": cluster.name(""),
         "observing": cluster.observing,
         "gates": {gate: each._asdict() for gate, each in gates.items()},
-        "inputs": {topic: each._asdict() for topic, each in inputs.items()},
+        "inputs": {topic: {"workers": each.workers, "lag": each.lag} for topic, each in inputs.items()},
+        "waiting": tables,
         "outcomes": totals,
         "causes": causes,
     }
@@ -75,7 +77,11 @@ def _show(report: JsonObject, since: str) -> None:
             codes[cause["code"]] += cause["count"] if cause["outcome"] == outcome else 0
         main = ", ".join(f"{code} {count}" for code, count in codes.most_common(3) if count)
         recent.add_row(Text(outcome, terminal.colour(outcome)), str(total), Text(plain(main)))
-    terminal.out.print(lags, "", recent)
+    terminal.out.print(lags)
+    for each in report["waiting"]:
+        what = f"{each['records']} wait at {each['gate']} for the table '{plain(each['table'])}'"
+        terminal.out.print(Text(f" {what}, since {terminal.spell(each['since'])}", "yellow"), soft_wrap=True)
+    terminal.out.print("", recent)
     if report["observing"]:
         _show_stopped(report)
 

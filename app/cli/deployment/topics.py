@@ -3,22 +3,29 @@
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.text import Text
 
 from fivegate.cli import terminal
+from fivegate.cli.connect import connect
 from fivegate.cli.options import JsonOption, ProjectOption, project_root
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.settings.project import Settings
 from fivegate.store import files
-from fivegate.streams.admin import acls
+from fivegate.streams.admin import acls, adoption
 from fivegate.streams.admin.acls import Acl
-from fivegate.streams.kafka.cluster import Cluster
+from fivegate.streams.admin.feeds import feeds
+from fivegate.streams.admin.registry import Registry
+from fivegate.streams.kafka.cluster import CONTRACTS, KEYS, Cluster
+from fivegate.streams.kafka.identity import Identity
+from fivegate.streams.kafka.reader import Reader
 
-app = typer.Typer(name="topics", help="Who may use the deployment's topics.", no_args_is_help=True)
+app = typer.Typer(name="topics", help="The deployment's topics, and who may use them.", no_args_is_help=True)
 
 _PRINCIPAL = re.compile(r"[A-Za-z]+:.+")
 _SUBSCRIBER = re.compile(r"([^/=]+)/([^=]+)=(.+)")
@@ -83,6 +90,53 @@ def show_acls(
         print("#!/bin/sh\n# Takes the --bootstrap-server and --command-config of kafka-acls.sh.\nset -e")
         for role, name, grants in holders:
             print(f"\n# {role}", *_commands(name, grants), sep="\n")
+
+
+@app.command()
+def adopt(
+    context: typer.Context,
+    names: Annotated[list[str], typer.Argument(metavar="TOPIC...", help="In full, with the prefix.")],
+    copies: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--from", exists=True, dir_okay=False, help="A keys.db from another host. Can be repeated."
+        ),
+    ] = None,
+    keep_offsets: Annotated[
+        bool, typer.Option("--keep-offsets", help="They are copies, and you have set the groups' offsets.")
+    ] = False,
+    project: ProjectOption = None,
+) -> None:
+    """Go on with topics that were deleted or made again. The keys are rebuilt, and others read anew."""
+    root = project_root(context, project)
+    with connect(root, files.read_settings(root)) as (cluster, _), Reader(cluster) as reader:
+        if copies and cluster.name(KEYS) not in names:
+            raise SetupError(f"--from goes with {cluster.name(KEYS)}")
+        rebuild = partial(_rebuild_keys, root, cluster, copies or [])
+        adopted = adoption.adopt(
+            cluster, Registry(cluster, reader), names, rebuild, keep_offsets=keep_offsets
+        )
+    submitted = {feed.topic for feed in feeds(cluster)}
+    for name, identity in adopted.items():
+        more = f". Its records' origins will name it {identity.mark(name)}" * (name in submitted)
+        more += ". Run `fivegate publish`, with every version that is in use" * (
+            name == cluster.name(CONTRACTS)
+        )
+        terminal.out.print(Text(f"Adopted {name}{more}"), soft_wrap=True)
+
+
+def _rebuild_keys(root: Path, cluster: Cluster, named: list[Path], history: Sequence[Identity]) -> None:
+    # SQLAlchemy is slow to import.
+    from fivegate.streams.keys.rebuild import rebuild
+
+    copies, counts = rebuild(root, cluster, history, named)
+    sources = {"copies": f"workers' copies ({len(copies)})", "ledger": "the ledger", "outcomes": "accepted"}
+    for source, words in sources.items():
+        terminal.out.print(f"{counts.get(source, 0):>12,}  keys from {words}")
+    terminal.out.print(
+        "A key that only another host's worker knows is still missing. To add it, run this again with --from",
+        soft_wrap=True,
+    )
 
 
 def _system_topics(root: Path, settings: Settings) -> list[str]:

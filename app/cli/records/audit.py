@@ -19,6 +19,7 @@ _LABELS = {
     "records": "records read",
     "outcomes": "outcomes read",
     "in_flight": "records in flight",
+    "waiting": "of them wait for a table",
     "indeterminate": "effects that are indeterminate",
     "past_retention": "records too old to tell",
     "effects": "intents in the ledger",

@@ -43,6 +43,13 @@ groups:
         annotations:
           summary: "{{ $labels.loop }} is waiting out an outage"
           runbook: docs/guides/runbook.md#fivegatewaiting
+      - alert: FivegateWaitingForTable
+        expr: max by (job, namespace, gate, table) (fivegate_table_waiting_seconds) > 120
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Records wait at {{ $labels.gate }} for the table {{ $labels.table }}"
+          runbook: docs/guides/runbook.md#fivegatewaitingfortable
       - alert: FivegateWorkerRestarting
         expr: sum by (job, namespace, worker) (increase(fivegate_worker_restarts_total[15m])) > 3
         labels: {severity: warning}

@@ -35,20 +35,34 @@ class FileTable:
             self._current(SetupError)
 
     def fetch(self, keys: Iterable[RowKey]) -> Rows:
-        shared = self._settings.shared
-        found: Rows = {}
         with self._lock:
-            index = self._current(Unavailable)
-            for wanted in keys:
-                row = index.row(wanted.key if shared else (wanted.tenant, *wanted.key))
-                if row is not None:
-                    found[wanted] = row
-        return found
+            return self._rows(self._current(Unavailable), keys)
+
+    def at_hand(self, keys: Iterable[RowKey]) -> Rows | None:
+        """None if that would mean reading the file, or waiting for another thread."""
+        if not self._lock.acquire(blocking=False):
+            return None
+        try:
+            is_current = self._watch.version() == self._version
+            return self._rows(self._index, keys) if is_current and self._index is not None else None
+        except OSError:
+            return None
+        finally:
+            self._lock.release()
 
     def close(self) -> None:
         with self._lock:
             self._forget()
             self._watch.close()
+
+    def _rows(self, index: Index, keys: Iterable[RowKey]) -> Rows:
+        shared = self._settings.shared
+        found: Rows = {}
+        for wanted in keys:
+            row = index.row(wanted.key if shared else (wanted.tenant, *wanted.key))
+            if row is not None:
+                found[wanted] = row
+        return found
 
     def _current(self, fault: type[SetupError | Unavailable]) -> Index:
         deadline = time.monotonic() + PATIENCE_SECONDS * self._patient

@@ -127,7 +127,9 @@ def test_it_tells_work_in_flight_from_each_kind_of_violation(deploy, cmms, tmp_p
         database.execute("UPDATE fivegate_effects SET due_at = NULL WHERE state = 'ready'")
     unexplained = [TopicPartition(cluster.name("rejected_structure"), number, -1) for number in range(2)]
     finish(deployment.admin.delete_records(unexplained))
+    finish(deployment.admin.delete_topics([cluster.name("cursor")]))
     planted = {
+        "topic_replaced": {cluster.name("cursor")},
         "lost": {at["skipped"], at["waiting"], origins["bare"]},
         "second_outcome": {origins["told twice"]},
         "outcome_without_record": {origin({"origin": invented})},
@@ -154,4 +156,4 @@ def test_it_tells_work_in_flight_from_each_kind_of_violation(deploy, cmms, tmp_p
     cmms.go_down()
     counts, violations = audited(datetime.now(UTC))
     assert (counts["records"], counts["keys_asked"], counts["keys_unanswered"]) == (0, 0, 2)
-    assert violations.keys() == {"lost", "budget_unbalanced"}
+    assert violations.keys() == {"lost", "budget_unbalanced", "topic_replaced"}

@@ -3,12 +3,14 @@
 import json
 import os
 import subprocess
+from itertools import pairwise
 
 import pytest
 from typer.testing import CliRunner
 
 from fivegate.cli.main import app
 from fivegate.schemas.errors import SetupError
+from fivegate.schemas.records.record import GATES
 
 SETTINGS = """
 kafka: {prefix: eu.}
@@ -46,6 +48,9 @@ def test_outsiders_get_one_topic_each_and_only_the_reconciler_writes_to_a_system
     changers = {each[0] for each in grants if each[1] in ("Create", "AlterConfigs")}
     publishers = {each[0] for each in grants if each[1:4] == ("Write", "topic", "eu.contracts")}
     assert changers == publishers == {"User:fivegate-setup"}
+    assert {(each[0], each[3]) for each in grants if each[1] == "Delete"} == {
+        (f"User:fivegate-{gate}", f"eu.passed.{before}") for before, gate in pairwise(GATES)
+    } | {(f"User:fivegate-{gate}", f"eu.waiting.{gate}") for gate in ("semantics", "evidence", "policy")}
 
 
 def test_a_subscriber_gets_its_own_group_and_no_other(acls):

@@ -23,14 +23,20 @@ def done(futures):
 
 
 def test_topics_that_exist_get_the_settings_that_the_promise_needs(deployment):
-    raw, keys = deployment.prefix + "raw", deployment.prefix + "keys"
-    topics = [NewTopic(raw, 1, config={"cleanup.policy": "compact"}), NewTopic(keys, 3)]
+    raw, keys, passed = (deployment.prefix + name for name in ("raw", "keys", "passed.evidence"))
+    topics = [
+        NewTopic(raw, 1, config={"cleanup.policy": "compact"}),
+        NewTopic(keys, 3, config={"segment.ms": "172800000"}),
+        NewTopic(passed, 1, config={"retention.bytes": "1000000000"}),
+    ]
     done(deployment.admin.create_topics(topics))
     deployment.configure(key_window="30d")
     deployment.command("publish")
-    raw_config, keys_config = done(
-        deployment.admin.describe_configs([ConfigResource("topic", t) for t in (raw, keys)])
+    raw_config, keys_config, passed_config = done(
+        deployment.admin.describe_configs([ConfigResource("topic", t) for t in (raw, keys, passed)])
     )
+    assert [it["segment.ms"].value for it in (keys_config, passed_config)] == ["172800000", "14400000"]
+    assert [passed_config[it].value for it in ("retention.ms", "retention.bytes")] == ["-1", "-1"]
     assert raw_config["cleanup.policy"].value == "delete"
     assert raw_config["message.timestamp.type"].value == "LogAppendTime"
     assert keys_config["cleanup.policy"].value == "compact,delete"
@@ -73,17 +79,25 @@ def test_a_deleted_keys_topic_is_not_made_again_in_silence(deployment):
     assert "an intent could be accepted twice" in deployment.command("run", status=2).stderr
 
 
-def test_a_partition_added_to_raw_is_read_from_its_beginning(deployment):
+def test_an_added_partition_is_read_from_its_beginning_and_gets_one_to_wait_in(deployment):
+    def waiting_partitions():
+        topics = deployment.admin.list_topics(timeout=10).topics
+        return [len(topics[f"{deployment.prefix}waiting.{it}"].partitions) for it in ("evidence", "policy")]
+
     deployment.command("publish")
-    done(deployment.admin.create_partitions([NewPartitions(deployment.prefix + "raw", 3)]))
+    added = [NewPartitions(deployment.prefix + topic, 3) for topic in ("passed.evidence", "raw")]
+    done(deployment.admin.create_partitions(added))
     deployment.produce(b"early", partition=2)
     deployment.producer.flush()
     deployment.start("structure")
     assert deployment.wait_for(1)[0]["origin"]["partition"] == 2
+    eventually(lambda: waiting_partitions() == [2, 3])
 
 
-def test_lost_offsets_stop_the_gate(deployment):
+def test_lost_offsets_of_which_there_is_no_copy_stop_the_gate(deployment):
     deployment.command("publish")
+    deployment.produce(None, "places", key=f"structure {deployment.prefix}raw 0")
+    deployment.producer.flush()
     done(deployment.admin.delete_consumer_groups([deployment.prefix + "structure"]))
     complaint = deployment.command("run", "structure", status=2).stderr
     assert "has lost its place" in complaint

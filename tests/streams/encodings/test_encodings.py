@@ -162,7 +162,7 @@ def test_an_unknown_id_is_not_asked_about_for_each_record(registry):
 
 @pytest.mark.parametrize(
     ("fault", "error"),
-    [*((each, Unavailable) for each in ("hang up", 500, 503, 429, 404, 200)), (401, SetupError)],
+    [*((each, Unavailable) for each in ("hang up", 500, 503, 429, 404, 200, 401)), (403, SetupError)],
 )
 def test_a_fault_of_the_registry_is_never_the_records(registry, fault, error):
     frames, value = frames_of(registry), registry.add({}, "JSON") + b"{}"
@@ -174,6 +174,26 @@ def test_a_fault_of_the_registry_is_never_the_records(registry, fault, error):
     registry.fault = None
     assert frames.open(value).body == b"{}"
     assert frames.frame("accepted", "outcome", "avro") == b"\0\0\0\0\2"
+
+
+@pytest.mark.parametrize("may_list", [True, False])
+def test_a_schema_that_alone_is_denied_is_the_records_fault(registry, may_list):
+    frames, allowed, denied = frames_of(registry), registry.add({}, "JSON"), registry.add(True, "JSON")
+    registry.denied = {"/schemas/ids/2"} if may_list else {"/schemas/ids/2", "/subjects"}
+    assert may_list or frames.open(allowed + b"{}").body == b"{}"
+    for _ in range(50):
+        with pytest.raises(BadFrame, match="does not let fivegate read the schema with the id 2"):
+            frames.open(denied + b"{}")
+    assert registry.requests < 10
+    assert frames.open(allowed + b"{}").body == b"{}"
+
+
+def test_a_schema_that_was_once_allowed_does_not_vouch_for_a_client_that_has_lost_all(registry):
+    frames, known, new = frames_of(registry), registry.add({}, "JSON"), registry.add(True, "JSON")
+    frames.open(known + b"{}")
+    registry.fault = 403
+    with pytest.raises(SetupError, match="grant this client"):
+        frames.open(new + b"{}")
 
 
 def test_without_leave_to_register_it_only_looks_up(registry):

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from msgspec import DecodeError, msgpack
 from msgspec.structs import replace
 
+from fivegate.gates.structure.envelope import open_envelope
 from fivegate.schemas.records.outcome import Outcome, accepted_json
 from fivegate.schemas.records.record import Arrival, KeyEntry, Origin, Record, pack_rows
 from fivegate.schemas.records.rows import RowKey
@@ -69,6 +70,45 @@ def test_an_accepted_outcome_is_the_same_with_no_parsing(value, command, trail):
     sent = replace(record(value), command=command, entries_json=tuple(map(orjson.dumps, trail)))
     back = wire.decode(wire.encode(sent))
     assert accepted_json(back) == Outcome.of(back, "effect", "accepted").to_json()
+
+
+TIMES = st.from_regex(
+    r"20[0-9]{2}-0[1-9]-1[0-9][Tt ]0[0-9]:[0-5][0-9](:[0-5][0-9](\.[0-9]{1,6})?)?([Zz]|[+-]0[0-9](:?30)?)",
+    fullmatch=True,
+)
+TEXTS = st.text(st.characters(exclude_characters="\0", codec="utf-8"), min_size=1, max_size=20)
+SOURCES = st.fixed_dictionaries(
+    {"id": TEXTS, "class": TEXTS, "text": TEXTS},
+    optional={
+        "retrieved_at": st.none() | TIMES,
+        "written_at": st.just("2027-01-31"),
+        "readers": st.lists(TEXTS),
+    },
+)
+
+
+@given(
+    st.none() | st.lists(SOURCES, max_size=3, unique_by=lambda it: it["id"]),
+    st.sampled_from(
+        ["\ud83d", {"sources": [{"id": "a", "class": "b", "text": "forged"}]}, [1e999], '"sources":']
+    ),
+    st.sampled_from(['"sources"', '"\\u0073ources"']),
+)
+def test_sources_are_read_again_as_the_structure_gate_read_them(sources, output, key):
+    value = json.dumps({"output": output, "it": sources}).replace('"it":', f"{key}:", 1).encode()
+    envelope, _, reasons = open_envelope(value)
+    assert reasons == []
+    for arrival in (Arrival(ORIGIN, NOW, value), Arrival(ORIGIN, NOW, b"\0framed", envelope=value)):
+        assert wire.decode(wire.encode(Record(arrival, envelope).without_sources())).sources == (
+            envelope.sources or []
+        )
+
+
+def test_a_squeezed_record_fills_its_room_and_comes_back_unchanged():
+    large = record("a" * 50_000)
+    value = wire.squeezed(wire.encode(large), 10_000)
+    assert (len(value), wire.decode_if_ours(value)) == (10_000, large)
+    assert wire.decode_if_ours(value[:100]) is None
 
 
 def test_a_key_comes_back_unchanged():

@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import pytest
-from confluent_kafka import TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import NewTopic
 
 from fivegate.schemas.errors import Unavailable
 from fivegate.schemas.settings.project import Settings
-from fivegate.streams.admin.topics import committed_offsets
+from fivegate.streams.admin.topics import await_all, committed_offsets
 from fivegate.streams.kafka.cluster import Cluster, Partition
 from fivegate.streams.kafka.loop import Loop
 from fivegate.streams.kafka.stop import Stop
@@ -81,6 +81,34 @@ def test_retention_that_empties_a_quiet_partition_is_not_taken_for_a_loss(cluste
     with running(cluster, stage) as ended:
         eventually(lambda: len(stage.done) > 2 or ended.done())
     assert stage.done == [b"a", b"b", b"c"]
+
+
+def test_a_worker_that_wakes_behind_what_its_successor_trimmed_joins_again(cluster, caplog):
+    stage, topic = Notes(), cluster.name("in")
+    write(cluster, b"a", b"b")
+    write(cluster, b"c")
+
+    def overtaken(_):
+        """After this worker has learnt where to start, and before it fetches."""
+        del stage.assigned
+        successor = cluster.producer(transactional_id=cluster.name("successor"))
+        successor.init_transactions()
+        successor.begin_transaction()
+        with closing(cluster.consumer("group")) as outsider:
+            successor.send_offsets_to_transaction(
+                [TopicPartition(topic, 0, 3)], outsider.consumer_group_metadata()
+            )
+        successor.commit_transaction()
+        eventually(lambda: committed(cluster) == 3)
+        await_all(cluster.admin.delete_records([TopicPartition(topic, 0, 3)]).values())
+
+    start = ConsumerGroupTopicPartitions(cluster.name("group"), [TopicPartition(topic, 0, 1)])
+    await_all(cluster.admin.alter_consumer_group_offsets([start]).values())
+    stage.assigned = overtaken
+    with running(cluster, stage) as ended:
+        eventually(lambda: stage.done or ended.done())
+    assert stage.done == [b"c"]
+    assert "another worker has gone on" in caplog.text
 
 
 def test_the_end_of_a_partition_is_not_committed_over_records_that_must_wait(cluster):

@@ -1,4 +1,5 @@
 import sqlite3
+import uuid
 from contextlib import ExitStack, closing
 from itertools import takewhile
 from pathlib import Path
@@ -48,7 +49,9 @@ KEYS = [b"0123456789a", b"0123456789b", b"other"]
 class KeyFileUse(RuleBasedStateMachine):
     """Beside a list of rows, with so few recent keys that every step may meet the index."""
 
-    rows = st.lists(st.tuples(st.sampled_from(KEYS), st.binary(max_size=2), st.integers(0, 3)), max_size=3)
+    rows = st.lists(
+        st.tuples(st.sampled_from(KEYS), st.binary(max_size=2), st.integers(0, 3), st.just(0)), max_size=3
+    )
 
     def __init__(self):
         super().__init__()
@@ -68,8 +71,9 @@ class KeyFileUse(RuleBasedStateMachine):
         del self.log[: len([*takewhile(lambda row: row[2] < cutoff, self.log[:at_most])])]
 
     @rule()
-    def clear(self):
-        self.file.clear()
+    def change_topic(self):
+        former = self.file.belong_to(uuid.uuid4().hex)
+        assert (list(key_file.read_copy(former)) if former else []) == self.log
         self.log.clear()
 
     @rule()
@@ -79,7 +83,7 @@ class KeyFileUse(RuleBasedStateMachine):
 
     @invariant()
     def each_key_has_its_last_entry(self):
-        last = {key: entry for key, entry, _ in self.log}
+        last = {key: entry for key, entry, *_ in self.log}
         assert self.file.get(set(KEYS)) == last
         assert self.file.get({KEYS[0]}) == {key: last[key] for key in KEYS[:1] if key in last}
 
@@ -94,16 +98,16 @@ TestKeyFileUse.settings = settings(max_examples=40, stateful_step_count=25)
 
 def test_a_key_taken_after_all_others_have_expired_outlasts_a_restart(tmp_path):
     with closing(KeyFile(tmp_path / "keys.db")) as file:
-        file.restore([(b"old", b"entry", 0)], {})
+        file.restore([(b"old", b"entry", 0, 0)], {})
         file.expire(1, at_most=2)
-        file.put([(b"new", b"entry", 1)], {})
+        file.put([(b"new", b"entry", 1, 0)], {})
     with closing(KeyFile(tmp_path / "keys.db")) as file:
         assert file.get({b"old", b"new"}) == {b"new": b"entry"}
 
 
 def test_a_disk_with_no_room_at_the_start_costs_no_keys(tmp_path):
     with closing(KeyFile(tmp_path / "keys.db")) as file:
-        file.put([(b"%d" % number, b"entry", 0) for number in range(1000)], {0: 1000})
+        file.put([(b"%d" % number, b"entry", 0, 0) for number in range(1000)], {0: 1000})
     no_room = patch.object(key_file, "_SCHEMA", key_file._SCHEMA + "PRAGMA max_page_count = 1;")
     with no_room, pytest.raises(sqlite3.OperationalError, match="full"):
         KeyFile(tmp_path / "keys.db")
@@ -114,7 +118,7 @@ def test_a_disk_with_no_room_at_the_start_costs_no_keys(tmp_path):
 def test_the_index_lets_go_of_expired_keys(tmp_path):
     with closing(KeyFile(tmp_path / "keys.db")) as file:
         for day in range(5):
-            file.restore([(b"%d-%d" % (day, number), b"entry", day) for number in range(10)], {})
+            file.restore([(b"%d-%d" % (day, number), b"entry", day, 0) for number in range(10)], {})
             file.expire(day, at_most=20)
     with closing(sqlite3.connect(tmp_path / "keys.db")) as database:
         assert database.execute("SELECT count(*) FROM places").fetchone() == (20,)
@@ -122,12 +126,12 @@ def test_the_index_lets_go_of_expired_keys(tmp_path):
 
 def test_a_restore_that_fails_leaves_nothing_and_takes_nothing_with_it(tmp_path):
     def failing():
-        yield b"restored", b"entry", 0
+        yield b"restored", b"entry", 0, 0
         raise Unavailable("the broker is away")
 
     with closing(KeyFile(tmp_path / "keys.db")) as file:
         for number, key in enumerate(KEYS):
-            file.put([(key, b"entry", 0)], {0: number + 1})
+            file.put([(key, b"entry", 0, 0)], {0: number + 1})
         with pytest.raises(Unavailable):
             file.restore(failing(), {1: 1})
         assert file.get({*KEYS, b"restored"}).keys() == set(KEYS)

@@ -14,10 +14,9 @@ from fivegate.schemas.records.submission import Envelope
 from fivegate.schemas.settings.project import Settings
 from fivegate.streams.admin.topics import LAYOUT
 from fivegate.streams.encodings import wire
-from fivegate.streams.kafka.cluster import Cluster
-from fivegate.streams.stages.gates import ROW_STAGES
 
 from support.projects import NOW, STRING, closed, source, submission
+from support.stages import row_stage
 
 SETTINGS = Settings(max_submission_bytes=65_536)
 
@@ -40,7 +39,7 @@ def through(gate, text, copies=1, **damage):
         catch_up=lambda: None,
         entries={LAYOUT: {"effect": 12}},
     )
-    stage = ROW_STAGES[gate](gate, Cluster("", SETTINGS), registry, lambda _: {}, False)
+    stage = row_stage(gate, SETTINGS, registry)
     (write,) = stage.process([Message(value=wire.encode(replace(record, **damage)))])
     return write
 
@@ -53,7 +52,7 @@ def test_no_key_is_taken_by_a_record_whose_accepted_outcome_would_not_fit(charac
     assert len(write.value) < SETTINGS.max_message_bytes
 
 
-def test_parsed_sources_travel_as_far_as_the_evidence_gate():
+def test_sources_that_ride_parsed_go_as_far_as_the_evidence_gate():
     assert wire.decode(through("semantics", "a").value).envelope.sources[0].text == "P-101 leaks"
     assert wire.decode(through("evidence", "a").value).envelope.sources is None
 

@@ -80,6 +80,21 @@ tests:
               summary: relay is waiting out an outage
               runbook: docs/guides/runbook.md#fivegatewaiting
 
+  - name: a table that is down, and one that is only slow
+    interval: 1m
+    input_series:
+      - {series: 'fivegate_table_waiting_seconds{gate="semantics",table="assets"}', values: 0+60x10}
+      - {series: 'fivegate_table_waiting_seconds{gate="policy",table="roles"}', values: 4x10}
+    alert_rule_test:
+      - {alertname: FivegateWaitingForTable, eval_time: 3m, exp_alerts: []}
+      - alertname: FivegateWaitingForTable
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, gate: semantics, table: assets}
+            exp_annotations:
+              summary: Records wait at semantics for the table assets
+              runbook: docs/guides/runbook.md#fivegatewaitingfortable
+
   - name: many restarts and one
     interval: 1m
     input_series:
