@@ -6,11 +6,12 @@ COPY . .
 # The versions that CI tests, without the tools that it tests them with.
 RUN grep '==' requirements.txt >constraints.txt \
     && uv venv /opt/fivegate \
-    && uv pip install --python /opt/fivegate --no-cache --compile-bytecode --constraints constraints.txt '.[s3]'
+    && uv pip install --python /opt/fivegate --no-cache --compile-bytecode --constraints constraints.txt '.[avro,msk,s3]'
 
 FROM python:3.13-slim
+# OpenShift runs it as any user, in group 0.
 RUN useradd --uid 10001 --user-group --no-create-home fivegate \
-    && install -d -o fivegate -g fivegate /var/lib/fivegate
+    && install -d -o fivegate -g 0 -m 775 /var/lib/fivegate
 COPY --from=build /opt/fivegate /opt/fivegate
 # The Kafka client's own OpenSSL would look for public CAs where another distribution keeps them.
 ENV PATH=/opt/fivegate/bin:$PATH \

@@ -11,10 +11,14 @@ image:
 # Any volume's source, such as {configMap: …}, to mount in place of the image's /project.
 projectVolume: {}
 
+# For OpenShift: leaves out the pods' user, group and fsGroup, which are otherwise 10001.
+clusterChoosesIds: false
+
 kafka:
   # Required: host:port, separated by commas.
   servers: ""
   # librdkafka properties, such as {security.protocol: SASL_SSL, sasl.username: "fivegate-{role}"}.
+  # For Amazon MSK's IAM: {sasl.mechanism: AWS_MSK_IAM}, and a `serviceAccountName` for each role.
   client: {}
   # The same, from Secrets: {sasl.password: {name: "fivegate-{role}", key: password}}.
   clientFromSecret: {}

@@ -106,6 +106,16 @@ def test_it_installs_and_upgrades_under_the_restricted_level(api, tmp_path):
     assert "violates PodSecurity" in api.post(PODS + strictly, json=doctor).text
 
 
+@pytest.mark.parametrize(("values", "id"), [({}, 10001), ({"clusterChoosesIds": True}, None)])
+def test_the_ids_can_be_left_to_the_cluster(values, id):
+    workloads = [
+        each for (kind, _), each in render(VALUES | values).items() if kind in ("StatefulSet", "Job", "Pod")
+    ]
+    contexts = [pod_of(each)["spec"]["securityContext"] for each in workloads]
+    assert {it.get(name) for it in contexts for name in ("runAsUser", "runAsGroup", "fsGroup")} == {id}
+    assert all(it["runAsNonRoot"] for it in contexts)
+
+
 def test_each_role_gets_only_its_own_settings_and_secrets():
     client = {"client": {"metadata.max.age.ms": 3_000_000, "socket.keepalive.enable": True}}
     rendered = render(EVERYTHING | {"kafka": VALUES["kafka"] | client})
