@@ -24,7 +24,10 @@ _OUTCOME = TypeAdapter(Outcome)
 
 
 @contextmanager
-def connect(deployment: Deployment) -> Iterator[Cluster]:
+def connect(deployment: Deployment | Cluster) -> Iterator[Cluster]:
+    if isinstance(deployment, Cluster):
+        yield deployment
+        return
     if isinstance(deployment, Mapping):
         settings = validated(Settings, dict(deployment))
         if not settings.kafka.servers:

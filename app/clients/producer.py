@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 import uuid
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from typing import Self, Unpack
@@ -19,7 +20,7 @@ from fivegate.schemas.records.record import Origin
 from fivegate.schemas.values import JsonObject
 from fivegate.streams.encodings import submissions
 from fivegate.streams.encodings.frames import BadFrame
-from fivegate.streams.kafka.cluster import RAW, kafka_faults
+from fivegate.streams.kafka.cluster import RAW, Cluster, kafka_faults
 from fivegate.streams.kafka.reader import offset_of, partition_of
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ class Producer:
     """
 
     def __init__(
-        self, deployment: Deployment = ".", *, outcomes: bool = True, delivery_timeout: float = 60
+        self, deployment: Deployment | Cluster = ".", *, outcomes: bool = True, delivery_timeout: float = 60
     ) -> None:
         self._watcher, self._closed = Watcher(), False
         # Failed deliveries that the application has not yet been told of.
@@ -52,9 +53,9 @@ class Producer:
                     queue_buffering_max_kbytes=131_072,
                 )
             if outcomes:
-                reader = OutcomeReader(cluster, self._watcher)
-                reader.start()
-                stack.callback(reader.close)
+                self._reader = OutcomeReader(cluster, self._watcher)
+                self._reader.start()
+                stack.callback(self._reader.close)
             else:
                 self._watcher.fail(FivegateError("this producer was made with outcomes=False"))
             self._reports = threading.Thread(target=self._serve_reports, name="fivegate reports", daemon=True)
@@ -99,21 +100,36 @@ class Producer:
         value = encode(response, envelope)
         # Attempts at one intent share a partition, and so keep their order.
         progress = Progress(envelope.get("intent", uuid.uuid4().hex).encode())
+        frame = partial(submissions.encode, self._frames, self._topic, value)
+        return self._dispatch(frame, progress, envelope, number)
+
+    def _dispatch(
+        self,
+        value: Callable[[], bytes],
+        progress: Progress,
+        envelope: JsonObject,
+        number: int,
+        traceparent: str | None = None,
+    ) -> Attempt:
         attempt = Attempt(envelope, number, progress, self._send, self._reported)
         self._watcher.expect(progress)
         try:
-            self._produce(submissions.encode(self._frames, self._topic, value), attempt, progress)
+            self._produce(value(), attempt, progress, traceparent)
         except KafkaException as exception:
             self._failed(attempt, progress, exception.args[0].str())
         except BadFrame as error:
             self._failed(attempt, progress, str(error))
         return attempt
 
-    def _produce(self, value: bytes, attempt: Attempt, progress: Progress) -> None:
+    def _produce(self, value: bytes, attempt: Attempt, progress: Progress, traceparent: str | None) -> None:
         while True:
             try:
                 self._kafka.produce(
-                    self._topic, value, progress.key, on_delivery=partial(self._on_report, attempt, progress)
+                    self._topic,
+                    value,
+                    progress.key,
+                    headers=[("traceparent", traceparent)] if traceparent else None,
+                    on_delivery=partial(self._on_report, attempt, progress),
                 )
             except BufferError:
                 time.sleep(0.01)
