@@ -6,7 +6,7 @@ COPY . .
 # The versions that CI tests, without the tools that it tests them with.
 RUN grep '==' requirements.txt >constraints.txt \
     && uv venv /opt/fivegate \
-    && uv pip install --python /opt/fivegate --no-cache --compile-bytecode --constraints constraints.txt '.[avro,msk,s3]'
+    && uv pip install --python /opt/fivegate --no-cache --compile-bytecode --constraints constraints.txt '.[avro,mcp,msk,s3]'
 
 FROM python:3.13-slim
 # OpenShift runs it as any user, in group 0.

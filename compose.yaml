@@ -15,12 +15,14 @@ x-fivegate: &fivegate
     FIVEGATE_INSTANCE: compose
     FIVEGATE_METRICS_HOST: 0.0.0.0
     FIVEGATE_METRICS_PORT: 9464
+    # The API prints its token: see `docker compose logs fivegate`.
+    FIVEGATE_API_HOST: 0.0.0.0
     CMMS_URL: http://127.0.0.1:8090
 
 services:
   fivegate:
     <<: *fivegate
-    command: [run, structure, semantics, evidence, policy, effect, reconcile]
+    command: [run, structure, semantics, evidence, policy, effect, reconcile, api]
     # The stand-in listens on loopback only, so the two share a network, and it publishes the ports.
     network_mode: service:cmms
     stop_grace_period: 30s
@@ -32,7 +34,7 @@ services:
     <<: *fivegate
     entrypoint: [python, services.py, --port, "8090"]
     init: true
-    ports: ["127.0.0.1:9464:9464"]
+    ports: ["127.0.0.1:8556:8556", "127.0.0.1:9464:9464"]
 
   kafka:
     # Not 4.3 or 4.4, which can leave a transaction open for good: see docs/reference/failures.md.

@@ -84,7 +84,10 @@ class Calls:
         answer: Answer = NotSent("timeout")
         # After a freeze, the sweeper and then an operator may have moved on without us.
         if time.monotonic() - grant.began <= GRANT_LIFE.total_seconds():
-            call, send = call_for(command.intent, command.record.command), self._connected.send
+            call, send = (
+                call_for(command.intent, command.record.command, command.record.tool),
+                self._connected.send,
+            )
             answer = metered_call(self._telemetry, self._system.name, "send", send, call, command.record)
         is_asking = isinstance(answer, Done) and self._system.can_be_asked
         self._give(Heard(command, grant, answer, is_asking))

@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 class Connected:
     def __init__(self, name: str, root: Path, settings: Settings, servers: str) -> None:
         self._adapter = adapter = open_system(name, root, settings, servers)
+        self._most = getattr(adapter, "receipt_bytes", MAX_RECEIPT_BYTES)
         self.system = System(
             name,
             settings.systems[name],
@@ -40,7 +41,9 @@ class Connected:
     def send(self, call: Call) -> Answer:
         try:
             match answer := self._adapter.send(call):
-                case Done(receipt) if _fits(receipt) and (receipt.id is not None or self.system.can_be_asked):
+                case Done(receipt) if _fits(receipt, self._most) and (
+                    receipt.id is not None or self.system.can_be_asked
+                ):
                     return answer
                 case Refused() | NotSent() | Unknown():
                     return _bounded(answer)
@@ -53,7 +56,7 @@ class Connected:
             held = self._adapter.ask(call)
             if isinstance(held, Unknown):
                 return _bounded(held)
-            if all(_fits(each.receipt) for each in held):
+            if all(_fits(each.receipt, self._most) for each in held):
                 return [replace(it, refusal=_bounded(it.refusal)) if it.refusal else it for it in held]
             return Unknown("bad_reply")
         except Exception as error:
@@ -67,8 +70,10 @@ class Connected:
         return Unknown("internal_error")
 
 
-def call_for(intent: Intent, command: Json) -> Call:
-    return Call(intent.action_key, intent.id, intent.contract, intent.tenant, intent.intent, command)
+def call_for(intent: Intent, command: Json, tool: str | None = None) -> Call:
+    return Call(
+        intent.action_key, intent.id, intent.contract, intent.tenant, intent.intent, command, tool=tool
+    )
 
 
 def _bounded(answer: _Failed) -> _Failed:
@@ -85,14 +90,14 @@ def _bounded(answer: _Failed) -> _Failed:
     return replace(answer, **changes)
 
 
-def _fits(receipt: Receipt) -> bool:
+def _fits(receipt: Receipt, most: int = MAX_RECEIPT_BYTES) -> bool:
     """A receipt that could not be stored or published would fail its whole batch for ever."""
     try:
         size = len(orjson.dumps(receipt, option=orjson.OPT_STRICT_INTEGER | orjson.OPT_PASSTHROUGH_DATETIME))
     except TypeError:
         return False
     return (
-        size <= MAX_RECEIPT_BYTES
+        size <= most
         and (receipt.id is None or (0 < len(receipt.id) <= MAX_IDENTIFIER and receipt.id.isprintable()))
         and all(
             type(units) is int and 0 <= units <= MAX_SAFE_INTEGER for units in (receipt.usage or {}).values()

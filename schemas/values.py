@@ -15,6 +15,7 @@ Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
 
 MAX_SAFE_INTEGER = 2**53 - 1
+ABSENT = object()
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[Tt ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:[Zz]|[+-]\d\d(?::?\d\d)?)", re.ASCII)
 _DURATION = re.compile(r"([1-9]\d{0,4})([smhd])", re.ASCII)
@@ -56,6 +57,19 @@ def digest_json(value: Json) -> str:
 def pointer(parts: Iterable[str | int]) -> str:
     """An RFC 6901 JSON Pointer."""
     return "".join("/" + str(part).replace("~", "~0").replace("/", "~1") for part in parts)
+
+
+def find(document: Json, pointer: str) -> Json:
+    """The value at a JSON Pointer, or `ABSENT`."""
+    for part in pointer.split("/")[1:]:
+        step = part.replace("~1", "/").replace("~0", "~")
+        if isinstance(document, dict) and step in document:
+            document = document[step]
+        elif isinstance(document, list) and step.isdecimal() and int(step) < len(document):
+            document = document[int(step)]
+        else:
+            return ABSENT
+    return document
 
 
 def parse_time(text: object) -> datetime:

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from fivegate.cli import check, contract, demo, init, upload
-from fivegate.cli.deployment import doctor, run, status, topics, traffic
+from fivegate.cli.deployment import doctor, mcp, run, status, topics, traffic
 from fivegate.cli.options import ProjectOption
 from fivegate.cli.records import audit, budget, effects, erase, journal, replay, review, trace
 from fivegate.cli.terminal import err
@@ -25,6 +25,7 @@ for command in (
     check.check,
     run.run,
     run.publish,
+    mcp.mcp,
     traffic.send,
     traffic.tail,
     audit.audit,

@@ -5,12 +5,11 @@ import uuid
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, Self, TypedDict, Unpack, cast
 
 from fivegate.clients.agents import results
-from fivegate.clients.agents.definitions import definition
+from fivegate.clients.agents.definitions import by_tool, definition
 from fivegate.clients.agents.history import sources_in
 from fivegate.clients.agents.memory import DECLINED, HELD, NOTHING, Call
 from fivegate.clients.agents.results import ToolResult
@@ -25,8 +24,6 @@ from fivegate.gates.structure.providers.response import ToolCall
 from fivegate.reconcile.review import reviews
 from fivegate.reconcile.review.reviews import NotAllowed
 from fivegate.schemas.contracts.contract import ContractTerms
-from fivegate.schemas.contracts.diff.versions import version_numbers
-from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import Mistake, suggestion
 from fivegate.schemas.records.submission import action_key
 from fivegate.schemas.values import JsonObject, digest_json
@@ -121,19 +118,7 @@ class Tools:
 
     @cached_property
     def _contracts(self) -> dict[str, ContractTerms]:
-        """By tool, the highest version that would take this caller's records."""
-        chosen: dict[str, ContractTerms] = {}
-        for terms in sorted(self._toolbox.contracts(), key=lambda each: version_numbers(each.version)):
-            is_wanted = self._only is None or terms.id in self._only or terms.name in self._only
-            release = self._caller.get("release") or ""
-            if is_wanted and any(fnmatchcase(release, each) for each in terms.releases or ["*"]):
-                for tool in terms.structure.tools:
-                    if (other := chosen.get(tool, terms)).id != terms.id:
-                        raise SetupError(
-                            f"{other.id} and {terms.id} both take {tool}; name one in `contracts`"
-                        )
-                    chosen[tool] = terms
-        return chosen
+        return by_tool(self._toolbox.contracts(), self._only, self._caller.get("release"))
 
     def _call(
         self,

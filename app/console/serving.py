@@ -10,8 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-import uvicorn
-
+from fivegate import web
 from fivegate.console import sessions
 from fivegate.console.backend import Backend, LagGauge
 from fivegate.console.sign_in import LocalDoor, OidcDoor
@@ -88,23 +87,12 @@ def run_console(
         else:
             app = build(backend, OidcDoor(settings.console, oidc), port)
             log.info("The console is at %s", address)
-        # An access log would hold sign-in links and searches.
-        server = uvicorn.Server(
-            uvicorn.Config(
-                app, log_config=None, access_log=False, server_header=False, timeout_graceful_shutdown=5
-            )
-        )
-
-        def close_on_stop() -> None:
-            stop.sleep(float("inf"))
-            server.should_exit = True
-
         loop = feeder(journal, ledger, cluster).loop(f"{name}.{JOURNAL}", stop)
         chores = (
             lambda: _keep_tidy(backend, stop),
             lambda: keep_journal(ledger, journal.database, cluster, stop),
         )
-        run_in_threads([lambda: server.run([listener]), close_on_stop, loop.run, *chores], stop)
+        run_in_threads([*web.server_tasks(app, listener, stop), loop.run, *chores], stop)
 
 
 def _keep_tidy(backend: Backend, stop: Stop) -> None:
@@ -124,13 +112,12 @@ def _keep_tidy(backend: Backend, stop: Stop) -> None:
 
 
 def _listen(settings: ConsoleSettings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
-        return socket.create_server((settings.host, settings.port), family=family)
+        return web.listen(settings.host, settings.port)
     except OSError as error:
         # A provider sends people back to one address. A link can name any.
         if error.errno == errno.EADDRINUSE and settings.oidc is None:
-            return socket.create_server((settings.host, 0))
+            return web.listen(settings.host, 0)
         raise SetupError(
             f"the console cannot listen on {settings.host}:{settings.port}: {error.strerror}"
         ) from None

@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterator
 from functools import partial
 from pathlib import Path
 
-from fivegate.doctor import brokers, stores
+from fivegate.doctor import brokers, doors, stores
 from fivegate.doctor.findings import Check, Diagnosis, attempt
 from fivegate.doctor.topics import TopicChecks
 from fivegate.store.files import Definitions
@@ -38,6 +38,10 @@ def examine(
         yield from _run(f"table {name}", partial(stores.table, root, cluster, name))
     for name in cluster.settings.systems:
         yield from _run(f"system {name}", partial(stores.system, root, cluster, name))
+    for name in cluster.settings.mcp_systems:
+        yield from _run(f"tools {name}", partial(doors.mcp_tools, root, cluster.settings, definitions, name))
+    if "api" in cluster.settings.model_fields_set:
+        yield from _run("api", partial(doors.api, cluster.settings))
 
 
 def _run(name: str, check: Check) -> Generator[tuple[str, Diagnosis], None, bool]:

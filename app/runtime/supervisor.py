@@ -35,13 +35,13 @@ class Supervisor(AbstractContextManager["Supervisor"]):
         log_format: str = "text",
         monitor: "Monitor | None" = None,
     ) -> None:
-        self._roles, self._servers, self._monitor = roles, servers, monitor
+        self.roles, self._servers, self._monitor = [*roles], servers, monitor
         self._arguments = [str(root), level, log_format]
         self._workers: list[subprocess.Popen[bytes]] = []
         self._started_at = 0.0
 
     def __enter__(self) -> Self:
-        self._workers = [self._start(index) for index in range(len(self._roles))]
+        self._workers = [self._start(index) for index in range(len(self.roles))]
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -55,9 +55,14 @@ class Supervisor(AbstractContextManager["Supervisor"]):
             worker.kill()
             worker.communicate()
 
+    def add(self, roles: Sequence[str]) -> None:
+        for role in roles:
+            self.roles.append(role)
+            self._workers.append(self._start(len(self._workers)))
+
     def tend(self) -> None:
         """Start again any worker that has died, unless it said that only a person can help."""
-        for index, (role, worker) in enumerate(zip(self._roles, self._workers, strict=True)):
+        for index, (role, worker) in enumerate(zip(self.roles, self._workers, strict=True)):
             status = worker.poll()
             if status == CANNOT_RUN:
                 raise SetupError(f"the {role} worker has stopped, for the reason above")
@@ -67,12 +72,12 @@ class Supervisor(AbstractContextManager["Supervisor"]):
                 self._workers[index] = self._start(index)
 
     def _start(self, index: int) -> subprocess.Popen[bytes]:
-        self._started_at, role = time.monotonic(), self._roles[index]
+        self._started_at, role = time.monotonic(), self.roles[index]
         command = [sys.executable, "-P", "-m", "fivegate.runtime.worker", role, *self._arguments]
         environment, passed = os.environ | {"FIVEGATE_KAFKA": self._servers}, []
         with ExitStack() as afterwards:
             if self._monitor is not None:
-                name = f"{role}-{self._roles[:index].count(role)}"
+                name = f"{role}-{self.roles[:index].count(role)}"
                 passed.append(afterwards.enter_context(self._monitor.connect(name)).fileno())
                 environment[status_socket.VARIABLE] = str(passed[0])
             # Workers inherit this mask. Ctrl-C is for us, and we then stop them in order.

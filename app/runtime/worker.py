@@ -11,7 +11,7 @@ from fivegate.runtime import status_socket
 from fivegate.runtime.garbage import collect_rarely
 from fivegate.runtime.logs import log_to_stderr
 from fivegate.runtime.parent_watch import die_with_parent
-from fivegate.runtime.roles import CONSOLE
+from fivegate.runtime.roles import API, CONSOLE
 from fivegate.runtime.supervisor import CANNOT_RUN
 from fivegate.schemas.errors import SetupError, describe_bug
 from fivegate.schemas.records.record import GATES
@@ -47,6 +47,10 @@ def main(role: str, folder: str, level: str, log_format: str) -> int:
                 # Where cores are short, the gates come first.
                 os.nice(5)
                 run_console(Path(folder), cluster, stop)
+            elif role == API:
+                from fivegate.api.serving import run_api
+
+                run_api(Path(folder), cluster, stop)
             else:
                 # SQLAlchemy is slow to import, and a gate may never need it.
                 from fivegate.reconcile.worker import run_reconciler

@@ -64,6 +64,8 @@ roles:
   reconcile: {}
   # With the journal. It needs `console.oidc` in fivegate.yaml, and the variables that that names.
   console: {replicas: 0}
+  # It needs `api.clients` in fivegate.yaml, and the variables that hold their tokens.
+  api: {replicas: 0, maxReplicas: 0}
 
 console:
   # As `console.port` in fivegate.yaml, whose `console.host` must be 0.0.0.0 or "::".
@@ -74,6 +76,17 @@ console:
     host: ""
     className: ""
     # Without one, the controller's default certificate serves.
+    tlsSecret: ""
+    annotations: {}
+
+api:
+  # As `api.port` in fivegate.yaml, whose `api.host` must be 0.0.0.0 or "::".
+  port: 8556
+  # Its controller must allow bodies of `max_submission_bytes`, and waits of 120 s.
+  ingress:
+    enabled: false
+    host: ""
+    className: ""
     tlsSecret: ""
     annotations: {}
 
@@ -121,5 +134,7 @@ networkPolicy:
   metricsFrom: []
   # Peers that may reach the console, such as the ingress controller.
   consoleFrom: []
+  # Peers that may reach the API.
+  apiFrom: []
   # With any rules here, pods reach only these: name DNS, Kafka, the databases and the systems of record.
   egress: []

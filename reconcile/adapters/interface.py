@@ -45,6 +45,8 @@ class Call:
     command: Json
     # W3C Trace Context, for an adapter to pass on if its system takes part in traces.
     traceparent: str | None = None
+    # The tool that the model called, if its answer was a call.
+    tool: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,6 +128,8 @@ class Adapter(Protocol):
     - `conclusive_after`: this long after a call has ended, it can no longer take effect unseen.
     - `asks_after_calls`: true if a lookup waits for any call that is still at work. It counts only
       while the key is honoured.
+
+    With `receipt_bytes`, its receipts may be larger than 16 KiB.
     """
 
     # For how long the system makes no second effect for a repeated idempotency key. None: not at all.

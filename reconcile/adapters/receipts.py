@@ -6,9 +6,7 @@ from pydantic import AfterValidator
 
 from fivegate.reconcile.adapters.interface import Receipt
 from fivegate.schemas.records.submission import MAX_IDENTIFIER
-from fivegate.schemas.values import MAX_SAFE_INTEGER, Duration, Json, Model
-
-ABSENT = object()
+from fivegate.schemas.values import ABSENT, MAX_SAFE_INTEGER, Duration, Json, Model, find
 
 
 def _pointer(text: str) -> str:
@@ -41,19 +39,6 @@ class ReceiptOptions(Model):
         # Part of the usage would be settled as if it were the whole.
         is_whole = usage and all(type(it) is int and 0 <= it <= MAX_SAFE_INTEGER for it in usage.values())
         return Receipt(_identifier(find(document, self.id)), details, usage if is_whole else None)
-
-
-def find(document: Json, pointer: str) -> Json:
-    """The value at a JSON Pointer, or `ABSENT`."""
-    for part in pointer.split("/")[1:]:
-        step = part.replace("~1", "/").replace("~0", "~")
-        if isinstance(document, dict) and step in document:
-            document = document[step]
-        elif isinstance(document, list) and step.isdecimal() and int(step) < len(document):
-            document = document[int(step)]
-        else:
-            return ABSENT
-    return document
 
 
 def _identifier(value: Json) -> str | None:

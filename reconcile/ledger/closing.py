@@ -140,10 +140,13 @@ def _publish(turn: LedgerTurn, effect: Effect, outcome: Outcome) -> None:
     outcome.ledger = {"id": effect.id, "system": effect.system, "settles_indeterminate": effect.reported}
     value = outcome.to_json()
     # The gates left room for `accepted`. Any other also holds the bytes, and may have been judged twice.
-    if len(value) + len(arrival.key or b"") > turn.settings.max_message_bytes - SLACK_BYTES:
+    room = turn.settings.max_message_bytes - SLACK_BYTES - len(arrival.key or b"")
+    if len(value) > room:
         trail = [{"gate": entry["gate"], "at": entry["at"]} for entry in outcome.trail]
         beginning = Original.of(arrival, 0 if outcome.outcome == "accepted" else BEGINNING_BYTES)
-        value = replace(outcome, submission=beginning, trail=trail).to_json()
+        outcome = replace(outcome, submission=beginning, trail=trail)
+        if len(value := outcome.to_json()) > room and outcome.receipt:
+            value = replace(outcome, receipt=outcome.receipt | {"details": {}}).to_json()
     headers = {"traceparent": arrival.traceparent, RECEIVED_AT: str(arrival.received_at.timestamp())}
     turn.publish(outcome.outcome, arrival.key, value, headers)
 

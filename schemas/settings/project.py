@@ -1,14 +1,16 @@
 """A project's `fivegate.yaml`. `docs/reference/settings.md` explains each key."""
 
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
+from fivegate.schemas.settings.api import ApiSettings
 from fivegate.schemas.settings.console import ConsoleSettings
 from fivegate.schemas.settings.encodings import SchemaRegistrySettings
 from fivegate.schemas.settings.inputs import Inputs, RawSettings
 from fivegate.schemas.settings.kafka_client import refuse_reserved
+from fivegate.schemas.settings.mcp import ADAPTER, GatewaySettings
 from fivegate.schemas.settings.objects import ObjectSettings
 from fivegate.schemas.settings.systems import SystemSettings
 from fivegate.schemas.settings.tables import TableSettings
@@ -46,9 +48,24 @@ class Settings(Model):
     objects: ObjectSettings = ObjectSettings()
     systems: dict[Name, SystemSettings] = {}
     console: ConsoleSettings = ConsoleSettings()
+    api: ApiSettings = ApiSettings()
+    mcp: GatewaySettings = GatewaySettings()
     max_submission_bytes: Annotated[int, Field(ge=1024, le=16 * MIB)] = _DEFAULT_SUBMISSION_BYTES
     key_window: Duration = timedelta(days=7)
     retention: Duration | None = None
+
+    @model_validator(mode="after")
+    def _names_its_mcp_servers(self) -> Self:
+        named = dict.fromkeys(self.mcp.passed, "mcp.pass")
+        named |= {it.mcp.system: f"tables.{name}" for name, it in self.tables.items() if it.mcp}
+        for system, place in named.items():
+            if system not in self.mcp_systems:
+                raise ValueError(f"{place} names '{system}', which is no system with 'adapter: {ADAPTER}'")
+        return self
+
+    @property
+    def mcp_systems(self) -> list[str]:
+        return [name for name, system in self.systems.items() if system.adapter == ADAPTER]
 
     @property
     def max_record_bytes(self) -> int:

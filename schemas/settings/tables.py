@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from fivegate.schemas.json_schema.inert import as_meant
 from fivegate.schemas.json_schema.rows import RowSchemaReader
 from fivegate.schemas.json_schema.shape import ANYTHING, Shape, list_of, object_of, of_kind
+from fivegate.schemas.settings.mcp import ToolTable
 from fivegate.schemas.values import JsonObject, Model
 
 # A trailing "?" lets the column be empty, which rules see as null.
@@ -63,6 +64,7 @@ class TableSettings(Model):
     query: str | None = None
     # Its variables are filled in, and its keys checked, only where the table is opened.
     http: JsonObject | None = Field(default=None, repr=False)
+    mcp: ToolTable | None = None
     objects: bool = False
     database: str | None = Field(default=None, repr=False)
     key: OneOrMore = []
@@ -111,9 +113,9 @@ class TableSettings(Model):
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
-        sources = [self.csv, self.json_file, self.query, self.http, self.objects or None]
+        sources = [self.csv, self.json_file, self.query, self.http, self.mcp, self.objects or None]
         if len(sources) - sources.count(None) != 1:
-            raise ValueError("needs one of 'csv', 'json', 'query' and 'http', or 'objects: true'")
+            raise ValueError("needs one of 'csv', 'json', 'query', 'http' and 'mcp', or 'objects: true'")
         if self.query is None and self.database is not None:
             raise ValueError("has 'database', which goes only with 'query'")
         if self.many and self.http is not None:

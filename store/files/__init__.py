@@ -11,7 +11,9 @@ from fivegate.store.files.definitions import (
 from fivegate.store.files.settings import (
     SETTINGS_FILE,
     STATE_FOLDER,
+    api_clients,
     database_url,
+    mcp_servers,
     oidc_settings,
     open_tables,
     read_settings,
@@ -19,6 +21,7 @@ from fivegate.store.files.settings import (
     state_path,
     system_option,
     system_options,
+    with_variables,
 )
 from fivegate.store.files.text import placed, placed_in_schema, read_schema, read_text, read_yaml
 
@@ -27,8 +30,10 @@ __all__ = [
     "SETTINGS_FILE",
     "STATE_FOLDER",
     "Definitions",
+    "api_clients",
     "contract_files",
     "database_url",
+    "mcp_servers",
     "oidc_settings",
     "open_tables",
     "placed",
@@ -44,4 +49,5 @@ __all__ = [
     "state_path",
     "system_option",
     "system_options",
+    "with_variables",
 ]

@@ -6,18 +6,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import Mistake, at, validated
-from fivegate.schemas.settings.console import OidcSettings
+from fivegate.schemas.settings.api import ClientSettings
+from fivegate.schemas.settings.console import LOOPBACK, OidcSettings
 from fivegate.schemas.settings.kafka_client import with_environment
 from fivegate.schemas.settings.project import Settings
 from fivegate.schemas.values import Json, JsonObject
 from fivegate.schemas.yaml_text import Parsed
 from fivegate.store.files.text import placed, placed_in_schema, read_schema, read_yaml, yaml_files
+from fivegate.store.remote.mcp_servers import McpServers
 from fivegate.store.tables.reference import Tables
 from fivegate.store.tables.rows import check_schema
+
+if TYPE_CHECKING:
+    from fivegate.store.remote.mcp import McpServer
 
 SETTINGS_FILE = "fivegate.yaml"
 STATE_FOLDER = ".fivegate"
@@ -33,16 +39,20 @@ def read_settings(root: Path) -> Settings:
     with placed(path, parsed):
         document = parsed.value or {}
         if isinstance(document, dict):
-            # Only the reconciler needs the secrets of systems of record, and only the console its own.
+            # The secrets of systems of record, the console and the API are filled in by whoever needs them.
             console = document.get("console")
             sign_in = console.pop("oidc", None) if isinstance(console, dict) else None
+            api = document.get("api")
+            clients = api.pop("clients", None) if isinstance(api, dict) else None
             apart = {
                 "systems": document.get("systems", {}),
                 "tables": _tables(root, document.get("tables", {})),
             }
-            document = _with_variables(document | dict.fromkeys(apart)) | apart
+            document = with_variables(document | dict.fromkeys(apart)) | apart
             if sign_in is not None:
                 document["console"]["oidc"] = sign_in
+            if clients is not None:
+                document["api"]["clients"] = clients
         settings = validated(Settings, document)
     kafka = settings.kafka.model_copy(
         update={
@@ -52,20 +62,33 @@ def read_settings(root: Path) -> Settings:
         }
     )
     database = os.environ.get("FIVEGATE_DATABASE") or settings.database
-    return settings.model_copy(update={"kafka": kafka, "database": database})
+    changes: JsonObject = {"kafka": kafka, "database": database}
+    if host := os.environ.get("FIVEGATE_API_HOST"):
+        changes["api"] = settings.api.model_copy(update={"host": host})
+    return settings.model_copy(update=changes)
 
 
 @contextmanager
 def system_options(root: Path, settings: Settings, name: str) -> Iterator[JsonObject]:
     """An adapter's options with their variables filled in. Its mistakes get their file and line."""
     with placed(*settings_file(root)), at("systems", name):
-        yield _with_variables(settings.systems[name].options)
+        yield with_variables(settings.systems[name].options)
 
 
 def oidc_settings(root: Path, settings: Settings) -> OidcSettings | None:
     with placed(*settings_file(root)), at("console", "oidc"):
         written = settings.console.oidc
-        return None if written is None else validated(OidcSettings, _with_variables(written))
+        return None if written is None else validated(OidcSettings, with_variables(written))
+
+
+def api_clients(root: Path, settings: Settings) -> dict[str, ClientSettings]:
+    """With their variables filled in."""
+    clients: dict[str, ClientSettings] = {}
+    for name, written in settings.api.clients.items():
+        with placed(*settings_file(root)), at("api", "clients", name):
+            client = validated(ClientSettings, with_variables(written.model_dump()))
+            clients[name] = client.checked(clients, is_public=settings.api.host != LOOPBACK)
+    return clients
 
 
 def system_option(root: Path, settings: Settings, name: str, option: str) -> str:
@@ -74,7 +97,7 @@ def system_option(root: Path, settings: Settings, name: str, option: str) -> str
         value = settings.systems[name].options.get(option)
         if not isinstance(value, str):
             raise Mistake("must be given, as text", option)
-        return str(_with_variables({option: value})[option])
+        return str(with_variables({option: value})[option])
 
 
 def state_folder(root: Path) -> Path:
@@ -98,14 +121,35 @@ def state_path() -> str:
 
 
 def open_tables(root: Path, settings: Settings, *, on_demand: bool = False) -> Tables:
-    url, http = database_url(settings), partial(_http_options, root, settings)
-    return Tables(settings.tables, root, url, settings.objects, on_demand=on_demand, http_options=http)
+    return Tables(
+        settings.tables,
+        root,
+        database_url(settings),
+        settings.objects,
+        on_demand=on_demand,
+        http_options=partial(_http_options, root, settings),
+        servers=mcp_servers(root, settings),
+    )
+
+
+def mcp_servers(root: Path, settings: Settings, *, talkative: bool = False) -> McpServers:
+    def open_one(name: str) -> "McpServer":
+        # The SDK is slow to import, and an extra.
+        from fivegate.store.remote.mcp import McpServer
+        from fivegate.store.remote.mcp_options import server_options
+
+        with system_options(root, settings, name) as options:
+            return McpServer(
+                server_options(options), root, settings.systems[name].timeout, talkative=talkative
+            )
+
+    return McpServers(open_one)
 
 
 @contextmanager
 def _http_options(root: Path, settings: Settings, name: str) -> Iterator[JsonObject]:
     with placed(*settings_file(root)), at("tables", name, "http"):
-        yield _with_variables(settings.tables[name].http)
+        yield with_variables(settings.tables[name].http)
 
 
 def _tables(root: Path, written: Json) -> Json:
@@ -117,7 +161,7 @@ def _tables(root: Path, written: Json) -> Json:
         if isinstance(table, dict):
             with at("tables", name):
                 kept = {key: table[key] for key in ("http", "schema") if isinstance(table.get(key), dict)}
-                tables[name] = _with_schema(root, _with_variables(table | dict.fromkeys(kept)) | kept)
+                tables[name] = _with_schema(root, with_variables(table | dict.fromkeys(kept)) | kept)
     return tables
 
 
@@ -142,16 +186,16 @@ def settings_file(root: Path) -> tuple[Path, Parsed]:
     return (paths[0], read_yaml(paths[0])) if paths else (root / SETTINGS_FILE, Parsed(None, {}))
 
 
-def _with_variables(value: Json) -> Json:
+def with_variables(value: Json) -> Json:
     """Variables are filled in after parsing, so that a password's characters can never be read as YAML."""
     if isinstance(value, dict):
         filled = {}
         for key, item in value.items():
             with at(key):
-                filled[key] = _with_variables(item)
+                filled[key] = with_variables(item)
         return filled
     if isinstance(value, list):
-        return [_with_variables(item) for item in value]
+        return [with_variables(item) for item in value]
     return _VARIABLE.sub(_variable, value) if isinstance(value, str) else value
 
 

@@ -23,7 +23,8 @@ class Client:
     def __init__(self, options: ClientOptions, root: Path, timeout: timedelta) -> None:
         """Files are named from `root`."""
         proxy = _proxy(options.proxy) if options.proxy else None
-        self._transport = Transport(_tls(options, root), proxy, options.max_reply_bytes)
+        self.tls = _tls(options, root)
+        self._transport = Transport(self.tls, proxy, options.max_reply_bytes)
         self._seconds = timeout.total_seconds()
         self._token = options.token
         self._grants = Grants(options.oauth, self._transport) if options.oauth else None
@@ -42,15 +43,23 @@ class Client:
     ) -> Reply | Failure:
         """A reply of any status. The timeout covers everything, the fetch of a token too."""
         deadline = deadline or self.deadline()
-        token = self._grants.token(deadline) if self._grants else self._token
+        token = self.token(deadline)
         if isinstance(token, Failure):
             return token
         if token is not None:
             headers = {**headers, "authorization": f"Bearer {token}"}
         reply = self._transport.exchange(method, url, headers, body, deadline)
-        if self._grants and isinstance(reply, Reply) and reply.status == 401:
-            self._grants.forget(token)
+        if isinstance(reply, Reply) and reply.status == 401:
+            self.forget(token)
         return reply
+
+    def token(self, deadline: float) -> str | Failure | None:
+        return self._grants.token(deadline) if self._grants else self._token
+
+    def forget(self, token: str | None) -> None:
+        """After the service has refused it."""
+        if self._grants:
+            self._grants.forget(token)
 
     def secrets(self) -> list[str]:
         """What a reply could quote, and must not be passed on with it."""

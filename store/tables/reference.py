@@ -12,6 +12,7 @@ from fivegate.schemas.records.rows import RowKey, Rows
 from fivegate.schemas.settings.objects import ObjectSettings
 from fivegate.schemas.settings.tables import TableSettings
 from fivegate.schemas.values import JsonObject
+from fivegate.store.remote.mcp_servers import McpServers
 from fivegate.store.tables.object_table import ObjectTable
 from fivegate.store.tables.saved.table import FileTable
 
@@ -40,7 +41,9 @@ class Tables:
         *,
         on_demand: bool = False,
         http_options: Callable[[str], AbstractContextManager[JsonObject]] | None = None,
+        servers: McpServers | None = None,
     ) -> None:
+        self._servers = servers
         self._objects = objects or ObjectSettings()
         self._root, self._default_database = root.absolute(), default_database
         self._databases: Databases | None = None
@@ -80,6 +83,8 @@ class Tables:
 
     def close(self) -> None:
         self._opened.close()
+        if self._servers:
+            self._servers.close()
         if "_own_rows" in vars(self):
             self._own_rows.close()
         if self._databases is not None:
@@ -94,6 +99,10 @@ class Tables:
     def _open(self, name: str, settings: TableSettings) -> _Table:
         if settings.objects:
             return ObjectTable(self._objects, self._root)
+        if settings.mcp and self._servers:
+            from fivegate.store.tables.mcp_table import McpTable
+
+            return McpTable(name, settings, self._servers)
         if settings.file is not None:
             table = FileTable(name, settings, self._root / settings.file, patient=not self._on_demand)
             self._opened.enter_context(closing(table))

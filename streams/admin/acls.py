@@ -84,7 +84,7 @@ def role_grants(cluster: Cluster, system_topics: Iterable[str] = ()) -> dict[str
     """For each of fivegate's own roles. `system_topics` are the full names that `topic` adapters write."""
     topics = own_topics(cluster)
     roles = {str(gate): _gate(gate) for gate in GATES}
-    roles |= {"reconcile": _reconciler(), "console": _console()}
+    roles |= {"reconcile": _reconciler(), "console": _console(), "api": _api()}
     roles |= {"setup": _setup(topics), "operator": _operator(topics)}
     # Every role reads the contracts.
     common = [Acl("Read", "topic", CONTRACTS), _READING]
@@ -180,6 +180,11 @@ def _console() -> list[Acl]:
         *_each("Describe", "group", [*GATES, "reconcile"]),
         _workers_ids("console"),
     ]
+
+
+def _api() -> list[Acl]:
+    """A producer that waits, and shows each client only its own tenants' outcomes."""
+    return [Acl("Write", "topic", RAW), *_each("Read", "topic", OUTCOMES)]
 
 
 def _setup(topics: list[str]) -> list[Acl]:

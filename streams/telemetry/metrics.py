@@ -76,3 +76,7 @@ class Metrics:
         self.budgets = gauge(
             "fivegate_budget_used_ratio", "Spent and reserved, over the limit.", "budget", "tenant"
         )
+
+        self.requests = counter("fivegate_api_requests", "Requests that were answered.", "route", "status")
+        self.request_times = histogram("fivegate_api_seconds", "Their time, with any wait.", "route")
+        self.open_requests = gauge("fivegate_api_open_requests", "Requests being served, or waiting.")

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from fivegate.runtime.roles import ROLES
+from fivegate.schemas.settings.api import ApiSettings
 from fivegate.schemas.settings.console import ConsoleSettings
 
 from support import ROOT
@@ -125,6 +126,7 @@ def test_each_role_gets_only_its_own_settings_and_secrets():
     assert {role for role in ROLES if "'secretRef': {'name': 'fivegate-console'}" in str(sets[role])} == {
         "console"
     }
+    assert {role for role in ROLES if "'secretRef': {'name': 'fivegate-api'}" in str(sets[role])} == {"api"}
     assert {role for role in ROLES if "HR_DATABASE" in variables(sets[role])} == {"policy"}
     assert {role for role in ROLES if "volumeClaimTemplates" in sets[role]["spec"]} == {"effect"}
     # KEDA owns this number.
@@ -136,16 +138,17 @@ def test_each_role_gets_only_its_own_settings_and_secrets():
     }
 
 
-def test_the_ingress_leads_to_the_console_alone_which_is_off_by_default():
-    rendered = render(VALUES)
-    (rule,) = rendered["Ingress", "fivegate-console"]["spec"]["rules"]
+@pytest.mark.parametrize(("role", "port"), [("console", ConsoleSettings().port), ("api", ApiSettings().port)])
+def test_an_ingress_leads_to_its_role_alone_which_is_off_by_default(role, port):
+    rendered = render(VALUES | {"api": {"ingress": {"enabled": True, "host": "api.example.com"}}})
+    (rule,) = rendered["Ingress", f"fivegate-{role}"]["spec"]["rules"]
     backend = rule["http"]["paths"][0]["backend"]["service"]
     service = rendered["Service", backend["name"]]["spec"]
     pods = [pod_of(each) for (kind, _), each in rendered.items() if kind == "StatefulSet"]
     (pod,) = (each for each in pods if service["selector"].items() <= each["metadata"]["labels"].items())
     (target,) = (each["targetPort"] for each in service["ports"] if each["name"] == backend["port"]["name"])
-    assert {"name": target, "containerPort": ConsoleSettings().port} in pod["spec"]["containers"][0]["ports"]
-    assert not [name for _, name in render(VALUES | {"roles": {}, "console": {}}) if "console" in name]
+    assert {"name": target, "containerPort": port} in pod["spec"]["containers"][0]["ports"]
+    assert not [name for _, name in render(VALUES | {"roles": {}, "console": {}}) if role in name]
 
 
 def test_it_carries_the_rules_and_the_dashboard_unchanged():
@@ -166,6 +169,7 @@ def test_long_release_names_stay_apart_and_short_enough():
         ({"kafka": {}}, "/kafka/servers"),
         ({"roles": {"polcy": {}}}, "polcy"),
         ({"roles": {"policy": {"replica": 2}}}, "replica"),
+        ({"roles": {"api": {"replicas": 1, "maxReplicas": 2}}, "console": {}}, "no lag to scale on"),
         ({"database": {}}, "set database.secret"),
         ({"roles": {"policy": {"maxReplicas": 2}}, "console": {}}, "autoscaling.prometheus"),
         ({"roles": {}}, "console.ingress needs roles.console.replicas"),

@@ -1,6 +1,7 @@
 """The chart's containers as local processes, on a broker with TLS, SCRAM and just the printed ACLs."""
 
 import json
+import re
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime
 from types import SimpleNamespace
@@ -42,6 +43,7 @@ def site(tmp_path_factory, postgres_server):
         kafka.add_users([*USERS, "orders", "planner", "billing"])
         values["kafka"]["servers"] = kafka.address
         values["console"]["port"] = port = free_port()
+        values["api"] = {"port": free_port()}
         rendered = render(values | {"metrics": {"host": "127.0.0.1"}})
         deployment = Deployment(
             folder / "project", kafka.address, effects=True, client=kafka.client("admin"), own_broker=True
@@ -55,7 +57,8 @@ def site(tmp_path_factory, postgres_server):
             "oidc": oidc | {"client_secret": "${SECRET}", "cookie_secret": "${SECRET}"},
             "grants": [{"name": "viewer-1", "role": "viewer", "tenants": "all"}],
         }
-        deployment.configure(console=console)
+        clients = {"planner": {"token": "${API_TOKEN}", "tenants": "all"}}
+        deployment.configure(console=console, api=values["api"] | {"clients": clients})
         deployment.admin.create_topics([NewTopic(OWN_INPUT, 1)])[OWN_INPUT].result()
         applications = ["--producer", "User:orders", "--waiting-producer", "User:planner"]
         applications += ["--subscriber", "maintenance-triage/plans=User:billing"]
@@ -73,6 +76,7 @@ def site(tmp_path_factory, postgres_server):
             "kafka-ca": {"ca.crt": kafka.certificate},
             "fivegate-database": {"url": database},
             "fivegate-console": {"SECRET": "PASSWORD" * 4},
+            "fivegate-api": {"API_TOKEN": "PASSWORD" * 3},
             "fivegate-systems": {"CMMS_URL": cmms.url},
         }
 
@@ -103,11 +107,20 @@ def site(tmp_path_factory, postgres_server):
         stack.callback(lambda: [process.terminate() for process in processes])
         for worker, process in zip(workers.values(), processes, strict=True):
             eventually(
-                lambda it=worker, its=process: "Reading" in it.log or its.poll() is not None, worker.name
+                lambda it=worker, its=process: (
+                    re.search("Reading|The API is at", it.log) or its.poll() is not None
+                ),
+                worker.name,
             )
             assert process.poll() is None, worker.log
         yield SimpleNamespace(
-            kafka=kafka, deployment=deployment, cmms=cmms, workers=workers, pod=pod, console=console["url"]
+            kafka=kafka,
+            deployment=deployment,
+            cmms=cmms,
+            workers=workers,
+            pod=pod,
+            console=console["url"],
+            api=f"http://127.0.0.1:{values['api']['port']}",
         )
 
 
@@ -189,6 +202,20 @@ def test_the_clients_work_with_their_acls(site):
             wanted.discard(subscriber.poll(PATIENCE_SECONDS).outcome.intent)
 
 
+def test_the_api_works_with_its_acls_and_can_write_only_raw(site):
+    headers = {"Authorization": f"Bearer {'PASSWORD' * 3}", "Prefer": "wait=100"}
+    with httpx.Client(
+        base_url=site.api, headers=headers, trust_env=False, timeout=PATIENCE_SECONDS
+    ) as client:
+        assert client.post("/v1/check", json=drafted("by-http")).json()["outcome"] == "accepted"
+        sent = client.post("/v1/submissions", json=drafted("by-http"))
+        assert sent.json()["outcome"] == "accepted"
+        assert client.get(sent.headers["Location"]).json() == sent.json()
+    scrape = Scrape(http.get(f"http://127.0.0.1:{site.workers['api'].ports['metrics']}/metrics").text)
+    assert scrape.values("fivegate_api_requests_total", route="submit", status="200") == [1]
+    assert not writable(site, "fivegate-api", ["resubmissions", "passed.policy", "commands", "accepted"])
+
+
 def test_the_operator_can_erase_and_audit(site):
     assert "Erased, as" in site.deployment.command("erase", "--person", "tech-1", "--yes").stdout
     assert "No violations" in site.deployment.command("audit").stdout
@@ -241,6 +268,8 @@ def test_each_role_measures_its_lag_with_its_own_acls(site):
         def is_idle(url=url, role=role):
             scrape = Scrape(http.get(url).text)
             assert "PASSWORD" not in scrape.text
+            if role == "api":
+                return scrape.values("fivegate_api_open_requests") == [0]
             return scrape.values("fivegate_lag_records", gate=JOURNAL if role == "console" else role) == [0]
 
         eventually(is_idle, f"the lag of {role}")

@@ -22,5 +22,9 @@ roles:
     replicas: 1
     envFrom:
       - secretRef: {name: fivegate-console}
+  api:
+    replicas: 2
+    envFrom:
+      - secretRef: {name: fivegate-api}
 console:
   ingress: {enabled: true, host: fivegate.example.com, tlsSecret: fivegate-tls}

@@ -7,15 +7,16 @@ import multiprocessing
 import os
 import sys
 
+from fivegate.api import serving as api
 from fivegate.cli import main as cli
 from fivegate.reconcile import worker as reconciler
 from fivegate.reconcile.adapters.http import adapter as http_adapter
 from fivegate.runtime import worker
 
-_LIBRARIES = ["alembic.command", "psycopg", "pytest", "sqlalchemy.dialects.postgresql"]
+_LIBRARIES = ["alembic.command", "mcp", "psycopg", "pytest", "sqlalchemy.dialects.postgresql"]
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    [*(it.__name__ for it in (cli, worker, reconciler, http_adapter)), *_LIBRARIES]
+    [*(it.__name__ for it in (cli, worker, reconciler, http_adapter, api)), *_LIBRARIES]
 )
 
 

@@ -48,10 +48,10 @@ def import_schema(source: str) -> tuple[Json, list[str], list[str]]:
         raise SetupError(f"{source} has no JSON Schema: {error.message.splitlines()[0]}") from None
     Validator(schema)
     schema = as_meant(schema)
-    return schema, list(dict.fromkeys(python_checks(model.core_schema))), _made_notes(schema)
+    return schema, list(dict.fromkeys(python_checks(model.core_schema))), made_notes(schema)
 
 
-def _made_notes(schema: Json) -> list[str]:
+def made_notes(schema: Json) -> list[str]:
     """A model can put any key in its schema, and one that checks nothing would stop the contract's load."""
     notes = []
     # The deepest first, while their places still hold.

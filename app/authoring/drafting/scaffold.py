@@ -59,18 +59,26 @@ def editor_files() -> dict[str, str]:
 
 
 def draft_contract(
-    id: str, version: str, owner: str, given: Json, locales: Sequence[str] = ()
+    id: str,
+    version: str,
+    owner: str,
+    given: Json,
+    locales: Sequence[str] = (),
+    *,
+    tool: str | None = None,
+    more: Mapping[str, Json] = {},
 ) -> NewContract:
+    """`more` are other keys of the contract."""
     schema, closings = closed(given)
     claims = take_claims(schema)
     reader, loose = SchemaReader(schema), loose_places(schema)
-    structure: JsonObject = {"schema": "schema.json"}
+    structure: JsonObject = {"schema": "schema.json"} | ({"tools": [tool]} if tool else {})
     if loose:
         structure["intended"] = ["#" + pointer(place) for place in loose]
     terms: JsonObject = {"id": id, "version": version, "owner": owner, "structure": structure}
     terms |= {"locales": [*locales]} if locales else {}
     terms |= {"claims": claims} if claims else {}
-    terms["policy"] = ALLOW_EVERYONE
+    terms |= {"policy": ALLOW_EVERYONE, **more}
     # Nothing is written that would not load.
     contract = Contract(terms | {"structure": structure | {"schema": schema}}, {})
 

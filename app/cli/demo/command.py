@@ -14,7 +14,7 @@ from fivegate.cli.demo import feed, funnel
 from fivegate.cli.demo.example import Example, example
 from fivegate.cli.demo.offer import offer_console
 from fivegate.cli.terminal import out
-from fivegate.runtime.roles import CONSOLE, RECONCILE, default_roles, migrate
+from fivegate.runtime.roles import API, CONSOLE, RECONCILE, default_roles, migrate
 from fivegate.runtime.supervisor import Supervisor
 from fivegate.schemas.errors import SetupError, Unavailable
 from fivegate.schemas.records.outcome import OUTCOMES
@@ -37,7 +37,7 @@ def demo(name: Annotated[str, typer.Argument(help="The example to run.")] = "mai
         definitions = files.read_definitions(root, settings)
         for contract in definitions.contracts:
             out.print(Text.assemble((contract.terms.name, "bold"), f"\n{contract.terms.description}\n"))
-        roles = [role for role in default_roles(settings, definitions) if role != CONSOLE]
+        roles = [role for role in default_roles(settings, definitions) if role not in (CONSOLE, API)]
         out.print("Starting Apache Kafka …")
         with local_broker(root) as broker:
             cluster = Cluster(broker.address, settings)

@@ -13,7 +13,7 @@ from fivegate.cli.connect import connect, deploy, deploy_patiently, local_broker
 from fivegate.cli.deployment import monitoring
 from fivegate.cli.options import ProjectOption, project_root, start_of
 from fivegate.runtime.logs import log_to_stderr
-from fivegate.runtime.roles import CONSOLE, RECONCILE, ROLES, check_systems, default_roles, migrate
+from fivegate.runtime.roles import API, CONSOLE, RECONCILE, ROLES, check_systems, default_roles, migrate
 from fivegate.runtime.supervisor import Supervisor
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.mistakes import suggestion
@@ -67,13 +67,15 @@ def run(
         raise SetupError("--since goes with --observe; an input's 'start' says where a deployment begins")
     start = start_of(since) if since else None
     root = project_root(context, project)
-    settings, definitions = _load(root)
+    settings, definitions = load(root)
     roles = [*GATES] if observe else roles or default_roles(settings, definitions)
     log_to_stderr("run", log_level, log_format)
     if RECONCILE in roles:
         check_systems(root, settings)
     if CONSOLE in roles:
         files.oidc_settings(root, settings)
+    if API in roles:
+        files.api_clients(root, settings)
     with (
         observation.exclusively(root) if observe else nullcontext(),
         monitoring.monitored(metrics_host, metrics_port) as monitor,
@@ -87,7 +89,9 @@ def run(
         if setup:
             for name in Backoff(stop).retry(lambda: deploy(cluster, definitions)) or ():
                 log.info("Published %s", name)
-        if setup and {RECONCILE, CONSOLE} & {*roles} and Backoff(stop).retry(lambda: migrate(root, settings)):
+        has_tools = API in roles and any(each.terms.structure.tools for each in definitions.contracts)
+        has_database = has_tools or {RECONCILE, CONSOLE} & {*roles}
+        if setup and has_database and Backoff(stop).retry(lambda: migrate(root, settings)):
             log.info("Migrated the database")
         if stop.requested:
             return
@@ -95,7 +99,7 @@ def run(
             log.info("Running %s, on Kafka at %s", ", ".join(roles), cluster.servers)
             while not stop.requested:
                 supervisor.tend()
-                _require_running(broker, root)
+                require_running(broker, root)
                 stop.sleep(0.2)
     log.info("Stopped")
 
@@ -103,7 +107,7 @@ def run(
 def publish(context: typer.Context, project: ProjectOption = None) -> None:
     """Create the topics and publish the project's contracts and policies. Running gates pick them up."""
     root = project_root(context, project)
-    settings, definitions = _load(root)
+    settings, definitions = load(root)
     with connect(root, settings) as (cluster, _):
         published = deploy_patiently(cluster, definitions)
     terminal.out.print("\n".join(f"Published {name}" for name in published) or "Nothing new to publish")
@@ -131,11 +135,11 @@ def broker(context: typer.Context, project: ProjectOption = None) -> None:
         stop = Stop().on_signals()
         print(local.address, flush=True)
         while not stop.requested:
-            _require_running(local, root)
+            require_running(local, root)
             stop.sleep(0.2)
 
 
-def _load(root: Path) -> tuple[Settings, files.Definitions]:
+def load(root: Path) -> tuple[Settings, files.Definitions]:
     """Find every mistake in the project's files before anything starts."""
     settings = files.read_settings(root)
     definitions = files.read_definitions(root, settings)
@@ -145,6 +149,6 @@ def _load(root: Path) -> tuple[Settings, files.Definitions]:
     return settings, definitions
 
 
-def _require_running(local: LocalBroker | None, root: Path) -> None:
+def require_running(local: LocalBroker | None, root: Path) -> None:
     if local is not None and not local.running:
         raise SetupError(f"the local broker has died; its log is in {files.state_folder(root) / 'broker'}")

@@ -1,9 +1,11 @@
 """A contract as a tool's definition, in each provider's form."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
+from fnmatch import fnmatchcase
 
 from fivegate.schemas.contracts.compile import PROFILES, compile_schema
 from fivegate.schemas.contracts.contract import ContractTerms
+from fivegate.schemas.contracts.diff.versions import version_numbers
 from fivegate.schemas.errors import SetupError
 from fivegate.schemas.json_schema.inert import as_meant
 from fivegate.schemas.mistakes import Mistake, suggestion
@@ -20,6 +22,21 @@ _FORMS: dict[str, Callable[[JsonObject, Json], JsonObject]] = {
     "gemini": lambda it, schema: {**it, "parametersJsonSchema": schema},
     "bedrock": lambda it, schema: {"toolSpec": {**it, "inputSchema": {"json": schema}}},
 }
+
+
+def by_tool(
+    contracts: Iterable[ContractTerms], only: Collection[str] | None = None, release: str | None = None
+) -> dict[str, ContractTerms]:
+    """For each tool, the highest version that would take that release's records."""
+    chosen: dict[str, ContractTerms] = {}
+    for terms in sorted(contracts, key=lambda each: version_numbers(each.version)):
+        is_wanted = only is None or terms.id in only or terms.name in only
+        if is_wanted and any(fnmatchcase(release or "", each) for each in terms.releases or ["*"]):
+            for tool in terms.structure.tools:
+                if (other := chosen.get(tool, terms)).id != terms.id:
+                    raise SetupError(f"{other.id} and {terms.id} both take {tool}; name one in `contracts`")
+                chosen[tool] = terms
+    return chosen
 
 
 def definition(tool: str, terms: ContractTerms, provider: str | None) -> JsonObject:

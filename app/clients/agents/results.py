@@ -67,8 +67,9 @@ def carried_out(receipt: JsonObject | None, *, is_new: bool, command: Json = Non
     return ToolResult(status, _text(_OPENINGS[status], _shown(receipt)), receipt, command=command)
 
 
-def unknown() -> ToolResult:
-    return ToolResult("unknown", _text(_OPENINGS["unknown"]))
+def unknown(receipt: JsonObject | None = None) -> ToolResult:
+    """`receipt` is what the system has said so far."""
+    return ToolResult("unknown", _text(_OPENINGS["unknown"]), receipt)
 
 
 def stopped(outcome: Outcome) -> ToolResult:

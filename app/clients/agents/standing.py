@@ -31,8 +31,11 @@ class Standing:
 
     def by(self, outcome: Outcome | None) -> Steps:
         """`outcome` is the call's own, if it came in time."""
-        if outcome is None or outcome.outcome == "indeterminate_effect":
+        if outcome is None:
             return results.unknown()
+        if outcome.outcome == "indeterminate_effect":
+            effect = holder(self.toolbox, self.call.action_key)
+            return results.unknown(effect.receipt if effect and effect.intent.person == self.person else None)
         if outcome.outcome == "duplicate" and self.has_system:
             return (yield from self.found())
         return self._of(outcome, is_new=True)

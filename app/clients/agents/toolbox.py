@@ -30,7 +30,8 @@ _CLOCK_SKEW = timedelta(minutes=1)
 class Toolbox:
     """Give it to each `Tools` in place of the deployment. Safe across threads and event loops."""
 
-    def __init__(self, deployment: Deployment = ".") -> None:
+    def __init__(self, deployment: Deployment = ".", *, producer: Producer | None = None) -> None:
+        """A `producer` of the same deployment is shared, and stays its maker's to close."""
         with ExitStack() as stack:
             self._cluster = stack.enter_context(connect(deployment))
             self.settings = settings = self._cluster.settings
@@ -42,7 +43,7 @@ class Toolbox:
             self._reader = stack.enter_context(Reader(self._cluster))
             self._registry, self._reading = Registry(self._cluster, self._reader), threading.Lock()
             self._contracts, self._read_at = self._registry.in_force(self.ledger.clock()), time.monotonic()
-            self.producer = stack.enter_context(closing(Producer(deployment)))
+            self.producer = producer or stack.enter_context(closing(Producer(deployment)))
             self._resources = stack.pop_all()
 
     def contracts(self) -> list[ContractTerms]:

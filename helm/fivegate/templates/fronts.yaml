@@ -1,5 +1,6 @@
-{{- $name := printf "%s-console" (include "fivegate.name" .) }}
-{{- $settings := include "fivegate.settings" (list . .Values.roles.console) | fromYaml }}
+{{- range $role := list "console" "api" }}
+{{- $name := printf "%s-%s" (include "fivegate.name" $) $role }}
+{{- $settings := include "fivegate.settings" (list $ (get $.Values.roles $role)) | fromYaml }}
 {{- if $settings.replicas }}
 ---
 apiVersion: v1
@@ -7,21 +8,21 @@ kind: Service
 metadata:
   name: {{ $name }}
   labels:
-    {{- include "fivegate.labels" . | nindent 4 }}
-    app.kubernetes.io/component: console
+    {{- include "fivegate.labels" $ | nindent 4 }}
+    app.kubernetes.io/component: {{ $role }}
 spec:
   selector:
-    {{- include "fivegate.selector" . | nindent 4 }}
-    app.kubernetes.io/component: console
+    {{- include "fivegate.selector" $ | nindent 4 }}
+    app.kubernetes.io/component: {{ $role }}
   ports:
-    - {name: console, port: 80, targetPort: console}
+    - {name: {{ $role }}, port: 80, targetPort: {{ $role }}}
 {{- end }}
-{{- with .Values.console.ingress }}
+{{- with (get $.Values $role).ingress }}
 {{- if .enabled }}
 {{- if not $settings.replicas }}
-{{- fail "console.ingress needs roles.console.replicas" }}
+{{- fail (printf "%s.ingress needs roles.%s.replicas" $role $role) }}
 {{- end }}
-{{- $host := required "console.ingress needs a host" .host }}
+{{- $host := required (printf "%s.ingress needs a host" $role) .host }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: Ingress
@@ -35,7 +36,7 @@ spec:
   {{- with .className }}
   ingressClassName: {{ quote . }}
   {{- end }}
-  # Always, since the session's cookie travels only over TLS.
+  # Always, since cookies and tokens must travel only over TLS.
   tls:
     - hosts: [{{ quote $host }}]
       {{- with .tlsSecret }}
@@ -48,6 +49,7 @@ spec:
           - path: /
             pathType: Prefix
             backend:
-              service: {name: {{ $name }}, port: {name: console}}
+              service: {name: {{ $name }}, port: {name: {{ $role }}}}
+{{- end }}
 {{- end }}
 {{- end }}

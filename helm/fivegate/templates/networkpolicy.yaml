@@ -19,6 +19,10 @@ spec:
     - ports: [{port: console}]
       from: {{- toYaml . | nindent 8 }}
     {{- end }}
+    {{- with .apiFrom }}
+    - ports: [{port: api}]
+      from: {{- toYaml . | nindent 8 }}
+    {{- end }}
   {{- with .egress }}
   egress: {{- toYaml . | nindent 4 }}
   {{- end }}

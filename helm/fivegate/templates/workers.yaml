@@ -5,6 +5,9 @@
 {{- $scaled := gt (int $settings.maxReplicas) (int $settings.replicas) }}
 {{- $pod := dict "root" $ "role" $role "settings" $settings "claimed" $claimed }}
 {{- if $settings.replicas }}
+{{- if and $scaled (eq $role "api") }}
+{{- fail "the api role has no lag to scale on: set roles.api.maxReplicas=0" }}
+{{- end }}
 {{- if and (has $role (list "reconcile" "console")) (not $.Values.database.secret) }}
 {{- fail (printf "set database.secret, or roles.%s.replicas=0: a pod's own SQLite file would not last" $role) }}
 {{- end }}
@@ -46,8 +49,8 @@ spec:
           {{- include "fivegate.container" $pod | nindent 10 }}
           ports:
             - {name: metrics, containerPort: {{ $.Values.metrics.port }}}
-            {{- if eq $role "console" }}
-            - {name: console, containerPort: {{ $.Values.console.port }}}
+            {{- if has $role (list "console" "api") }}
+            - {name: {{ $role }}, containerPort: {{ (get $.Values $role).port }}}
             {{- end }}
           startupProbe:
             httpGet: {path: /healthz, port: metrics}

@@ -10,9 +10,9 @@ from fivegate.reconcile.adapters.http.options import HttpAskingOptions, Question
 from fivegate.reconcile.adapters.http.pages import Incomplete, next_page
 from fivegate.reconcile.adapters.interface import Call, Held, Refused, Surroundings, Unknown
 from fivegate.reconcile.adapters.placeholders import KEYS, Placeholder
-from fivegate.reconcile.adapters.receipts import ABSENT, ReceiptOptions, find
+from fivegate.reconcile.adapters.receipts import ReceiptOptions
 from fivegate.schemas.mistakes import Mistake, validated
-from fivegate.schemas.values import Json, JsonObject
+from fivegate.schemas.values import ABSENT, Json, JsonObject, find
 from fivegate.store.remote.client import Client
 from fivegate.store.remote.request import RequestTemplate
 from fivegate.store.remote.templates import Unfit

@@ -6,8 +6,7 @@ from typing import Literal, TypeAlias
 
 from fivegate.reconcile.adapters.http.options import BodyStatus, Refusal
 from fivegate.reconcile.adapters.interface import Unknown
-from fivegate.reconcile.adapters.receipts import find
-from fivegate.schemas.values import Json
+from fivegate.schemas.values import Json, find
 from fivegate.store.remote.transport import TURNED_AWAY, Reply
 
 Meaning: TypeAlias = Literal["done", "refused", "pending", "unlisted_status"]

@@ -4,8 +4,7 @@ import re
 from urllib.parse import quote, unquote_plus, urljoin, urlsplit
 
 from fivegate.reconcile.adapters.http.options import Pages
-from fivegate.reconcile.adapters.receipts import ABSENT, find
-from fivegate.schemas.values import Json
+from fivegate.schemas.values import ABSENT, Json, find
 from fivegate.store.remote.options import VISIBLE
 from fivegate.store.remote.transport import Reply
 

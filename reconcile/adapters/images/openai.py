@@ -18,10 +18,10 @@ from fivegate.reconcile.adapters.images.generator import (
     ImageCommand,
 )
 from fivegate.reconcile.adapters.interface import NotSent, Refused, Surroundings, Unknown
-from fivegate.reconcile.adapters.receipts import ReceiptOptions, find
+from fivegate.reconcile.adapters.receipts import ReceiptOptions
 from fivegate.schemas.mistakes import Mistake, validated
 from fivegate.schemas.settings.project import MIB
-from fivegate.schemas.values import JsonObject
+from fivegate.schemas.values import JsonObject, find
 from fivegate.schemas.words import Positive
 from fivegate.store.objects.media import UnfitImage, media_type
 

@@ -16,6 +16,7 @@ from confluent_kafka import Producer
 from fivegate.schemas.records.record import GATES
 from fivegate.streams.telemetry.instruments import MAX_VALUES
 
+from support import free_port
 from support.cmms import FaultyCmms, FaultyHandler
 from support.deployment import FIVEGATE, Deployment, eventually
 from support.maintenance import cases, drafted
@@ -43,6 +44,8 @@ def watched(kafka, tmp_path_factory):
         deployment = stack.enter_context(closing(Deployment(folder / "project", kafka.address, effects=True)))
         system = yaml.safe_load((deployment.root / "fivegate.yaml").read_text())["systems"]["cmms"]
         deployment.configure(systems={"cmms": system | {"token": "${CMMS_TOKEN}"}})
+        api = {"port": free_port(), "clients": {"app": {"token": f"{MARKER}-app", "tenants": "all"}}}
+        deployment.configure(api=api)
         deployment.edit(
             "contracts/maintenance-triage/1.0.0/contract.yaml",
             "  system: cmms\n",
@@ -77,6 +80,7 @@ def watched(kafka, tmp_path_factory):
             collector=collector,
             query=query,
             get=get,
+            api=f"http://127.0.0.1:{api['port']}",
             scrape=lambda: Scrape(get("/metrics").text),
         )
 
@@ -233,6 +237,7 @@ def test_every_query_of_the_dashboard_and_the_alerts_returns_data(watched):
     judge(watched.deployment, [each | {"release": "r1"} for each in every_case(2)])
 
     def answered():
+        http.get(f"{watched.api}/v1/submissions/none")
         queries[:] = [q for q in queries if all(each["value"][1] == "NaN" for each in watched.query(q))]
         return not queries
 

@@ -1,0 +1,1 @@
+"""What the API offers. Each request has passed the guard."""

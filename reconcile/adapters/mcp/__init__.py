@@ -1,0 +1,1 @@
+"""The `mcp` adapter: a system of record behind an MCP server's tools."""
