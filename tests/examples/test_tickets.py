@@ -140,6 +140,10 @@ def test_lost_offsets_stop_the_gate_with_the_remedy(team):
     deployment, topic = team
     deployment.command("publish")
     group = f"{deployment.prefix}input.{topic}"
+    # Without their copy, too.
+    for key in {each.key() for each in deployment.records("places") if topic.encode() in each.key()}:
+        deployment.produce(None, "places", key=key)
+    deployment.producer.flush()
     deployment.admin.delete_consumer_groups([group])[group].result()
     assert f"--group {group} --topic {topic}" in deployment.command("run", "structure", status=2).stderr
 

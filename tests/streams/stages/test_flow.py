@@ -73,7 +73,7 @@ def test_awkward_records_each_get_an_outcome_and_stop_nothing(running):
         (good[1], {"headers": [(b"\xff\xfe", b"a name that is not UTF-8")]}, None),
         (good[2], {"timestamp": last_year}, None),
         (oversize, {}, "limit_exceeded"),
-        (good[3], {"key": os.urandom(12 * MIB)}, "limit_exceeded"),
+        (good[3], {"key": os.urandom(7 * MIB)}, "limit_exceeded"),
         (good[4], {}, None),
     ]
     before = len(running.poll())
@@ -103,7 +103,8 @@ def test_a_submission_at_the_limit_passes_whole_and_is_rejected_whole(running):
         submission["sources"][1]["text"] += " " + '"' * ((room - 1) // 2)
     accepted, rejected = running.judged([passing, failing])
     assert (accepted["outcome"], rejected["outcome"]) == ("accepted", "rejected_policy")
-    assert json.loads(rejected["submission"]["text"]) == failing
+    # As text, each quote would be escaped again, and the outcome would not fit its topic.
+    assert json.loads(base64.b64decode(rejected["submission"]["base64"])) == failing
 
 
 def test_a_stranger_on_an_internal_topic_gets_an_outcome(running):
@@ -183,7 +184,8 @@ def test_send_tail_and_status(running):
     tailed = running.command("tail", "accepted", "--no-follow", "--json").stdout.splitlines()
     accepted = [o["id"] for o in running.outcomes if o["outcome"] == "accepted"]
     assert sorted(json.loads(line)["id"] for line in tailed) == sorted(accepted)
-    eventually(lambda: all(gate == {"workers": 1, "lag": 0} for gate in running.status()["gates"].values()))
+    idle = {"workers": 1, "lag": 0, "waiting": 0}
+    eventually(lambda: all(gate == idle for gate in running.status()["gates"].values()))
     assert sum(running.status()["outcomes"].values()) == len(running.outcomes)
     assert "bad_envelope" in running.command("status").stdout
 
