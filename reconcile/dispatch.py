@@ -8,9 +8,10 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -21,6 +22,7 @@ from sqlalchemy import Connection
 from fivegate.reconcile.adapters import Done, NotSent, Unknown
 from fivegate.reconcile.calls import Calls, Grant, Heard, Learnt, Result
 from fivegate.reconcile.horizon import Horizon
+from fivegate.reconcile.judging import Judge, JudgeAgain
 from fivegate.reconcile.ledger import due, sending
 from fivegate.reconcile.ledger.entries import Command, Effect
 from fivegate.reconcile.ledger.ledger import Ledger
@@ -35,8 +37,6 @@ from fivegate.schemas.values import JsonObject, digest_json
 from fivegate.streams.kafka.stop import Backoff, Stop
 from fivegate.streams.telemetry.hooks import Telemetry
 
-# Semantics and policy on today's rows. May raise `Unavailable`.
-JudgeAgain: TypeAlias = Callable[[list[Record]], list[Record | Outcome]]
 # The trail's new entries; or why the command must not be sent; or None, if it could not be judged.
 _Judged: TypeAlias = list[JsonObject] | Outcome | None
 
@@ -62,7 +62,7 @@ class Dispatcher:
         horizon: Horizon,
         folder: Path,
     ) -> None:
-        self._ledger, self._system, self._judge_again = ledger, connected.system, judge_again
+        self._ledger, self._system, self._judge = ledger, connected.system, Judge(judge_again)
         self._stop, self._horizon = stop, horizon
         self._wake = threading.Event()
         horizon.listeners.append(self._wake)
@@ -190,7 +190,8 @@ class Dispatcher:
         most = _PROBE_CHOICES if probes else min(free, self._grants, allowed)
         if most <= 0:
             return []
-        new = due.to_send(connection, self._system.name, self._ledger.clock(), most, offsets)
+        find = partial(due.to_send, connection, self._system.name, self._ledger.clock(), most, offsets)
+        new = (find(judged) if (judged := self._judge.awaiting) else []) or find()
         if probes and new:
             # Any one command may be the reason why its lookup fails.
             self._calls.ask(Command.stored(random.choice(new).intent), is_probe=True)
@@ -209,12 +210,12 @@ class Dispatcher:
         records = {each.id: commands[each.id].record for each in effects}
         try:
             self._horizon.extend(self._system.name, effects)
-            results = self._judge_again([*records.values()])
         except Unavailable as cause:
             self._throttle.say(str(cause))
             self._throttle.close_for(_UNAVAILABLE_PAUSE)
             return {}
-        return {id: _compare(records[id], result) for id, result in zip(records, results, strict=True)}
+        verdicts = zip(records, self._judge.verdicts([*records.values()]), strict=True)
+        return {id: _compare(records[id], verdict) for id, verdict in verdicts if verdict is not None}
 
     def _turn(self, commands: dict[str, Command], judged: dict[str, _Judged]) -> None:
         system = self._system

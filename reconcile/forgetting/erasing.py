@@ -28,6 +28,7 @@ from fivegate.store.database.schema import deferred, effects, erasures, intents,
 from fivegate.store.objects.storage import Objects, Stored
 from fivegate.streams.admin.feeds import feeds
 from fivegate.streams.kafka.cluster import RESUBMISSIONS, Cluster
+from fivegate.streams.kafka.identity import Guard, origin_topic
 
 _OUTBOX_SECONDS = 3
 
@@ -64,7 +65,10 @@ def require_one_subject(named: dict[Kind, str]) -> None:
 def draft(ledger: Ledger, cluster: Cluster, named: dict[Kind, str], operator: str) -> Erasure:
     """Of all that has been submitted until now. A tenant beside a person or an intent only narrows it."""
     kind: Kind = "person" if "person" in named else "intent" if "intent" in named else "tenant"
-    ends = cluster.offsets(cluster.partitions_named([feed.topic for feed in feeds(cluster)]))
+    topics = [feed.topic for feed in feeds(cluster)]
+    ends = cluster.offsets(cluster.partitions_named(topics))
+    # The ends of a topic that was made again would say nothing of the old one's records.
+    Guard(cluster, topics).check()
     return Erasure(
         uuid.uuid4().hex[:16],
         kind,
@@ -72,7 +76,7 @@ def draft(ledger: Ledger, cluster: Cluster, named: dict[Kind, str], operator: st
         subject(named["tenant"]) if "tenant" in named else None,
         operator,
         ledger.clock(),
-        {f"{topic}:{number}": end for (topic, number), end in ends.items()},
+        {f"{origin_topic(cluster, topic)}:{number}": end for (topic, number), end in ends.items()},
     )
 
 

@@ -1,6 +1,6 @@
 """Which effects need work now. This takes no lock, so a turn must look at each again."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
@@ -20,14 +20,20 @@ def to_follow_up(connection: Connection, system: str, now: datetime, most: int) 
 
 
 def to_send(
-    connection: Connection, system: str, now: datetime, most: int, committed: Mapping[int, int]
+    connection: Connection,
+    system: str,
+    now: datetime,
+    most: int,
+    committed: Mapping[int, int],
+    among: Sequence[str] = (),
 ) -> list[Effect]:
     """`committed` has the offsets of this process's partitions of `commands`.
 
     A command is not sent before its offset is committed. Kafka so knows of every one that may have been.
     """
     offsets = {f"offset_{partition}": offset for partition, offset in committed.items()}
-    return _read(connection, _ready(*committed), system=system, now=now, most=most, **offsets)
+    query = _ready(*committed).where(_ITS.id.in_(among)) if among else _ready(*committed)
+    return _read(connection, query, system=system, now=now, most=most, **offsets)
 
 
 def any_in_doubt(connection: Connection, system: str) -> bool:

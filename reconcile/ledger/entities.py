@@ -12,7 +12,7 @@ from fivegate.reconcile.ledger.entries import Effect
 from fivegate.reconcile.ledger.turn import LedgerTurn
 from fivegate.store.database.schema import effects
 
-_NOT_DUE = datetime(9000, 1, 1, tzinfo=UTC)
+NOT_DUE = datetime(9000, 1, 1, tzinfo=UTC)
 _UNSETTLED = "an earlier command for the same entity may have taken effect, and is not yet settled"
 
 _LINE = effects.alias("line").c
@@ -26,7 +26,7 @@ _HEADS = select(
 
 
 def join(turn: LedgerTurn, effect: Effect, entity: str) -> None:
-    effect.entity, effect.due_at = entity, _NOT_DUE
+    effect.entity, effect.due_at = entity, NOT_DUE
     effect.place = turn.next_place()
 
 
@@ -34,10 +34,10 @@ def move_on(turn: LedgerTurn) -> None:
     """For the end of a turn, once its changes have been flushed."""
     ids = turn.connection.scalars(_HEADS, {"ids": [*turn.stirred.values()]})
     for head in turn.find([*filter(None, ids)]).values():
-        if head.due_at == _NOT_DUE:
-            head.due_at, head.place = turn.now, 0
-        elif head.attention and head.state != "ready":
+        if head.place:
+            head.due_at, head.place = head.due_at and turn.now, 0
+        if head.attention and head.state != "ready":
             line = effects.c.entity == head.entity, effects.c.settled_at.is_(None)
-            for each in turn.where(*line, effects.c.due_at == _NOT_DUE):
+            for each in turn.where(*line, effects.c.due_at == NOT_DUE):
                 outcome = outcome_of(turn, each, "rejected_effect", "entity_unsettled", _UNSETTLED)
                 void(turn, each, "withdrawn", outcome, behind=head.id)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from fivegate.reconcile.adapters import Answer, Done, Held, NotSent, Receipt, Refused, Unknown
 from fivegate.reconcile.ledger.closing import confirm, outcome_of, report, void
 from fivegate.reconcile.ledger.comparing import differences, held_at
+from fivegate.reconcile.ledger.entities import NOT_DUE
 from fivegate.reconcile.ledger.entries import Effect
 from fivegate.reconcile.ledger.states import IN_FLIGHT, SETTLED, UNCONFIRMED, Event
 from fivegate.reconcile.ledger.system import CONTESTED, System
@@ -197,7 +198,7 @@ def _try_again(
     effect.sent_at, effect.ended_at, effect.attention = None, turn.now, None
     later = turn.now + min(_SOONEST * 2 ** min(effect.sends, 8), limit / 4)
     # It takes its old place in the queue, so that a system which still fails costs no further command.
-    effect.due_at = effect.intent.reserved_at if at_once else later
+    effect.due_at = NOT_DUE if effect.place else effect.intent.reserved_at if at_once else later
 
 
 def _refuse(turn: LedgerTurn, system: System, effect: Effect, event: Event, refusal: Refused) -> None:

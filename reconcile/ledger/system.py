@@ -33,6 +33,9 @@ class System:
 
     def wants_call(self, effect: Effect, now: datetime) -> bool:
         """Otherwise it is to be asked about. Asking comes first, since it can do no harm."""
+        # After a recovery, one that is behind another in its entity's line can be in doubt too.
+        if effect.place:
+            return False
         return effect.state == "ready" or (
             self.may_repeat(effect, now) and (effect.asked or not self.can_be_asked)
         )

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
@@ -9,10 +10,11 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from fivegate.reconcile import dispatch, systems
+from fivegate.reconcile import dispatch, judging, systems
 from fivegate.reconcile.adapters import Done, Held, NotSent, Receipt, Refused, Unknown
 from fivegate.reconcile.dispatch import Dispatcher
 from fivegate.reconcile.horizon import Horizon
+from fivegate.reconcile.ledger import sending
 from fivegate.reconcile.ledger.entries import identity
 from fivegate.reconcile.unrecorded import Unrecorded, UnrecordedAnswers
 from fivegate.schemas.errors import Unavailable
@@ -234,3 +236,45 @@ def test_a_systems_words_are_cut_to_one_short_line_and_an_unknown_cause_is_kept_
     connected = systems.Connected("erp", None, SETTINGS, "")
     assert connected.send(None).message == "a [0m b " + "c" * 290 + "…"
     assert connected.send(None) == Unknown("internal_error")
+
+
+@pytest.mark.parametrize("trouble", ["down", "slow"])
+def test_one_contracts_table_holds_up_no_other_contracts_commands(rig, trouble):
+    mended, calls = threading.Event(), []
+
+    def judge_again(records):
+        if any(each.envelope.contract == "other@1.0.0" for each in records):
+            calls.append(records)
+            if trouble == "down" and not mended.is_set():
+                raise Unavailable("the table")
+            # It stays slow, and its second answer takes as long as all the others' commands.
+            if trouble == "slow":
+                time.sleep(0.5)
+                assert len(calls) == 1 or mended.wait(30)
+        return records
+
+    rig.books.reserve(*(command(f"theirs-{n}", contract="other@1.0.0") for n in range(10)))
+    with rig.running(judge_again):
+        eventually(lambda: len(calls) > 1)
+        rig.reserve(range(40))
+        eventually(lambda: {*map(str, range(40))} <= {*rig.sent}, patience=20)
+        assert len(rig.sent) <= 41
+        mended.set()
+        rig.reaches(confirmed=50)
+    assert len(rig.sent) == 50
+
+
+def test_a_verdict_from_the_background_need_not_wait_for_a_long_queue_to_come_round(rig, monkeypatch):
+    monkeypatch.setattr(judging, "_SLOW_SECONDS", 0)
+    put_off, seen = sending.put_off, set()
+
+    def for_no_time(turn, system, effect):
+        seen.add(effect.id)
+        put_off(turn, system, effect)
+        effect.due_at = turn.now
+
+    monkeypatch.setattr(sending, "put_off", for_no_time)
+    rig.reserve(range(400))
+    with rig.running():
+        eventually(lambda: len(rig.sent) > 1)
+    assert 0 < len(seen) < 399

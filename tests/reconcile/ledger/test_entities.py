@@ -1,7 +1,9 @@
 """One command at a time for each entity."""
 
+from datetime import timedelta
 from unittest.mock import Mock
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
@@ -10,9 +12,9 @@ from fivegate.reconcile.adapters import Done, Receipt, Refused, Unknown
 from fivegate.reconcile.intake import reserve_in_order
 from fivegate.reconcile.ledger import sending
 from fivegate.reconcile.ledger.due import to_send
-from fivegate.reconcile.ledger.entries import Command
+from fivegate.reconcile.ledger.entries import Command, identity
 
-from support.ledger import Books, command, system
+from support.ledger import Books, command, system, take_due
 
 _TRUSTED = system(asked=False)
 
@@ -70,6 +72,26 @@ def test_a_doubt_that_is_not_yet_reported_only_makes_others_wait(books):
     books.reserve(first, waiting)
     books.send(first, Unknown("reply_lost"))
     assert (books.told(waiting), due(books)) == ([], [])
+
+
+@pytest.mark.parametrize("kind", [{"honours": timedelta(days=1)}, {"conclusive": timedelta(seconds=1)}])
+def test_a_line_that_a_recovery_has_put_in_doubt_still_goes_one_at_a_time(books, kind):
+    records, erp = [*map(change, "abc")], system(**kind)
+    books.reserve(*records)
+    with books.ledger.turn() as turn:
+        for effect in turn.find([*map(identity, records)]).values():
+            turn.move(effect, "restored")
+            effect.cause, effect.sent_at, effect.ended_at, effect.due_at = "restored", *[turn.now] * 3
+    for record in records:
+        for _ in range(2):
+            books.now += timedelta(seconds=15)
+            with books.ledger.turn() as turn:
+                taken = take_due(turn, erp)
+                wanting = [each.intent.intent for each in taken if erp.wants_call(each, turn.now)]
+                for effect in (each for each in taken if each.intent.intent not in wanting):
+                    sending.learn(turn, erp, effect, [], turn.now)
+        assert wanting == [record.envelope.intent]
+        books.send(record, Done(Receipt(record.envelope.intent)), to=system(asked=False, **kind))
 
 
 def test_an_edit_takes_over_from_the_command_that_it_replaces(books):

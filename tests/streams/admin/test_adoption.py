@@ -6,11 +6,14 @@ import sqlite3
 from collections import Counter
 from concurrent import futures
 from contextlib import closing
+from datetime import UTC, datetime
+from unittest.mock import Mock
 
 from confluent_kafka import Producer
 from confluent_kafka.admin import NewTopic
 
 from fivegate.doctor.topics import TopicChecks
+from fivegate.reconcile.forgetting.erasing import draft
 from fivegate.schemas.records.record import GATES
 from fivegate.store import files
 from fivegate.streams.admin.topics import await_all, await_leaders
@@ -81,6 +84,12 @@ def test_gates_go_on_after_their_offsets_are_dropped_but_stop_at_a_raw_that_is_m
     assert len({json.dumps(each["origin"]) for each in outcomes}) == 350
     audit = deployment.audit()
     assert (audit.counts["records"], audit.counts["in_flight"], audit.violations) == (50, 0, [])
+
+    # An erasure tells the old topic's offsets from the new one's.
+    erasure = draft(Mock(clock=lambda: datetime.now(UTC)), cluster_of(deployment), {"person": "p"}, "dpo-1")
+    origins = ("{topic}:{partition}:{offset}".format(**each["origin"]) for each in outcomes)
+    assert all(erasure.is_after(origin, erasure.at) for origin in origins)
+    assert not erasure.is_after(f"{raw}@2:0:1000", erasure.at)
 
     # What knows of the other topics' identities is no exception.
     contracts = delete(deployment, "contracts")
