@@ -2,14 +2,14 @@
 
 import asyncio
 import re
-from collections.abc import Collection
+from collections.abc import Awaitable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
-from fastapi import Depends, Request
+from fastapi import Depends, HTTPException, Request
 
 from fivegate.api.courier import Courier
 from fivegate.clients import Toolbox
@@ -25,6 +25,7 @@ from fivegate.streams.kafka.reader import Reader
 MAX_WAIT_SECONDS = 120
 
 _CHECK_SECONDS = 30
+_T = TypeVar("_T")
 _WAIT = re.compile(r'(?:^|,)\s*wait\s*(?:=\s*"?0*(\d{1,4})\d*(?:\.\d*)?"?\s*)?(?:$|[,;])', re.I | re.ASCII)
 
 
@@ -87,6 +88,19 @@ def preferred_wait(request: Request) -> int:
     """As in RFC 7240, by which a preference that is not understood is ignored."""
     wait = _WAIT.search(",".join(request.headers.getlist("prefer")))
     return min(int(wait[1] or MAX_WAIT_SECONDS), MAX_WAIT_SECONDS) if wait else 0
+
+
+async def while_connected(request: Request, work: Awaitable[_T]) -> _T:
+    """Cancels the work if the client hangs up, so that it never counts as having been told the result."""
+    task, hung_up = asyncio.ensure_future(work), asyncio.ensure_future(_hang_up(request))
+    try:
+        await asyncio.wait([task, hung_up], return_when=asyncio.FIRST_COMPLETED)
+        if not task.done():
+            raise HTTPException(408, "the client has gone")
+        return task.result()
+    finally:
+        task.cancel()
+        hung_up.cancel()
 
 
 async def _hang_up(request: Request) -> None:

@@ -40,7 +40,7 @@ def run_api(root: Path, cluster: Cluster, stop: Stop) -> None:
     settings, clients, token = cluster.settings.api, files.api_clients(root, cluster.settings), None
     if not (clients or settings.oidc):
         token = _local_token(root)
-        clients = {"local": ClientSettings(token=token, tenants="all", confirms=True)}
+        clients = {"local": ClientSettings(token=token, tenants="all")}
     provider = Provider(settings.oidc) if settings.oidc else None
     callers = Callers(clients, provider, cluster.settings.raw.tenants)
     # Each open request is a file, and the usual soft limit is 1,024.

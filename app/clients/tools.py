@@ -180,7 +180,8 @@ class Tools:
         ended_at = effect.settled_at if effect else None if terms.effect.system else last.due_at
         if ended_at is None or self._memory.is_unended(last):
             return False
-        if self._window is not None and self._ledger.clock() - ended_at > self._window:
+        is_old = self._window is not None and self._ledger.clock() - ended_at > self._window
+        if is_old and not self._memory.awaits_a_person(last):
             return True
         entity = effect.entity if effect and terms.effect.sets_state else None
         return entity is not None and self._memory.knows_of_change(self._conversation, entity, ended_at)

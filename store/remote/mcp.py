@@ -258,7 +258,9 @@ async def _call(client: Client, tool: str, arguments: JsonObject, meta: JsonObje
 
 def _failure(error: Exception, link: _Link) -> Failure:
     """Even an error of the protocol can follow an effect, since a tool may raise any."""
-    if isinstance(error, SessionNotFoundError) or isinstance(error.__cause__, httpx2.ConnectError):
+    # The SDK also fails to connect when it tries to resume the reply to a call that has arrived.
+    is_unsent = isinstance(error.__cause__, httpx2.ConnectError) and "HTTP request failed" in str(error)
+    if is_unsent or isinstance(error, SessionNotFoundError):
         return Failure(link.refusal or "unreachable")
     failure = Failure("server_error" if isinstance(error, MCPError) else "bad_reply", may_have_arrived=True)
     is_lost = isinstance(error, ConnectionClosedError)

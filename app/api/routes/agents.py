@@ -11,7 +11,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from msgspec import Raw, json
 from pydantic import Field
 
-from fivegate.api.backend import Backend, TheBackend, preferred_wait
+from fivegate.api.backend import Backend, TheBackend, preferred_wait, while_connected
 from fivegate.api.callers import Caller
 from fivegate.api.document import described
 from fivegate.api.guard import TheCaller
@@ -61,9 +61,10 @@ async def call_tool(request: Request, caller: TheCaller, backend: TheBackend) ->
     toolbox = await backend.toolbox()
     tools = Tools(toolbox, timeout=_wait(request), **call.model_dump(exclude=own))
     try:
-        result = await tools.call_async(
+        calling = tools.call_async(
             call.tool, call.arguments, call.call_id, messages=call.messages, sources=call.sources
         )
+        result = await while_connected(request, calling)
     except Mistake as mistake:
         raise HTTPException(400, str(mistake)) from None
     return _reply(result)
@@ -81,7 +82,7 @@ async def confirm(id: str, request: Request, caller: TheCaller, backend: TheBack
     tenant, person = await _asked_of(backend, id, caller)
     tools = Tools(await backend.toolbox(), id, timeout=_wait(request), tenant=tenant, actor=person)
     try:
-        return _reply(await tools.confirm_async(id, answer.approved))
+        return _reply(await while_connected(request, tools.confirm_async(id, answer.approved)))
     except reviews.NotAllowed as refusal:
         raise HTTPException(409, str(refusal)) from None
 

@@ -73,4 +73,8 @@ def _body(item: JsonObject) -> Json:
 
 
 def _is_failure(item: JsonObject) -> bool:
-    return item.get("is_error") is True or item.get("status") == "error"
+    if item.get("part_kind") == "tool-return":
+        return bool(item.get("outcome", "success") != "success")
+    # Gemini's convention.
+    has_error = isinstance(response := item.get("response"), dict) and bool(response.get("error"))
+    return has_error or item.get("is_error") is True or item.get("status") == "error"

@@ -13,6 +13,7 @@ _ITS = calls.c
 # Besides a result's status, a call is told one of these: nothing yet; how an earlier one stands; a no.
 NOTHING, HELD, DECLINED = "nothing", "held", "declined"
 _OPEN = (NOTHING, "unknown")
+_WAITING = ("review", "confirm")
 _DONE = ("done", "repeat")
 
 
@@ -56,7 +57,7 @@ class Memory:
         """It also ends the doubt about earlier attempts at its intent."""
         told = _ITS.id == call.id
         if status != "unknown":
-            told |= (_ITS.action_key == call.action_key) & (_ITS.told == "unknown")
+            told |= (_ITS.action_key == call.action_key) & _ITS.told.in_(("unknown", *_WAITING))
         with self._database.writing() as connection:
             connection.execute(update(calls).where(told).values(told=status))
 
@@ -87,6 +88,10 @@ class Memory:
 
     def is_unended(self, call: Call) -> bool:
         return self._any(_ITS.action_key == call.action_key, _ITS.told == "unknown")
+
+    def awaits_a_person(self, call: Call) -> bool:
+        """As far as the model has heard."""
+        return self._any(_ITS.action_key == call.action_key, _ITS.told.in_(_WAITING))
 
     def was_declined(self, call: Call) -> bool:
         return self._any(_ITS.action_key == call.action_key, _ITS.told == DECLINED)

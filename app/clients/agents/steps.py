@@ -39,11 +39,16 @@ async def run_async(steps: Steps) -> ToolResult:
     step = await asyncio.to_thread(_next, steps, None)
     while isinstance(step, Wait):
         outcome = None
-        with suppress(TimeoutError, NotDelivered):
-            if step.attempt:
-                outcome = await step.attempt.outcome_async(step.seconds)
-            else:
-                await asyncio.sleep(step.seconds)
+        try:
+            with suppress(TimeoutError, NotDelivered):
+                if step.attempt:
+                    outcome = await step.attempt.outcome_async(step.seconds)
+                else:
+                    await asyncio.sleep(step.seconds)
+        except asyncio.CancelledError:
+            # Not left to the collector, since the next call must know at once that this one was cut short.
+            await asyncio.to_thread(steps.close)
+            raise
         step = await asyncio.to_thread(_next, steps, outcome)
     return step
 

@@ -2,11 +2,14 @@
 
 import asyncio
 import json
+import os
+import signal
 import subprocess
 import sys
 import time
 from contextlib import asynccontextmanager, closing
 
+import httpx
 import httpx2
 import pytest
 from mcp import Client, types
@@ -70,7 +73,7 @@ def running(kafka, shop, tmp_path_factory):
         effect={"system": "shop"},
     )
     with closing(Deployment(folder / "project", kafka.address, example)) as deployment:
-        deployment.start()
+        deployment.structure, *_ = deployment.start()
         deployment.shop, deployment.door = shop, open_door(deployment)
         # This replica takes a call for a repeat only briefly.
         deployment.configure(mcp={"repeat_window": "1s"})
@@ -212,8 +215,25 @@ def test_a_call_that_waits_for_a_reviewer_says_so_and_its_retry_gets_the_result(
     assert (waiting.is_error, "waits for a reviewer" in text(waiting)) == (True, True)
     listed = eventually(lambda: running.command("review", "list", "--json").stdout)
     running.command("review", "approve", json.loads(listed)["id"], "--as", "lead", "--reason", "agreed")
-    result = called(running.door, refund("reviewed", 500))
+    eventually(lambda: any(it["outcome"] == "accepted" and "reviewed" in str(it) for it in running.poll()))
+    # However late it comes.
+    time.sleep(1.1)
+    result = called(running.forgetful, refund("reviewed", 500))
     assert [result.structured_content] == running.shop.effects(note="reviewed")
+
+
+def test_a_client_that_hangs_up_cannot_reword_into_a_second_effect(running):
+    body = {"tenant": "north", "actor": "customer-1", "conversation": "impatient", "tool": "refund"}
+    with client_of(running.door, "agent") as agent:
+        os.kill(running.structure.pid, signal.SIGSTOP)
+        try:
+            with pytest.raises(httpx.ReadTimeout):
+                agent.post("/v1/tool-calls", json=body | {"arguments": refund("cut off")}, timeout=1)
+        finally:
+            os.kill(running.structure.pid, signal.SIGCONT)
+        eventually(lambda: running.shop.effects(note="cut off"))
+        reworded = agent.post("/v1/tool-calls", json=body | {"arguments": refund("reworded")}).json()
+    assert (reworded["status"], running.shop.effects(note="reworded")) == ("not_sent", [])
 
 
 def test_over_http_only_the_person_or_a_client_that_may_can_confirm(running):

@@ -1,11 +1,15 @@
 """Against a server on the official SDK. It is slow to start, so most tests share one, over HTTP."""
 
+import json
 import socket
+import threading
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -79,6 +83,38 @@ def test_a_program_that_does_not_start_has_had_no_effect(shop):
     for command in (["no-such-program"], ["false"]):
         with (rig := rig_of(shop, command=command)).open() as adapter:
             assert adapter.send(rig.call()) == NotSent("unreachable")
+
+
+def test_a_reply_that_cannot_be_resumed_leaves_the_call_in_doubt():
+    class Dying(BaseHTTPRequestHandler):
+        def do_POST(self):
+            asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            results = {
+                "initialize": {
+                    "protocolVersion": "2025-11-25",
+                    "capabilities": {"tools": {}},
+                    "serverInfo": {"name": "dying", "version": "1"},
+                },
+                "tools/list": {"tools": [{"name": "refund", "inputSchema": {"type": "object"}}]},
+            }
+            reply = {"error": {"code": -32601, "message": "no"}}
+            reply = {"result": results[asked["method"]]} if asked["method"] in results else reply
+            is_call = asked["method"] == "tools/call"
+            self.send_response(200 if "id" in asked else 202)
+            self.send_header("Content-Type", "text/event-stream" if is_call else "application/json")
+            self.end_headers()
+            if is_call:
+                calls.append(asked)
+                server.shutdown()
+                server.socket.close()
+                self.wfile.write(b"id: 1\nretry: 10\ndata: \n\n")
+            elif "id" in asked:
+                self.wfile.write(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **reply}).encode())
+
+    calls, server = [], ThreadingHTTPServer(("127.0.0.1", 0), Dying)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    answer = sent(SimpleNamespace(url=f"http://127.0.0.1:{server.server_port}/mcp"), "refund", {})
+    assert (len(calls), answer) == (1, Unknown("reply_lost"))
 
 
 def test_a_call_that_runs_out_of_time_may_have_happened(shop):

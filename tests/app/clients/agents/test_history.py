@@ -24,7 +24,7 @@ def pydantic_ai():
     return [
         it.ModelRequest([it.SystemPromptPart(OWN), it.UserPromptPart(SAID)], instructions=OWN),
         it.ModelResponse([it.TextPart(OWN), it.ToolCallPart("find", {"text": OWN})]),
-        it.ModelRequest([it.ToolReturnPart("find", FOUND), it.RetryPromptPart(OWN)]),
+        it.ModelRequest([it.ToolReturnPart("find", FOUND), it.ToolReturnPart("find", OWN, outcome="failed")]),
     ]
 
 
@@ -69,6 +69,7 @@ def gemini():
             role="model", parts=[Part(text=OWN), Part.from_function_call(name="find", args={"text": OWN})]
         ),
         Content(role="user", parts=[Part.from_function_response(name="find", response={"result": FOUND})]),
+        Content(role="user", parts=[Part.from_function_response(name="find", response={"error": OWN})]),
     ]
 
 
