@@ -83,12 +83,11 @@ class Horizon:
                 topic = self._cluster.name(CURSOR)
                 self._producer.produce(topic, value, self._key, 0, lambda error, _: reports.append(error))
                 self._producer.flush(_WRITE_SECONDS + 1)
-            if reports != [None]:
-                raise (
-                    fault(reports[0])
-                    if reports and reports[0]
-                    else Unavailable("Kafka: a write went unanswered")
-                )
+            if not reports:
+                raise Unavailable("Kafka: a write went unanswered")
+            # Never by ==, which leaves a stray exception set when a KafkaError meets None.
+            if reports[0] is not None:
+                raise fault(reports[0])
         except Unavailable:
             self._producer.purge()
             self._open()
