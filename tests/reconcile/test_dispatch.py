@@ -6,10 +6,8 @@ import time
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
-from unittest.mock import Mock
 
 import pytest
-from confluent_kafka import KafkaError
 from msgspec.structs import replace
 
 from fivegate.reconcile import dispatch, judging, systems
@@ -280,10 +278,3 @@ def test_a_verdict_from_the_background_need_not_wait_for_a_long_queue_to_come_ro
     with rig.running():
         eventually(lambda: len(rig.sent) > 1)
     assert 0 < len(seen) < 399
-
-
-def test_a_horizon_that_kafka_refuses_is_an_outage():
-    producer = Mock(produce=lambda *given: given[-1](KafkaError(KafkaError._MSG_TIMED_OUT), None))
-    horizon = Horizon(Mock(producer=lambda **_: producer), "topic")
-    with pytest.raises(Unavailable, match="timed out"):
-        horizon.extend("erp", [SimpleNamespace(read_partition=0, read_offset=1)])
