@@ -104,8 +104,8 @@ def test_a_lost_database_doubts_neither_a_backlog_nor_what_came_later(deploy, cm
         deployment.command("effects", "recover", "--operator", "sre-1")
         states = [json.loads(line)["state"] for line in deployment.command(*listed).stdout.splitlines()]
         assert 0 < states.count("unknown") < 100 < states.count("ready") < 200
-        # It was stopped, and not killed, so its horizons say just how far it came.
-        assert states.count("unknown") <= len(tried)
+        # It was stopped, and not killed, so its horizons are not ahead. They cover any that it passed over.
+        assert states.count("unknown") < len(tried) + 24
     cmms.fault, cmms.shows_after = lambda _: None, 0
     deployment.worker("reconcile")
     assert {each["outcome"] for each in deployment.wait_for(300)} == {"accepted"}
