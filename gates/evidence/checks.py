@@ -19,7 +19,7 @@ from fivegate.gates.evidence.readers.reader import Reader
 from fivegate.gates.evidence.readers.time import TimeReader
 from fivegate.gates.evidence.readers.words import NAME, TEXT
 from fivegate.schemas.contracts.contract import NumberFormat
-from fivegate.schemas.json_schema.shape import ANYTHING, Shape
+from fivegate.schemas.json_schema.shape import ANYTHING, EACH, Shape
 from fivegate.schemas.mistakes import Mistake, distrust, suggestion
 from fivegate.schemas.values import Json
 
@@ -50,6 +50,9 @@ class ClaimCheck:
     def __init__(self, field: ClaimField, locales: Sequence[str]) -> None:
         self.field, self.terms, self._locales = field, field.terms, tuple(locales)
         terms = field.terms
+        # Every record reads these, and a Pydantic model is slow to read.
+        self.path, self.is_wrapped, self.checks_value = field.path, field.is_wrapped, terms.value_in_source
+        self.classes, self.max_age = terms.sources, terms.max_age
         self._labels = Labels(terms.labels, terms.not_labels) if terms.labels or terms.not_labels else None
         self._scale = terms.amount.scale if terms.amount else 0
         formats = tuple(terms.amount.formats) if terms.amount and terms.amount.formats else None
@@ -65,6 +68,10 @@ class ClaimCheck:
             ]
             self._refuse_misfits(leaves)
             self._readers = {each: self._of_strings(each) for each in leaves}
+        # Whether a string here need only stand somewhere, as it is written.
+        self.is_one_text = self._readers.get(field.value, TEXT) is TEXT and not (
+            EACH in field.path or self._labels or terms.together
+        )
 
     def parts(self, value: Json, shape: Shape | None = None) -> list[Part]:
         """Every part of a value must stand in a source."""

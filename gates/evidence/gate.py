@@ -6,30 +6,29 @@ from datetime import datetime
 from functools import lru_cache
 from typing import TypeAlias
 
-from msgspec import structs
+from msgspec import Struct, field, structs
 
 from fivegate.gates.cel.expressions import show
 from fivegate.gates.common import statements
 from fivegate.gates.common.claims import Claims
 from fivegate.gates.common.trail import listing
 from fivegate.gates.evidence.checks import ClaimCheck
-from fivegate.gates.evidence.complaints import complaint, listed
 from fivegate.gates.evidence.locales.language import language
-from fivegate.gates.evidence.readers.words import TEXT
-from fivegate.gates.evidence.search import Passage, Sought
+from fivegate.gates.evidence.matching import Matching
+from fivegate.gates.evidence.search import Passage
 from fivegate.gates.evidence.sources import fragment, fragment_table, refusal
-from fivegate.gates.evidence.text import Effort, Text, TooMuchToRead
-from fivegate.gates.evidence.together import Units
+from fivegate.gates.evidence.text import Effort, TooMuchToRead
+from fivegate.gates.evidence.verbatim import copied
 from fivegate.gates.verdict import Findings, Judging, Verdict
 from fivegate.schemas.contracts.contract import ContractTerms
-from fivegate.schemas.json_schema.shape import EACH, find
+from fivegate.schemas.json_schema.shape import find
 from fivegate.schemas.mistakes import Place, at
 from fivegate.schemas.records.outcome import MAX_REASONS, Reason
 from fivegate.schemas.records.record import Record
 from fivegate.schemas.records.rows import BrokenRow, Fetch, RowKey
 from fivegate.schemas.records.submission import Envelope, Source
 from fivegate.schemas.settings.tables import TableSettings
-from fivegate.schemas.values import Json, digest, pointer
+from fivegate.schemas.values import Json, JsonObject, digest, pointer
 
 MAX_PASSAGES = 2000
 
@@ -46,9 +45,9 @@ class Evidence:
             with at("locales", index):
                 language(tag)
         self._checks = []
-        for field in claims.fields:
-            with at("claims", field.name):
-                self._checks.append(ClaimCheck(field, terms.locales))
+        for claim in claims.fields:
+            with at("claims", claim.name):
+                self._checks.append(ClaimCheck(claim, terms.locales))
         self._fragments = terms.fragments
         with at("fragments"):
             self._shared = terms.fragments is not None and fragment_table(terms.fragments, tables).shared
@@ -60,22 +59,17 @@ class Evidence:
         own = record.sources if claims else []
         sources: dict[str, Source | BrokenRow] = {source.id: source for source in own}
         if self._fragments is not None:
-            cited = {
-                each for _, check, body in claims if check.field.is_wrapped for each in _references(body)
-            }
+            cited = {each for _, check, body in claims if check.is_wrapped for each in _references(body)}
             keys = self._keys(envelope.tenant, cited - sources.keys())
             rows = yield keys
             sources |= {str(key.key[0]): fragment(rows[key]) for key in keys if key in rows}
         examination = _Examination(envelope, own, now, sources)
         examination.run(claims)
-        used = listing("fragments", [_described(each) for each in examination.cited.values()])
-        found = [
-            {"path": _pointer(place), "source": it.source, "start": it.start, "end": it.end}
-            for place, it in examination.found
-        ]
+        used = listing("fragments", [*map(_described, examination.cited.values())])
+        used |= listing("found", [*map(_located, examination.found)], MAX_PASSAGES)
         # No later gate reads the sources.
         lighter: Findings = {"envelope": structs.replace(envelope, sources=None)} if envelope.sources else {}
-        return Verdict(used | listing("found", found, MAX_PASSAGES), examination.reasons, None, lighter)
+        return Verdict(used, examination.reasons, None, lighter)
 
     def passages(self, record: Record, sources: Iterable[Source]) -> list[tuple[Place, Passage]]:
         """What bears out each claim and its quote, also for a record that never came this far."""
@@ -96,78 +90,63 @@ class Evidence:
         ]
 
     def _made(self, payload: Json) -> list[_Made]:
-        return [
-            (place, check, body)
-            for check in self._checks
-            for place, body in find(payload, check.field.path)
-            if body is not None and (not check.field.is_wrapped or body["status"] == "supported")
-        ]
+        made = []
+        for check in self._checks:
+            for place, body in find(payload, check.path):
+                if body is not None and (not check.is_wrapped or body["status"] == "supported"):
+                    made.append((place, check, body))
+        return made
 
 
-class _Examination:
-    """One record's claims against its sources. Each source is read once, however often it is cited."""
+class _Examination(Struct):
+    """One record's claims: what each may cite, and then whether that bears it out."""
 
-    def __init__(
-        self, envelope: Envelope, own: list[Source], now: datetime, sources: Mapping[str, Source | BrokenRow]
-    ) -> None:
-        self._envelope, self._own, self._now, self._sources = envelope, own, now, sources
-        self._effort = Effort()
-        self._texts: dict[str, Text] = {}
-        self._allowed: dict[ClaimCheck, tuple[list[str], list[Reason]]] = {}
-        self._last: dict[ClaimCheck, Passage] = {}
-        # By list and unit, and then by item.
-        self._grouped: dict[tuple[Place, str], dict[Place, list[Sought]]] = {}
-        self.cited: dict[str, Source] = {}
-        self.reasons: list[Reason] = []
-        self.found: list[tuple[Place, Passage]] = []
-        self.quotes: list[tuple[Place, Passage]] = []
+    _envelope: Envelope
+    _own: list[Source]
+    _now: datetime
+    _sources: Mapping[str, Source | BrokenRow]
+    cited: dict[str, Source] = {}
+    reasons: list[Reason] = []
+    found: list[tuple[Place, Passage]] = []
+    quotes: list[tuple[Place, Passage]] = []
+    _allowed: dict[ClaimCheck, tuple[list[Source], list[Reason]]] = {}
+    _effort: Effort = field(default_factory=Effort)
 
     def run(self, claims: list[_Made]) -> None:
         place: Place = ()
+        matching = None
         try:
             for place, check, body in claims:
-                self._examine(place, check, body)
                 if len(self.reasons) >= MAX_REASONS:
                     return
-            for (place, unit), items in self._grouped.items():  # noqa: B007
-                self._place_together(unit, items)
+                if check.is_wrapped:
+                    sources, value, quote = (
+                        self._cited_by(place, check, body),
+                        body.get("value"),
+                        body.get("quote"),
+                    )
+                else:
+                    sources, value, quote = self._allowed_to(place, check), body, None
+                if not sources or (quote is None and not check.checks_value):
+                    continue
+                if not (check.is_one_text and self._is_copied(place, check, value, quote, sources)):
+                    matching = matching or Matching(self._effort, self.reasons, self.found, self.quotes)
+                    matching.match(place, check, value, quote, sources)
+            if matching is not None:
+                for (place, unit), items in matching.grouped.items():  # noqa: B007
+                    matching.place_together(unit, items)
         except TooMuchToRead:
-            self._object(place, "limit_exceeded", _TOO_MUCH)
+            self.reasons.append(Reason("limit_exceeded", pointer(place), _TOO_MUCH))
 
-    def _examine(self, place: Place, check: ClaimCheck, body: Json) -> None:
-        terms, is_wrapped = check.terms, check.field.is_wrapped
-        if not (is_wrapped or terms.value_in_source):
-            return
-        references, objections = self._cited_by(check, body) if is_wrapped else self._allowed_to(check)
-        if objections or not references:
-            # Matching now would tell the producer what a forbidden source says.
-            for each in objections or [
-                Reason("no_evidence", "", f"{place[-1]} {'cites' if is_wrapped else 'has'} no source")
-            ]:
-                self.reasons.append(replace(each, path=pointer(place)))
-            return
-        quote = body.get("quote") if is_wrapped else None
-        if quote is None and not terms.value_in_source:
-            return
-        parts = check.parts(body["value"] if is_wrapped else body) if terms.value_in_source else []
-        sought = Sought(place, check, parts, {each: self._text(each) for each in references})
-        if quote is not None:
-            sought = self._with_quote(sought, quote)
-        if terms.together and parts:
-            depth = max((index + 1 for index, name in enumerate(check.field.path) if name == EACH), default=0)
-            items = self._grouped.setdefault((check.field.path[: max(depth - 1, 0)], terms.together), {})
-            items.setdefault(place[:depth], []).append(sought)
-        else:
-            for passage in self._find(sought):
-                self.found.append((place, passage))
-
-    def _cited_by(self, check: ClaimCheck, body: Json) -> tuple[list[str], list[Reason]]:
-        references, objections = _references(body), []
-        for reference in references:
+    def _cited_by(self, place: Place, check: ClaimCheck, body: Json) -> list[Source]:
+        """None if any is refused, since matching would tell the producer what a forbidden source says."""
+        sources, objections = [], []
+        for reference in _references(body):
             source = self._sources.get(reference)
             if isinstance(source, Source):
                 self.cited[reference] = source
-                if objection := refusal(source, check.terms, self._envelope, self._now):
+                sources.append(source)
+                if objection := refusal(source, check, self._envelope, self._now):
                     objections.append(objection)
             elif source is None:
                 objections.append(
@@ -175,71 +154,42 @@ class _Examination:
                 )
             else:
                 objections.append(Reason("rule_error", "", f"fragment '{reference}': {source.message}"))
-        return references, objections
+        if sources and not objections:
+            return sources
+        self._object(place, objections or [Reason("no_evidence", "", f"{place[-1]} cites no source")])
+        return []
 
-    def _allowed_to(self, check: ClaimCheck) -> tuple[list[str], list[Reason]]:
+    def _allowed_to(self, place: Place, check: ClaimCheck) -> list[Source]:
         """A plain field cites each of the submission's sources that it may. It fails only with none."""
+        if not check.checks_value:
+            return []
         if check not in self._allowed:
             own = [each for each in self._own if each.id in self._sources]
-            refusals = [refusal(each, check.terms, self._envelope, self._now) for each in own]
+            refusals = [refusal(each, check, self._envelope, self._now) for each in own]
             allowed = {each.id: each for each, it in zip(own, refusals, strict=True) if it is None}
             self.cited |= allowed
-            self._allowed[check] = [*allowed], [] if allowed else [each for each in refusals if each][:3]
-        return self._allowed[check]
+            self._allowed[check] = [*allowed.values()], [each for each in refusals if each][:3]
+        sources, objections = self._allowed[check]
+        if not sources:
+            self._object(place, objections or [Reason("no_evidence", "", f"{place[-1]} has no source")])
+        return sources
 
-    def _text(self, reference: str) -> Text:
-        self._effort.spend(1000)
-        if (text := self._texts.get(reference)) is None:
-            source = self.cited[reference]
-            text = self._texts[reference] = Text(source.text or "", self._effort, source.written_on)
-        return text
+    def _is_copied(
+        self, place: Place, check: ClaimCheck, value: Json, quote: Json, sources: list[Source]
+    ) -> bool:
+        quoted = None
+        if quote is not None and not (quoted := copied(quote, sources, self._effort)):
+            return False
+        if check.checks_value:
+            if not (passage := copied(value, sources, self._effort, quoted)):
+                return False
+            self.found.append((place, passage))
+        if quoted:
+            self.quotes.append((place, quoted))
+        return True
 
-    def _with_quote(self, sought: Sought, quote: Json) -> Sought:
-        if isinstance(quote, str) and (words := TEXT.wanted(quote)):
-            for source, start in sought.starts(self._last.get(sought.check)):
-                text = sought.texts[source]
-                if span := TEXT.find(text, words, start, len(text.original)):
-                    self.quotes.append((sought.place, passage := Passage(source, *span)))
-                    if not sought.parts or sought.check.terms.together:
-                        self._last[sought.check] = passage
-                    return Sought(sought.place, sought.check, sought.parts, sought.texts, words, passage)
-        self._object(
-            sought.place, "quote_not_found", f'"{quote}" is not in {listed(sought.texts)}, as whole words'
-        )
-        return sought
-
-    def _find(self, sought: Sought) -> list[Passage]:
-        """A passage for each part. With none, it has said why."""
-        passages = []
-        for part in sought.parts:
-            if not (passage := sought.anywhere(part, self._last.get(sought.check))):
-                self._object(sought.place, "value_not_in_source", complaint(sought, part))
-                return []
-            self._last[sought.check] = passage
-            passages.append(passage)
-        return passages
-
-    def _place_together(self, unit: str, items: Mapping[Place, list[Sought]]) -> None:
-        units = Units(unit)
-        for item, claims in items.items():
-            if (
-                len(self.reasons) < MAX_REASONS
-                and not units.place(claims)
-                and all([*map(self._find, claims)])
-            ):
-                names = ", ".join(str(each.place[-1]) for each in claims)
-                trouble = "that no other item has" if any(units.fitting(claims)) else "together"
-                self._object(
-                    item,
-                    "value_not_in_source",
-                    f"no {unit} of {listed(claims[0].texts)} has its {names} {trouble}",
-                )
-        for number, claims in enumerate(items.values()):
-            for sought, passages in zip(claims, units.found.get(number, ()), strict=False):
-                self.found += ((sought.place, each) for each in passages)
-
-    def _object(self, place: Place, code: str, message: str) -> None:
-        self.reasons.append(Reason(code, pointer(place), message))
+    def _object(self, place: Place, objections: list[Reason]) -> None:
+        self.reasons += (replace(each, path=pointer(place)) for each in objections)
 
 
 def _references(body: Json) -> list[str]:
@@ -254,3 +204,8 @@ def _references(body: Json) -> list[str]:
 def _described(source: Source) -> dict[str, str | None]:
     its_digest = source.digest if source.text is None else digest(source.text.encode())
     return {"id": source.id, "version": source.version, "digest": its_digest}
+
+
+def _located(found: tuple[Place, Passage]) -> JsonObject:
+    place, it = found
+    return {"path": _pointer(place), "source": it.source, "start": it.start, "end": it.end}

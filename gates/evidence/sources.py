@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 from fivegate.gates.common.lookups import declared_table
-from fivegate.schemas.contracts.contract import ClaimTerms
+from fivegate.gates.evidence.checks import ClaimCheck
 from fivegate.schemas.mistakes import Mistake, validated
 from fivegate.schemas.records.outcome import Reason
 from fivegate.schemas.records.rows import BrokenRow, Row
@@ -26,19 +26,19 @@ _OPTIONAL_COLUMNS = {
 _LEAST_AGE = -timedelta(minutes=5)
 
 
-def refusal(source: Source, terms: ClaimTerms, envelope: Envelope, now: datetime) -> Reason | None:
+def refusal(source: Source, check: ClaimCheck, envelope: Envelope, now: datetime) -> Reason | None:
     if source.tenant is not None and source.tenant != envelope.tenant:
         return Reason("source_forbidden", "", f"'{source.id}' belongs to another tenant")
     if source.readers is not None and (person := envelope.person) not in source.readers:
         return Reason("source_forbidden", "", f"{person or 'an unnamed person'} may not read '{source.id}'")
-    if terms.sources is not None and source.kind not in terms.sources:
-        message = f"'{source.id}' is of the class {source.kind}, and this needs {' or '.join(terms.sources)}"
+    if check.classes is not None and source.kind not in check.classes:
+        message = f"'{source.id}' is of the class {source.kind}, and this needs {' or '.join(check.classes)}"
         return Reason("source_class", "", message)
-    if terms.max_age is None:
+    if check.max_age is None:
         return None
     if source.retrieved_at is None:
         return Reason("source_stale", "", f"'{source.id}' has no retrieved_at, so its age is unknown")
-    if _LEAST_AGE <= now - source.retrieved_at <= terms.max_age:
+    if _LEAST_AGE <= now - source.retrieved_at <= check.max_age:
         return None
     when = "in the future" if source.retrieved_at > now else "too long ago"
     time = format_time(source.retrieved_at.replace(microsecond=0))

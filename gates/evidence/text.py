@@ -6,6 +6,8 @@ from datetime import date
 from functools import cached_property
 from typing import Any
 
+from msgspec import Struct
+
 from fivegate.gates.evidence import folding
 from fivegate.gates.evidence.folding import DASHES, LETTER, Folded, Span, pattern
 
@@ -34,13 +36,10 @@ class TooMuchToRead(Exception):
     pass
 
 
-class Effort:
+class Effort(Struct, gc=False):
     """At worst, one record's reading costs its claims times its sources, so it is capped."""
 
-    __slots__ = ("_spent",)
-
-    def __init__(self) -> None:
-        self._spent = 0
+    _spent: int = 0
 
     def spend(self, amount: int) -> None:
         self._spent += amount
@@ -54,11 +53,9 @@ class Text:
         # What readers have made of it, each under its own key.
         self.kept: dict[Hashable, Any] = {}
 
+    @cached_property
     def words(self) -> Folded:
-        # Not a cached_property, which up to Python 3.11 takes a lock.
-        if (folded := self.kept.get("words")) is None:
-            folded = self.kept["words"] = folding.as_words(self.original)
-        return folded
+        return folding.as_words(self.original)
 
     @cached_property
     def name(self) -> Folded:

@@ -38,5 +38,5 @@ class WordsReader:
         return str(reading)
 
 
-TEXT = WordsReader(folding.as_words, Text.words)
+TEXT = WordsReader(folding.as_words, lambda text: text.words)
 NAME = WordsReader(folding.as_name, lambda text: text.name)
