@@ -25,7 +25,7 @@ _ALIKE = {
     **dict.fromkeys("“”„", '"'),
     **dict(zip("يىك", "ییک", strict=True)),
 }
-_INVISIBLE = r"[\p{Cf}ـ]"
+INVISIBLE = r"[\p{Cf}ـ]"
 # Ligatures and Arabic presentation forms. Elsewhere, compatibility folding would turn 10² into 102.
 _SHAPED = r"[\ufb00-\ufb06\ufb50-\ufdfb\ufe70-\ufefc\uff61-\uff9f]"
 # Normalising a run of marks takes quadratic time, so one that no language has is cut up.
@@ -134,16 +134,16 @@ def _lower(character: str) -> str:
 _PLAIN, _LOWER = _Table(_plain), _Table(_lower)
 _SPACED = _Table(lambda character: " " if character.isspace() else _plain(character))
 _CASELESS = _Table(lambda character: "i" if character in "İı" else _plain(character).lower()[0])
-_LETTERS = rf"{_INVISIBLE}+|{_SHAPED}+|{_COMPOSED}"
+_LETTERS = rf"{INVISIBLE}+|{_SHAPED}+|{_COMPOSED}"
 _IRREGULAR = pattern(_LETTERS)
-_IRREGULAR_OR_GAP = pattern(rf"[ {_INVISIBLE}]{{2,}}|{_LETTERS}")
+_IRREGULAR_OR_GAP = pattern(rf"[ {INVISIBLE}]{{2,}}|{_LETTERS}")
 _NOT_IN_A_NAME = pattern(
-    rf"(?:[\s{_INVISIBLE}]|(?<![0-9])\p{{P}}|\p{{P}}(?![0-9]))+|[ßς]|{_SHAPED}+|{_COMPOSED}"
+    rf"(?:[\s{INVISIBLE}]|(?<![0-9])\p{{P}}|\p{{P}}(?![0-9]))+|[ßς]|{_SHAPED}+|{_COMPOSED}"
 )
 # Latin, and Persian as it is typed today. Most text holds nothing else, and only its gaps need folding.
 _UNUSUAL = re.compile(r"[^ -~\u200c\u00c0-\u024fء-غفقل-وپچژکگی،؛؟]")
 _GAP = pattern(r"[ \u200c]{2,}|\u200c")
-_UNSEEN, _SHAPE = pattern(_INVISIBLE), pattern(_SHAPED)
+_UNSEEN, _SHAPE = pattern(INVISIBLE), pattern(_SHAPED)
 
 
 def _letters(stretch: str) -> str:

@@ -9,14 +9,14 @@ from typing import Any
 from msgspec import Struct
 
 from fivegate.gates.evidence import folding
-from fivegate.gates.evidence.folding import DASHES, LETTER, Folded, Span, pattern
+from fivegate.gates.evidence.folding import DASHES, INVISIBLE, LETTER, Folded, Span, pattern
 
 # In characters searched, for one record. A step in Python costs about as much as a thousand.
 MAX_EFFORT, STEP = 500_000_000, 1000
 
 _UNITS = {"line": pattern(r"\r\n|[\n\r\v\f\x85\u2028\u2029]"), "paragraph": pattern(r"\n[^\S\n]*\n|\u2029")}
-_SEEN = r"\p{Cf}*"
-_PART = rf"[{LETTER}\p{{N}}_]"
+_SEEN = rf"{INVISIBLE}*"
+_PART = rf"[[{LETTER}\p{{N}}_]--{INVISIBLE}]"
 _JOINER = rf"[\{DASHES}/\\@&+]"
 # Matches where a word, tag, address or number goes on across a position.
 _INSIDE = pattern(

@@ -163,3 +163,11 @@ def test_usual_text_is_folded_as_any_other_is(text):
     assert usual.text + "…" == other.text
     for start in range(len(usual.text)):
         assert usual.original(start, start + 1) == other.original(start, start + 1)
+
+
+@pytest.mark.parametrize(
+    ("value", "text", "is_found"),
+    [("1445 هـ", "(سنة 1445 هـ)", True), ("1445 ه", "سنة 1445 هـ.", True), ("كت", "كتــاب", False)],
+)
+def test_a_tatweel_neither_ends_a_word_nor_goes_on_with_it(value, text, is_found):
+    assert bool(passage(TEXT, value, text)) is is_found
