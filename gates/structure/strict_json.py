@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
+from itertools import chain
 
 import jiter
 import orjson
@@ -120,10 +121,22 @@ def _written_if_fine(value: Json, bounds: Bounds) -> bytes | None:
     is_fine = (
         len(data) <= bounds.string
         and (len(data) <= 2 * bounds.array or data.count(b",") < bounds.array)
-        and len(data) - len(data.replace(b"{", b"").replace(b"[", b"")) <= bounds.depth
+        and (
+            len(data) - len(data.replace(b"{", b"").replace(b"[", b"")) <= bounds.depth
+            or _is_within(value, bounds.depth)
+        )
         and (_BACKSLASH not in data or b"\\u0000" not in data)
     )
     return data if is_fine else None
+
+
+def _is_within(value: Json, depth: int) -> bool:
+    level: list[Json] = [[value]]
+    for _ in range(depth + 1):
+        members = chain.from_iterable(each.values() if isinstance(each, dict) else each for each in level)
+        if not (level := [each for each in members if isinstance(each, (dict, list))]):
+            return True
+    return False
 
 
 def _check(value: Json, bounds: Bounds, path: list[str | int]) -> Json:

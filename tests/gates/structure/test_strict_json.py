@@ -3,6 +3,7 @@ import json
 import pytest
 
 from fivegate import Project
+from fivegate.gates.structure import strict_json
 
 from support.projects import STRING, closed, codes, judge, load_project, places
 
@@ -114,3 +115,13 @@ def test_a_contract_sets_its_own_limits(tmp_path, limits, path):
         tmp_path, closed(a={"type": "array", "items": STRING}), structure={"limits": limits}
     )
     assert places(judge(project, {"a": ["abc", "d"]})) == [("limit_exceeded", path)]
+
+
+@pytest.mark.parametrize("depth", range(1, 6))
+def test_many_containers_side_by_side_are_no_deeper_than_one(depth):
+    value = [{"a": "[{", "b": []}] * 50 + [{"c": [[1]]}]
+    if depth >= 4:
+        assert strict_json.checked(value, strict_json.Bounds(depth)) is value
+    else:
+        with pytest.raises(strict_json.Flaw, match="limit_exceeded"):
+            strict_json.checked(value, strict_json.Bounds(depth))
