@@ -21,6 +21,8 @@ CANNOT_RUN = 2
 
 _GRACE_SECONDS = 20
 _RESTART_SECONDS = 1
+# Or glibc gives each batch's memory back to the kernel, and the next batch faults it in again.
+_KEEP_FREED = {"MALLOC_MMAP_THRESHOLD_": str(16 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(32 * 2**20)}
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +76,7 @@ class Supervisor(AbstractContextManager["Supervisor"]):
     def _start(self, index: int) -> subprocess.Popen[bytes]:
         self._started_at, role = time.monotonic(), self.roles[index]
         command = [sys.executable, "-P", "-m", "fivegate.runtime.worker", role, *self._arguments]
-        environment, passed = os.environ | {"FIVEGATE_KAFKA": self._servers}, []
+        environment, passed = _KEEP_FREED | os.environ | {"FIVEGATE_KAFKA": self._servers}, []
         with ExitStack() as afterwards:
             if self._monitor is not None:
                 name = f"{role}-{self.roles[:index].count(role)}"

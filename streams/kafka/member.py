@@ -18,7 +18,7 @@ from fivegate.streams.kafka.transactions import TRANSACTION_SECONDS
 FirstOffsets: TypeAlias = Callable[[Sequence[Partition]], Mapping[Partition, int]]
 
 # One transaction's records arrive partition by partition. Under load, a batch waits once for the rest.
-_BUSY_RECORDS = 100
+_BUSY_RECORDS, _BUSY_BYTES = 100, 2**19
 _LINGER_SECONDS = 0.01
 
 log = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ class Member:
         while len(batch) < BATCH_RECORDS and size < BATCH_BYTES:
             message = poll(wait)
             if message is None:
-                if has_lingered or len(batch) < _BUSY_RECORDS:
+                if has_lingered or (len(batch) < _BUSY_RECORDS and size < _BUSY_BYTES):
                     break
                 has_lingered, wait = True, _LINGER_SECONDS
                 continue
