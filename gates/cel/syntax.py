@@ -16,7 +16,6 @@ LIST, MAP, IF_PRESENT = "[]", "{}", "?"
 AND, OR, NOT, CHOICE, IN, INDEX = "_&&_", "_||_", "!_", "_?_:_", "@in", "_[_]"
 EQUALITIES = ("_==_", "_!=_")
 ORDERINGS = ("_<_", "_<=_", "_>_", "_>=_")
-ARITHMETIC = ("_+_", "_-_", "_*_", "_/_")
 
 LET = "#let "
 
