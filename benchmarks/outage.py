@@ -79,7 +79,7 @@ class Bench:
         # Its own consumer would only take time from the gates, so it reads a topic that stays empty.
         self._line = stack.enter_context(closing(Line(servers, "fivegate.raw", "fivegate.expired")))
         self._single = Producer(
-            {"bootstrap.servers": servers, "partitioner": "murmur2_random", "linger.ms": 0}
+            {"bootstrap.servers": servers, "partitioner": "murmur2_random", "linger.ms": 0, "log_level": 0}
         )
         self._listener = Listener(servers)
 
