@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, func, select, update
+from sqlalchemy.exc import IntegrityError
 
 from fivegate.reconcile.ledger import entities
 from fivegate.reconcile.ledger.lock import Lock
@@ -70,13 +71,13 @@ class Ledger:
                 run(turn.connection, steps)
                 entities.move_on(turn)
                 steps = turn.changes()
-            steps += turn.accounts.changes() + turn.last_steps
+            last = turn.last_changes()
             # Recovery reads Kafka from `written_at` on, and may have to start over. Only a turn that
             # publishes has first made sure that the database is not a restored one.
             if turn.published or (lock.head and lock.head.prefix is None):
                 at = turn.now if turn.published and not recovering else None
-                steps.append(Step(_CHANGE, {"ours": prefix, "published": turn.published, "at": at}))
-            writes = lock.commit(steps, prefix, seen)
+                last.append(Step(_CHANGE, {"ours": prefix, "published": turn.published, "at": at}))
+            writes = lock.commit(steps, last, prefix, seen)
         self._writes_seen = max(self._writes_seen, writes)
         for listener in self.listeners if turn.published else ():
             listener.set()
@@ -86,7 +87,8 @@ class Ledger:
         try:
             with self.turn(locks_late=True) as turn:
                 work(turn)
-        except Outdated:
+        except (Outdated, IntegrityError):
+            # A name that was free when it was read may have been taken since.
             with self.turn() as turn:
                 work(turn)
 

@@ -1,4 +1,8 @@
-"""The ledger's one lock. A turn may put off taking it, if what it read meanwhile proves unchanged."""
+"""The ledger's one lock. A turn may put off taking it, if what it read meanwhile proves unchanged.
+
+Such a turn locks the effects that it read, and writes its rows, which nobody sees until it commits. Only
+then does it wait for the lock. Whoever has that may need those rows, so this turn is the one to give way.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
@@ -6,6 +10,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 from sqlalchemy import (
     ARRAY,
+    Column,
     ColumnElement,
     Connection,
     Integer,
@@ -19,6 +24,7 @@ from sqlalchemy import (
     func,
     literal_column,
     select,
+    text,
     update,
 )
 from sqlalchemy.dialects.postgresql import aggregate_order_by
@@ -32,30 +38,24 @@ Lookup: TypeAlias = Literal["effect", "attempts", "state", "holder"]
 _AnySelect: TypeAlias = Select[*tuple[Any, ...]]
 
 
-def _insisting(condition: ColumnElement[bool]) -> ColumnElement[int]:
+def insisting(condition: ColumnElement[bool]) -> ColumnElement[int]:
     """Only an error stops the rest of a script. `Database` knows this one as `Outdated`."""
     return literal_column("1", Integer).op("/")(cast(func.coalesce(condition, False), Integer))
 
 
-def _version(key: ColumnElement[str], *tables: Table) -> ColumnElement[str]:
-    """`xmin` is the transaction that wrote a row."""
-    return func.concat_ws(
-        literal_column("' '"), key, *(literal_column(f"{each.name}.xmin") for each in tables), type_=Text
-    )
-
-
-_WHOLE = _version(effects.c.id, effects, intents)
-# Each with the column that it searches, and what tells one state of a row from another.
-_LOOKUPS: dict[Lookup, tuple[_AnySelect, ColumnElement[str], ColumnElement[str]]] = {
-    "effect": (OLDEST_FIRST, effects.c.id, _WHOLE),
-    "attempts": (OLDEST_FIRST, intents.c.action_key, _WHOLE),
-    "state": (select(*effects.c["id", *EFFECT_FIELDS]), effects.c.id, _version(effects.c.id, effects)),
-    "holder": (select(*holds.c["name", "holder"]), holds.c.name, _version(holds.c.name, holds)),
+# Each with the column that it searches.
+_LOOKUPS: dict[Lookup, tuple[_AnySelect, Column[str]]] = {
+    "effect": (OLDEST_FIRST, intents.c.id),
+    "attempts": (OLDEST_FIRST, intents.c.action_key),
+    "state": (select(*effects.c["id", *EFFECT_FIELDS]), effects.c.id),
+    "holder": (select(*holds.c["name", "holder"]), holds.c.name),
 }
 _COUNT = update(head).values(writes=head.c.writes + 1)
 _TAKE = _COUNT.returning(head)
 _IS_SOUND = ~head.c.restored & (head.c.prefix == bindparam("ours")) & (head.c.writes > bindparam("seen"))
-_TAKE_IF_SOUND = _COUNT.returning(head.c.writes, _insisting(_IS_SOUND))
+_TAKE_IF_SOUND = _COUNT.returning(head.c.writes, insisting(_IS_SOUND))
+# Well before the second after which PostgreSQL looks for a deadlock, and might end the other turn.
+_GIVE_WAY = Step(text("SET LOCAL lock_timeout = '250ms'"), {})
 
 
 class Lock:
@@ -64,7 +64,8 @@ class Lock:
     def __init__(self, connection: Connection, check: Callable[[Row[Any]], None]) -> None:
         self.connection, self._check = connection, check
         self.head: Row[Any] | None = None
-        # Each fails if a lookup that was made without the lock would now find anything else.
+        # Of what was read without the lock: each effect's version, and a guard for all other rows.
+        self._versions: dict[str, str] = {}
         self._guards: list[Step] = []
 
     @classmethod
@@ -78,44 +79,76 @@ class Lock:
         if self.head is None:
             self.head = self.connection.execute(_TAKE).one()
             self._check(self.head)
-            script.run(self.connection, self._guards)
+            script.run(self.connection, [*self._pinning(), *self._guards])
         return self.head
 
     def look_up(self, what: Lookup, keys: Iterable[str]) -> Sequence[Sequence[Any]]:
         values: dict[str, Any] = {"keys": [*keys]}
         if self.head is not None:
             return self.connection.execute(_query(what, is_postgres(self.connection)), values).all()
-        rows = self.connection.execute(_with_versions(what), values).all()
-        self._guards.append(Step(_guard(what), values | {"found": " ".join(sorted(it[-1] for it in rows))}))
-        return [row[:-1] for row in rows]
+        rows, column = self.connection.execute(_with_versions(what), values).all(), _LOOKUPS[what][1]
+        if column.table is not holds:
+            # The turn goes by the first that it read.
+            self._versions = {row[0]: row[-2] for row in rows} | self._versions
+        if column.table is not effects:
+            self._guards.append(_guarding(column, values["keys"], (row[-1] for row in rows)))
+        return [row[:-2] for row in rows]
 
-    def commit(self, steps: Sequence[Step], prefix: str, seen: int) -> int:
-        """Returns the head's count of writes, which must be past `seen`."""
+    def commit(self, steps: Sequence[Step], last_steps: Sequence[Step], prefix: str, seen: int) -> int:
+        """Only `last_steps` are sure to have the lock. Returns the head's count of writes, past `seen`."""
         if self.head is not None:
-            script.run(self.connection, steps, commit=True)
+            script.run(self.connection, [*steps, *last_steps], commit=True)
             return int(self.head.writes)
+        ahead = [_GIVE_WAY, *self._pinning(), *steps]
         taking = Step(_TAKE_IF_SOUND, {"ours": prefix, "seen": seen})
-        return int(script.run(self.connection, [taking, *self._guards, *steps], commit=True) or 0)
+        cells = script.run(self.connection, [*ahead, taking, *self._guards, *last_steps], commit=True)
+        return int(cells[len(ahead)] or 0)
+
+    def _pinning(self) -> list[Step]:
+        """After this, the effects that were read stay as they were until the commit."""
+        return [_guarding(effects.c.id, self._versions, self._versions.values())] if self._versions else []
+
+
+def _guarding(column: Column[str], keys: Iterable[str], versions: Iterable[str]) -> Step:
+    """It fails if those keys now find anything else, besides what this turn has added."""
+    return Step(_guard(column), {"keys": [*keys], "found": " ".join(sorted(versions))})
+
+
+def _version(table: Table) -> ColumnElement[str]:
+    """`xmin` is the transaction that wrote a row."""
+    return func.concat_ws(
+        literal_column("' '"), *table.primary_key, literal_column(f"{table.name}.xmin"), type_=Text
+    )
+
+
+def _among_keys(column: Column[str]) -> ColumnElement[bool]:
+    """On PostgreSQL, one text serves any number of keys."""
+    return column == any_(bindparam("keys", type_=ARRAY(Text)))
 
 
 @cache
 def _query(what: Lookup, for_postgres: bool) -> _AnySelect:
-    """On PostgreSQL, one text serves any number of keys."""
-    query, column, _ = _LOOKUPS[what]
-    if for_postgres:
-        return query.where(column == any_(bindparam("keys", type_=ARRAY(Text))))
-    return query.where(column.in_(bindparam("keys", expanding=True)))
+    query, column = _LOOKUPS[what]
+    return query.where(_among_keys(column) if for_postgres else column.in_(bindparam("keys", expanding=True)))
 
 
 @cache
 def _with_versions(what: Lookup) -> _AnySelect:
-    return _query(what, True).add_columns(_LOOKUPS[what][2].label("version"))
+    """Those of the effect, if there is one, and of the row that was searched for."""
+    searched = _LOOKUPS[what][1].table
+    return _query(what, True).add_columns(
+        _version(holds if searched is holds else effects), _version(searched)
+    )
 
 
 @cache
-def _guard(what: Lookup) -> _AnySelect:
-    rows = _with_versions(what).order_by(None).subquery()
+def _guard(column: Column[str]) -> _AnySelect:
+    query = select(_version(column.table).label("version")).where(_among_keys(column))
+    if column.table is effects:
+        rows = query.order_by(column).with_for_update(key_share=True).subquery()
+    else:
+        rows = query.where(text("xmin <> pg_current_xact_id()::xid")).subquery()
     versions = func.string_agg(
         rows.c.version, aggregate_order_by(literal_column("' '"), rows.c.version.collate("C"))
     )
-    return select(_insisting(func.coalesce(versions, "") == bindparam("found", type_=Text)))
+    return select(insisting(func.coalesce(versions, "") == bindparam("found", type_=Text)))

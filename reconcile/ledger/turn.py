@@ -1,5 +1,6 @@
 """One turn at the ledger. Rows are read once, changed in memory, and written together."""
 
+import secrets
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -7,7 +8,7 @@ from itertools import count
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, Table, bindparam, delete, select, update
 
 from fivegate.reconcile.ledger.accounts import Accounts
 from fivegate.reconcile.ledger.entries import EFFECT_FIELDS, INTENT_FIELDS, OLDEST_FIRST, Command, Effect
@@ -29,7 +30,9 @@ class LedgerTurn:
         self._lock, self._by, self.settings, self.now = lock, lock.look_up, settings, now
         # How many rows it has added to the outbox.
         self.published = 0
-        # For the turn's end.
+        # Until its end, they stand after this position, where no other turn's do.
+        self._unnumbered = -(1 + secrets.randbits(38)) * 2**24
+        # For the turn's end, under the lock.
         self.last_steps: list[Step] = []
         self._effects: dict[str, Effect] = {}
         # The columns of each effect as the database has them. One that is not there yet has none.
@@ -128,7 +131,7 @@ class LedgerTurn:
         size = len(value) + len(key or b"")
         self.append(
             schema.outbox,
-            position=self.published,
+            position=self._unnumbered + self.published,
             topic=topic,
             key=key,
             value=value,
@@ -140,10 +143,10 @@ class LedgerTurn:
         self._appended[table].append(row)
 
     def flush(self) -> None:
-        run(self.connection, self.changes())
+        run(self.connection, self.changes() + self._history())
 
     def changes(self) -> list[Step]:
-        """Those since the last call. The caller must run them."""
+        """Those since the last call, of all that need not wait for the lock. The caller must run them."""
         for holder, names in self._taken.items():
             for name in names:
                 self.append(schema.holds, name=name, holder=holder, permanent=False)
@@ -161,9 +164,17 @@ class LedgerTurn:
             self._stored[id] = columns
         connection, steps = self._lock.connection, []
         for table in _PARENTS_FIRST:
-            after = _OUTBOX_END if table is schema.outbox else None
-            steps += inserting(connection, table, self._appended.pop(table, ()), after=after)
+            steps += inserting(connection, table, self._appended.pop(table, ()))
         return steps + updating(connection, schema.effects, changed)
+
+    def last_changes(self) -> list[Step]:
+        """For the turn's end, under the lock: what turns share, and what is numbered as it is committed."""
+        span = {"after": self._unnumbered, "count": self.published}
+        numbering = [Step(_NUMBER, span)] if self.published else []
+        return self.accounts.changes() + self._history() + numbering + self.last_steps
+
+    def _history(self) -> list[Step]:
+        return inserting(self._lock.connection, schema.history, self._appended.pop(schema.history, ()))
 
     def _read(self, rows: Sequence[Sequence[Any]]) -> list[Effect]:
         for row in rows:
@@ -175,8 +186,13 @@ class LedgerTurn:
         self._effects[stored.id], self._stored[stored.id] = stored, _columns(stored)
 
 
-_PARENTS_FIRST = schema.metadata.sorted_tables
-_OUTBOX_END = select(schema.head.c.outbox_end).scalar_subquery()
+_PARENTS_FIRST = [table for table in schema.metadata.sorted_tables if table is not schema.history]
+_POSITION, _AFTER = schema.outbox.c.position, bindparam("after", type_=BigInteger)
+_NUMBER = (
+    update(schema.outbox)
+    .where(_POSITION.between(_AFTER + 1, _AFTER + bindparam("count", type_=BigInteger)))
+    .values(position=_POSITION - _AFTER + select(schema.head.c.outbox_end).scalar_subquery())
+)
 _cells = attrgetter(*EFFECT_FIELDS)
 
 

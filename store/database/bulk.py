@@ -41,38 +41,33 @@ def update_all(connection: Connection, table: Table, rows: _TableRows) -> None:
         connection.execute(*step)
 
 
-def inserting(
-    connection: Connection, table: Table, rows: _TableRows, *, after: ColumnElement[int] | None = None
+def inserting(connection: Connection, table: Table, rows: _TableRows) -> list[Step]:
+    """In their order. All rows have the same columns."""
+    if not rows:
+        return []
+    if is_postgres(connection):
+        return [Step(_insertion(table, *rows[0]), _document(table, rows))]
+    return [Step(insert(table), rows)]
+
+
+def updating(
+    connection: Connection, table: Table, rows: _TableRows, *, adding: tuple[str, ...] = ()
 ) -> list[Step]:
-    """In their order. All rows have the same columns. `after` is added to each one's primary key."""
+    """Each row has its primary key, and the same other columns. Those in `adding` grow by its cells."""
     if not rows:
         return []
     if is_postgres(connection):
-        return [Step(_insertion(table, after, *rows[0]), _document(table, rows))]
-    if after is None:
-        return [Step(insert(table), rows)]
-    (key,) = table.primary_key
-    return [Step(insert(table).values({key: after + bindparam(f"its_{key.name}")}), _by_keys(table, rows))]
-
-
-def updating(connection: Connection, table: Table, rows: _TableRows) -> list[Step]:
-    """Each row has its primary key, and the same other columns."""
-    if not rows:
-        return []
-    if is_postgres(connection):
-        return [Step(_change(table, *rows[0]), _document(table, rows))]
-    its_own = (key == bindparam(f"its_{key.name}") for key in table.primary_key)
-    return [Step(update(table).where(*its_own), _by_keys(table, rows))]
+        return [Step(_change(table, adding, *rows[0]), _document(table, rows))]
+    given: dict[str, ColumnElement[Any]] = {
+        name: bindparam(f"its_{name}", type_=table.c[name].type) for name in rows[0]
+    }
+    values = [{f"its_{name}": cell for name, cell in row.items()} for row in rows]
+    return [Step(_setting(table, adding, given), values)]
 
 
 def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     """An insertion that can be told what to do on a conflict."""
     return postgresql.insert(table) if is_postgres(connection) else sqlite.insert(table)
-
-
-def _by_keys(table: Table, rows: _TableRows) -> _TableRows:
-    keys = table.primary_key.columns
-    return [{f"its_{name}" if name in keys else name: cell for name, cell in row.items()} for row in rows]
 
 
 def _document(table: Table, rows: _TableRows) -> dict[str, str | bytes]:
@@ -108,18 +103,19 @@ def _given(table: Table, names: Sequence[str]) -> dict[str, ColumnElement[Any]]:
 
 
 @cache
-def _insertion(table: Table, after: ColumnElement[int] | None, *names: str) -> Insert:
-    given = _given(table, names)
-    if after is not None:
-        given |= {key.name: after + given[key.name] for key in table.primary_key}
-    return insert(table).from_select(names, select(*given.values()))
+def _insertion(table: Table, *names: str) -> Insert:
+    return insert(table).from_select(names, select(*_given(table, names).values()))
 
 
 @cache
-def _change(table: Table, *names: str) -> Update:
-    given, keys = _given(table, names), table.primary_key.columns
+def _change(table: Table, adding: tuple[str, ...], *names: str) -> Update:
+    return _setting(table, adding, _given(table, names))
+
+
+def _setting(table: Table, adding: Sequence[str], given: dict[str, ColumnElement[Any]]) -> Update:
+    keys, sums = table.primary_key.columns, {name: table.c[name] + given[name] for name in adding}
     return (
         update(table)
         .where(*(key == given[key.name] for key in keys))
-        .values({name: cell for name, cell in given.items() if name not in keys})
+        .values({name: cell for name, cell in given.items() if name not in keys} | sums)
     )

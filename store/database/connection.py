@@ -34,7 +34,7 @@ _SQLITE_NEEDS_A_PERSON = (
 
 
 class Outdated(Unavailable):
-    """A statement found that what its transaction had read is no longer true. Nothing was written."""
+    """Another writer has changed what this one read, or is in its way. Nothing was written."""
 
 
 class Database:
@@ -145,7 +145,7 @@ class Database:
             return (SetupError if lasting else Unavailable)(f"the database {self._file}: {error}")
         if not isinstance(error, psycopg.Error) or error.sqlstate is None:
             return Unavailable(f"the database: {str(error).partition(chr(10))[0]}")
-        if isinstance(error, psycopg.errors.DivisionByZero):
+        if isinstance(error, psycopg.errors.DivisionByZero | psycopg.errors.LockNotAvailable):
             return Outdated("the database: another writer came first")
         # Whoever needs the tables has seen them, at its start.
         if isinstance(error, psycopg.errors.UndefinedTable):

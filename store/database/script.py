@@ -33,17 +33,17 @@ def is_postgres(connection: Connection) -> bool:
     return connection.dialect.name == "postgresql"
 
 
-def run(connection: Connection, steps: Sequence[Step], *, commit: bool = False) -> bytes | None:
+def run(connection: Connection, steps: Sequence[Step], *, commit: bool = False) -> list[bytes | None]:
     """In a transaction that has begun. SQLite leaves the commit to its end.
 
-    From PostgreSQL, returns the first cell of the first step's result.
+    From PostgreSQL, returns the first cell of each step's result.
     """
     if not is_postgres(connection):
         for step in steps:
             connection.execute(*step)
-        return None
+        return []
     if not steps:
-        return None
+        return []
     driver = cast(psycopg.Connection[Any], connection.connection.driver_connection)
     try:
         results = driver.wait(_exchange(driver, [*steps, _COMMIT] if commit else steps))
@@ -54,7 +54,7 @@ def run(connection: Connection, steps: Sequence[Step], *, commit: bool = False) 
         if result.status == pq.ExecStatus.FATAL_ERROR:
             error = psycopg.errors.error_from_result(result)
             raise DBAPIError.instance(None, None, error, psycopg.Error)
-    return results[0].get_value(0, 0) if results[0].ntuples else None
+    return [result.get_value(0, 0) if result.ntuples else None for result in results]
 
 
 def _exchange(driver: psycopg.Connection[Any], steps: Sequence[Step]) -> PQGen[list[pq.abc.PGresult]]:
