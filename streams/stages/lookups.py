@@ -28,18 +28,26 @@ log = logging.getLogger(__name__)
 class Lookups:
     """Safe across threads. `at_hand` gives one table's rows if that takes no waiting, and otherwise None."""
 
-    def __init__(self, fetch: Fetch, at_hand: Callable[[str, Collection[RowKey]], Rows | None]) -> None:
-        self.fetch, self.at_hand = fetch, at_hand
+    def __init__(
+        self,
+        fetch: Fetch,
+        at_hand: Callable[[str, Collection[RowKey]], Rows | None],
+        slow_seconds: float | None = None,
+    ) -> None:
+        self.fetch, self.at_hand, self._slow_seconds = fetch, at_hand, slow_seconds
         # The tables that no batch waits for, and when each last failed one.
         self.troubled: dict[str, float] = {}
         self._said_at: dict[str, float] = {}
+
+    def patience(self, keys: Collection[RowKey]) -> float:
+        return self._slow_seconds or _PATIENCE_SECONDS + _SECONDS_A_KEY * len(keys)
 
     def begin(self, table: str, keys: Collection[RowKey]) -> Future[Rows]:
         """One quick answer shows that a troubled table is well again."""
 
         def timed() -> Rows:
             began, rows = time.monotonic(), self.fetch(keys)
-            is_quick = time.monotonic() - began <= _patience(keys)
+            is_quick = time.monotonic() - began <= self.patience(keys)
             if is_quick and began > self.troubled.get(table, 0) + _DISTRUST_SECONDS:
                 self.troubled.pop(table, None)
             return rows
@@ -84,7 +92,9 @@ class Asking:
             else:
                 asked[table] = lookups.begin(table, by_table[table])
         if asked:
-            wait([answer for table, answer in asked.items() if not self._awaits(table)], _patience(keys))
+            wait(
+                [answer for table, answer in asked.items() if not self._awaits(table)], lookups.patience(keys)
+            )
             wait([answer for table, answer in asked.items() if self._awaits(table)])
         for table, answer in asked.items():
             rows |= self._take(table, answer)
@@ -137,7 +147,3 @@ def _while_answered(judging: Judging, lacking: set[str]) -> Judging:
     except StopIteration as end:
         verdict: Verdict = end.value
         return verdict
-
-
-def _patience(keys: Collection[RowKey]) -> float:
-    return _PATIENCE_SECONDS + _SECONDS_A_KEY * len(keys)
