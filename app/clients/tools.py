@@ -11,7 +11,7 @@ from typing import Any, Self, TypedDict, Unpack, cast
 from fivegate.clients.agents import results
 from fivegate.clients.agents.definitions import by_tool, definition
 from fivegate.clients.agents.history import sources_in
-from fivegate.clients.agents.memory import DECLINED, HELD, NOTHING, Call
+from fivegate.clients.agents.memory import DECLINED, HELD, NOTHING, WAITING, Call
 from fivegate.clients.agents.results import ToolResult
 from fivegate.clients.agents.standing import Standing, holder
 from fivegate.clients.agents.steps import Steps, Wait, run, run_async
@@ -175,13 +175,13 @@ class Tools:
     def _is_over(self, last: Call, terms: ContractTerms) -> bool:
         """Whether the same call now means something new."""
         effect = holder(self._toolbox, last.action_key) if terms.effect.system else None
-        if effect is None and self._memory.was_declined(last):
+        if effect is None and self._memory.stands_as(last, DECLINED):
             return True
         ended_at = effect.settled_at if effect else None if terms.effect.system else last.due_at
-        if ended_at is None or self._memory.is_unended(last):
+        if ended_at is None or self._memory.stands_as(last, "unknown"):
             return False
         is_old = self._window is not None and self._ledger.clock() - ended_at > self._window
-        if is_old and not self._memory.awaits_a_person(last):
+        if is_old and not self._memory.stands_as(last, *WAITING):
             return True
         entity = effect.entity if effect and terms.effect.sets_state else None
         return entity is not None and self._memory.knows_of_change(self._conversation, entity, ended_at)

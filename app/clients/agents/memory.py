@@ -13,7 +13,7 @@ _ITS = calls.c
 # Besides a result's status, a call is told one of these: nothing yet; how an earlier one stands; a no.
 NOTHING, HELD, DECLINED = "nothing", "held", "declined"
 _OPEN = (NOTHING, "unknown")
-_WAITING = ("review", "confirm")
+WAITING = ("review", "confirm")
 _DONE = ("done", "repeat")
 
 
@@ -57,7 +57,7 @@ class Memory:
         """It also ends the doubt about earlier attempts at its intent."""
         told = _ITS.id == call.id
         if status != "unknown":
-            told |= (_ITS.action_key == call.action_key) & _ITS.told.in_(("unknown", *_WAITING))
+            told |= (_ITS.action_key == call.action_key) & _ITS.told.in_(("unknown", *WAITING))
         with self._database.writing() as connection:
             connection.execute(update(calls).where(told).values(told=status))
 
@@ -86,15 +86,9 @@ class Memory:
             )
         return first or call.made_at
 
-    def is_unended(self, call: Call) -> bool:
-        return self._any(_ITS.action_key == call.action_key, _ITS.told == "unknown")
-
-    def awaits_a_person(self, call: Call) -> bool:
-        """As far as the model has heard."""
-        return self._any(_ITS.action_key == call.action_key, _ITS.told.in_(_WAITING))
-
-    def was_declined(self, call: Call) -> bool:
-        return self._any(_ITS.action_key == call.action_key, _ITS.told == DECLINED)
+    def stands_as(self, call: Call, *statuses: str) -> bool:
+        """Whether any attempt at its intent does, as far as the model has heard."""
+        return self._any(_ITS.action_key == call.action_key, _ITS.told.in_(statuses))
 
     def knows_of_change(self, conversation: str, entity: str, since: datetime) -> bool:
         """Whether it has been told of a change to the entity that was confirmed after that time."""
