@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from fivegate.reconcile.adapters import Answer, Done, Held, NotSent, Receipt, Refused, Unknown
+from fivegate.reconcile.adapters.comparing import differences, held_at
 from fivegate.reconcile.ledger.closing import confirm, outcome_of, report, void
-from fivegate.reconcile.ledger.comparing import differences, held_at
 from fivegate.reconcile.ledger.entities import NOT_DUE
 from fivegate.reconcile.ledger.entries import Effect
 from fivegate.reconcile.ledger.states import IN_FLIGHT, SETTLED, UNCONFIRMED, Event

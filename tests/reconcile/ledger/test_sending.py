@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from fivegate.reconcile.adapters import Done, Held, NotSent, Receipt, Refused, Unknown
-from fivegate.reconcile.ledger.comparing import differences
+from fivegate.reconcile.adapters.comparing import differences
 from fivegate.reconcile.ledger.entries import identity
 from fivegate.reconcile.ledger.sending import grant, hear, learn
 from fivegate.reconcile.operations import operating, settling
