@@ -12,6 +12,7 @@ from fivegate.reconcile.ledger.entries import Effect
 from fivegate.reconcile.ledger.turn import LedgerTurn
 from fivegate.store.database.schema import effects
 
+# For one that waits its turn. Were it told by `place` alone, each sweep would have to read every line.
 NOT_DUE = datetime(9000, 1, 1, tzinfo=UTC)
 _UNSETTLED = "an earlier command for the same entity may have taken effect, and is not yet settled"
 
