@@ -35,6 +35,7 @@ from fivegate.schemas.records.outcome import Outcome, Reason
 from fivegate.schemas.records.record import Record
 from fivegate.schemas.values import JsonObject, digest_json
 from fivegate.streams.kafka.stop import Backoff, Stop
+from fivegate.streams.stages.lookups import Lookups
 from fivegate.streams.telemetry.hooks import Telemetry
 
 # The trail's new entries; or why the command must not be sent; or None, if it could not be judged.
@@ -57,17 +58,18 @@ class Dispatcher:
         ledger: Ledger,
         connected: Connected,
         judge_again: JudgeAgain,
+        lookups: Lookups,
         stop: Stop,
         telemetry: Telemetry,
         horizon: Horizon,
         folder: Path,
     ) -> None:
-        self._ledger, self._system, self._judge = ledger, connected.system, Judge(judge_again)
-        self._stop, self._horizon = stop, horizon
+        self._ledger, self._system, self._stop, self._horizon = ledger, connected.system, stop, horizon
         self._wake = threading.Event()
         horizon.listeners.append(self._wake)
         self._calls = Calls(connected, ledger.clock, telemetry, self._wake)
         self._throttle = Throttle(self._system)
+        self._judge = Judge(judge_again, lookups, self._throttle.say)
         self._pulse = telemetry.pulse(f"dispatch.{self._system.name}")
         self._file = UnrecordedAnswers(
             folder / f"{self._system.name}.answers", self._system.settings.concurrency
@@ -214,8 +216,7 @@ class Dispatcher:
             self._throttle.say(str(cause))
             self._throttle.close_for(_UNAVAILABLE_PAUSE)
             return {}
-        verdicts = zip(records, self._judge.verdicts([*records.values()]), strict=True)
-        return {id: _compare(records[id], verdict) for id, verdict in verdicts if verdict is not None}
+        return {id: _compare(records[id], it) for id, it in self._judge.verdicts(records).items()}
 
     def _turn(self, commands: dict[str, Command], judged: dict[str, _Judged]) -> None:
         system = self._system

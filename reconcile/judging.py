@@ -1,90 +1,78 @@
-"""Judges commands again before they are sent, so that one contract's table holds up no other's commands."""
+"""Judges commands again before they are sent, so that a troubled table holds up only those that need it."""
 
-import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import NamedTuple, TypeAlias
+from functools import partial
+from typing import TypeAlias
 
-from fivegate.reconcile.ledger.entries import identity
 from fivegate.schemas.errors import Unavailable
 from fivegate.schemas.records.outcome import Outcome
 from fivegate.schemas.records.record import Record
+from fivegate.streams.admin.waiting import Lane
 from fivegate.streams.kafka.threads import in_background
+from fivegate.streams.stages.lookups import Asking, Lookups
 
-# Semantics and policy on today's rows. May raise `Unavailable`.
-JudgeAgain: TypeAlias = Callable[[list[Record]], list[Record | Outcome]]
+# Semantics and policy on today's rows, or the tables that are lacking. May raise `Unavailable`.
+JudgeAgain: TypeAlias = Callable[[list[Record], Asking], Sequence[Record | Outcome | Lane]]
+# By effect.
+_Verdicts: TypeAlias = dict[str, Record | Outcome]
 
-
-_SLOW_SECONDS = 0.5
+SLOW_SECONDS = 0.5
 # For how long a verdict that was reached in the background may wait for its command's next turn.
 _FRESH_SECONDS = 3
-_REMINDER_SECONDS = 30
-
-log = logging.getLogger(__name__)
-
-
-class _Judging(NamedTuple):
-    # Empty if a table was down.
-    verdicts: dict[str, Record | Outcome]
-    ended: float
-    went_well: bool
-
-    @property
-    def unused(self) -> dict[str, Record | Outcome]:
-        return self.verdicts if time.monotonic() - self.ended < _FRESH_SECONDS else {}
 
 
 class Judge:
-    """One dispatcher's. After a slow or failed judging, a contract's are made in the background."""
+    """One dispatcher's. The commands that lack the same tables wait for them together, in the background."""
 
-    def __init__(self, judge_again: JudgeAgain) -> None:
-        self._judge_again = judge_again
-        self._troubled: dict[str | None, Future[_Judging] | None] = {}
-        self._said_at: float = -_REMINDER_SECONDS
+    def __init__(self, judge_again: JudgeAgain, lookups: Lookups, say: Callable[[str], None]) -> None:
+        self._judge_again, self._lookups, self._say = judge_again, lookups, say
+        # Each with the time at which it ended.
+        self._background: dict[Lane, Future[tuple[_Verdicts, float]]] = {}
+        # Then every command waits, for no table.
+        self._lacks_contracts = False
 
     @property
     def awaiting(self) -> list[str]:
         """The effects whose verdicts are here. Behind a long queue, those would go stale."""
-        return [id for each in self._troubled.values() if each and each.done() for id in each.result().unused]
+        return [id for unused in self._unused() for id in unused]
 
-    def verdicts(self, records: list[Record]) -> list[Record | Outcome | None]:
-        """None for one that must come again."""
-        by_contract = defaultdict(list)
-        for record in records:
-            by_contract[record.envelope.contract].append(record)
-        found: dict[str, Record | Outcome] = {}
-        for contract, its in by_contract.items():
-            if contract in self._troubled:
-                found |= self._without_waiting(contract, its)
+    def verdicts(self, records: dict[str, Record]) -> _Verdicts:
+        """One that is left out must come again."""
+        found = {id: unused.pop(id) for unused in self._unused() for id in records if id in unused}
+        rest = {id: record for id, record in records.items() if id not in found}
+        judged = self._try(rest, Asking(self._lookups)) if rest and not self._lacks_contracts else {}
+        lanes: defaultdict[Lane, dict[str, Record]] = defaultdict(dict)
+        for id, record in rest.items():
+            if isinstance(result := judged.get(id, ()), tuple):
+                lanes[result][id] = record
             else:
-                judging = self._try(its)
-                found |= judging.verdicts
-                if not judging.went_well:
-                    self._troubled[contract] = None
-        return [found.get(identity(record)) for record in records]
-
-    def _without_waiting(self, contract: str | None, records: list[Record]) -> dict[str, Record | Outcome]:
-        if (under_way := self._troubled[contract]) and not under_way.done():
-            return {}
-        judging = under_way.result() if under_way else _Judging({}, 0, False)
-        unused = judging.unused
-        found = {name: unused.pop(name) for name in map(identity, records) if name in unused}
-        if judging.went_well:
-            del self._troubled[contract]
-        elif not unused and (rest := [each for each in records if identity(each) not in found]):
-            self._troubled[contract] = in_background(lambda: self._try(rest))
+                found[id] = result
+        for lane in lanes.keys() - self._background.keys():
+            self._background[lane] = in_background(partial(self._wait_for, lanes[lane]))
         return found
 
-    def _try(self, records: list[Record]) -> _Judging:
-        began = time.monotonic()
+    def _unused(self) -> list[_Verdicts]:
+        ended = {lane: each.result() for lane, each in self._background.items() if each.done()}
+        for lane, (verdicts, at) in ended.items():
+            if not verdicts or time.monotonic() - at >= _FRESH_SECONDS:
+                del self._background[lane]
+        return [verdicts for lane, (verdicts, _) in ended.items() if lane in self._background]
+
+    def _wait_for(self, records: dict[str, Record]) -> tuple[_Verdicts, float]:
+        judged = self._try(records, asking := Asking(self._lookups, awaited=None))
+        if asking.failure:
+            self._say(str(asking.failure))
+        return {id: it for id, it in judged.items() if not isinstance(it, tuple)}, time.monotonic()
+
+    def _try(self, records: dict[str, Record], asking: Asking) -> dict[str, Record | Outcome | Lane]:
         try:
-            verdicts = dict(zip(map(identity, records), self._judge_again(records), strict=True))
+            results = self._judge_again([*records.values()], asking)
         except Unavailable as cause:
-            if began - self._said_at >= _REMINDER_SECONDS:
-                self._said_at = began
-                log.warning("Waiting: %s", cause)
-            return _Judging({}, 0, False)
-        ended = time.monotonic()
-        return _Judging(verdicts, ended, ended - began < _SLOW_SECONDS)
+            self._say(str(cause))
+            self._lacks_contracts = True
+            return {}
+        self._lacks_contracts = False
+        return dict(zip(records, results, strict=True))

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import select
 
-from fivegate.gates.pipeline import Pipeline
 from fivegate.reconcile.dispatch import Dispatcher
 from fivegate.reconcile.forgetting.keeper import keep_ledger
 from fivegate.reconcile.gauges import watch_ledger
 from fivegate.reconcile.horizon import Horizon
 from fivegate.reconcile.intake import CommandStage, ReviewStage, require_up_to_date
+from fivegate.reconcile.judging import SLOW_SECONDS
 from fivegate.reconcile.ledger.ledger import Ledger
 from fivegate.reconcile.metering import note_published
 from fivegate.reconcile.relay import Relay
@@ -25,13 +25,14 @@ from fivegate.schemas.records.record import Record
 from fivegate.store import files
 from fivegate.store.database.connection import Database
 from fivegate.store.database.schema import effects, intents
-from fivegate.store.tables.reference import Tables
 from fivegate.streams.admin.registry import Registry
+from fivegate.streams.admin.waiting import Lane
 from fivegate.streams.kafka.cluster import COMMANDS, LEDGER_INPUT, Cluster
 from fivegate.streams.kafka.loop import Loop, Stage
 from fivegate.streams.kafka.reader import Reader
 from fivegate.streams.kafka.stop import Backoff, Stop
 from fivegate.streams.kafka.threads import run_in_threads
+from fivegate.streams.stages.lookups import Asking, Lookups, PostponingPipeline
 from fivegate.streams.stages.worker import take_slot, transactional_id
 
 if TYPE_CHECKING:
@@ -55,10 +56,9 @@ def run_reconciler(root: Path, cluster: Cluster, stop: Stop, meter: "Meter | Non
         ledger, topic_id = opened
         if meter:
             watch_ledger(meter, ledger)
-        judge = _Judge(
-            Registry(cluster, resources.enter_context(Reader(cluster))),
-            resources.enter_context(closing(files.open_tables(root, settings, on_demand=True))),
-        )
+        judge = _Judge(Registry(cluster, resources.enter_context(Reader(cluster))))
+        tables = resources.enter_context(closing(files.open_tables(root, settings, on_demand=True)))
+        lookups = Lookups(tables.fetch, tables.at_hand, SLOW_SECONDS)
         relay = Relay(ledger, cluster, stop, partial(note_published, meter))
         horizon = Horizon(cluster, topic_id)
         resources.callback(horizon.draw_in)
@@ -82,7 +82,7 @@ def run_reconciler(root: Path, cluster: Cluster, stop: Stop, meter: "Meter | Non
             for group in stages
         ]
         dispatchers = [
-            Dispatcher(ledger, system, judge.again, stop, cluster.telemetry, horizon, slot)
+            Dispatcher(ledger, system, judge.again, lookups, stop, cluster.telemetry, horizon, slot)
             for system in systems
         ]
         forget = partial(keep_ledger, root, ledger, cluster, stop, lambda: relay.leading)
@@ -110,13 +110,14 @@ def _open(database: Database, cluster: Cluster) -> tuple[Ledger, str]:
 
 
 class _Judge:
-    def __init__(self, registry: Registry, tables: Tables) -> None:
-        self._registry, self._tables = registry, tables
-        self._reading = threading.Lock()
+    def __init__(self, registry: Registry) -> None:
+        self._registry, self._reading = registry, threading.Lock()
 
-    def again(self, records: list[Record]) -> list[Record | Outcome]:
+    def again(self, records: list[Record], asking: Asking) -> list[Record | Outcome | Lane]:
         with self._reading:
-            catalog = self._registry.catalog()
-        return Pipeline(catalog, datetime.now(UTC)).judge_in_turn(
-            ("semantics", "policy"), [*records], self._tables.fetch
+            pipeline = PostponingPipeline(self._registry.catalog(), datetime.now(UTC))
+        first = pipeline.judge_or_postpone("semantics", records, asking)
+        then = iter(
+            pipeline.judge_or_postpone("policy", [it for it in first if isinstance(it, Record)], asking)
         )
+        return [next(then) if isinstance(it, Record) else it for it in first]

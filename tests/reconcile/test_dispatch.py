@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from fivegate.reconcile import dispatch, judging, systems
+from fivegate.reconcile import dispatch, systems
 from fivegate.reconcile.adapters import Done, Held, NotSent, Receipt, Refused, Unknown
 from fivegate.reconcile.dispatch import Dispatcher
 from fivegate.reconcile.horizon import Horizon
@@ -18,7 +18,9 @@ from fivegate.reconcile.ledger import sending
 from fivegate.reconcile.ledger.entries import identity
 from fivegate.reconcile.unrecorded import Unrecorded, UnrecordedAnswers
 from fivegate.schemas.errors import Unavailable
+from fivegate.schemas.records.rows import RowKey
 from fivegate.streams.kafka.stop import Stop
+from fivegate.streams.stages.lookups import Lookups
 from fivegate.streams.telemetry.hooks import Telemetry
 
 from support.deployment import eventually
@@ -57,15 +59,15 @@ class Rig:
         return [Held(Receipt(call.intent), call.command)] * (call.intent in self.made)
 
     @contextmanager
-    def running(self, judge_again=lambda records: records, **kind):
+    def running(self, judge_again=lambda records, _: records, fetch=None, slow=None, **kind):
         connected = SimpleNamespace(
             system=system(**kind),
             send=lambda call: (self.sent.append(call.intent), self.send(call))[1],
             ask=lambda call: (self.asked.append(call.intent), self.ask(call))[1],
         )
-        stop = Stop()
+        stop, lookups = Stop(), Lookups(fetch, lambda *_: None, slow)
         dispatcher = Dispatcher(
-            self.books.ledger, connected, judge_again, stop, Telemetry(), self.horizon, self._folder
+            self.books.ledger, connected, judge_again, lookups, stop, Telemetry(), self.horizon, self._folder
         )
         (thread := threading.Thread(target=dispatcher.run)).start()
         try:
@@ -92,7 +94,7 @@ def rig(books, tmp_path):
 
 def test_a_stored_trail_that_is_not_json_holds_up_no_command(rig):
     rig.books.reserve(replace(command("damaged"), entries_json=(b"{oops",)), command("sound"))
-    with rig.running(lambda all: [replace(it, entries_json=(*it.entries_json, b"{}")) for it in all]):
+    with rig.running(lambda all, _: [replace(it, entries_json=(*it.entries_json, b"{}")) for it in all]):
         rig.reaches(confirmed=2)
 
 
@@ -159,16 +161,16 @@ def test_a_command_that_is_never_taken_ends_while_the_others_go_on(rig):
     assert rig.books.told(poison) == ["rejected_effect/not_taken"]
 
 
-def test_commands_wait_for_a_table_that_is_down_and_answers_do_not(rig):
+def test_commands_wait_for_contracts_that_cannot_be_read_and_answers_do_not(rig):
     rig.reserve("a")
     judged = []
 
-    def judge_again(records):
+    def judge_again(records, _):
         judged.append(records)
         if len(judged) == 1:
             rig.reserve("b")
         elif "a" not in rig.asked or len(judged) < 3:
-            raise Unavailable("the table")
+            raise Unavailable("Kafka")
         return records
 
     with rig.running(judge_again):
@@ -238,23 +240,29 @@ def test_a_systems_words_are_cut_to_one_short_line_and_an_unknown_cause_is_kept_
     assert connected.send(None) == Unknown("internal_error")
 
 
+def by_a_table_for_each_contract(records, asking):
+    tables = [each.envelope.contract for each in records]
+    asking({RowKey(table, None, ()) for table in tables})
+    return [(table,) if table in asking.lacking else it for table, it in zip(tables, records, strict=True)]
+
+
 @pytest.mark.parametrize("trouble", ["down", "slow"])
 def test_one_contracts_table_holds_up_no_other_contracts_commands(rig, trouble):
     mended, calls = threading.Event(), []
 
-    def judge_again(records):
-        if any(each.envelope.contract == "other@1.0.0" for each in records):
-            calls.append(records)
+    def fetch(keys):
+        if any(key.table == "other@1.0.0" for key in keys):
+            calls.append(keys)
             if trouble == "down" and not mended.is_set():
                 raise Unavailable("the table")
             # It stays slow, and its second answer takes as long as all the others' commands.
             if trouble == "slow":
-                time.sleep(0.5)
+                time.sleep(0.1)
                 assert len(calls) == 1 or mended.wait(30)
-        return records
+        return {}
 
     rig.books.reserve(*(command(f"theirs-{n}", contract="other@1.0.0") for n in range(10)))
-    with rig.running(judge_again):
+    with rig.running(by_a_table_for_each_contract, fetch):
         eventually(lambda: len(calls) > 1)
         rig.reserve(range(40))
         eventually(lambda: {*map(str, range(40))} <= {*rig.sent}, patience=20)
@@ -265,7 +273,6 @@ def test_one_contracts_table_holds_up_no_other_contracts_commands(rig, trouble):
 
 
 def test_a_verdict_from_the_background_need_not_wait_for_a_long_queue_to_come_round(rig, monkeypatch):
-    monkeypatch.setattr(judging, "_SLOW_SECONDS", 0)
     put_off, seen = sending.put_off, set()
 
     def for_no_time(turn, system, effect):
@@ -275,6 +282,6 @@ def test_a_verdict_from_the_background_need_not_wait_for_a_long_queue_to_come_ro
 
     monkeypatch.setattr(sending, "put_off", for_no_time)
     rig.reserve(range(400))
-    with rig.running():
+    with rig.running(by_a_table_for_each_contract, lambda _: time.sleep(0.002) or {}, slow=1e-9):
         eventually(lambda: len(rig.sent) > 1)
     assert 0 < len(seen) < 399
