@@ -147,7 +147,7 @@ def _guard(column: Column[str]) -> _AnySelect:
     if column.table is effects:
         rows = query.order_by(column).with_for_update(key_share=True).subquery()
     else:
-        rows = query.where(text("xmin <> pg_current_xact_id()::xid")).subquery()
+        rows = query.where(text("xmin::text <> mod(txid_current(), 4294967296)::text")).subquery()
     versions = func.string_agg(
         rows.c.version, aggregate_order_by(literal_column("' '"), rows.c.version.collate("C"))
     )
