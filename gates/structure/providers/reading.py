@@ -27,7 +27,6 @@ _RANK: dict[State | None, int] = {
 _KIND_NAMES = {str: "a string", bool: "true or false", dict: "an object", list: "an array"}
 # No digits, spaces or dashes: that keeps out sentences, keys and account ids.
 _ENUM_LIKE = re.compile(r"[A-Za-z_]{1,48}")
-_HALVES = re.compile(r"[\ud800-\udbff][\udc00-\udfff]")
 _ANNOUNCES_A_CALL = frozenset({"tool_calls", "function_call", "tool_use"})
 
 
@@ -146,10 +145,7 @@ class Reading:
 
 def joined(fragments: Iterable[str]) -> str:
     """A server that counts in UTF-16 can end a chunk between the two halves of a character."""
-    text = "".join(fragments)
-    if text.isascii() or not _HALVES.search(text):
-        return text
-    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+    return "".join(fragments).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
 
 def describe(field: str, value: Json) -> str:
