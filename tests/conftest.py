@@ -1,3 +1,5 @@
+"""Fixtures import their own support: pytest starts no other process until it has loaded this file."""
+
 import os
 import uuid
 from collections import Counter
@@ -9,15 +11,16 @@ from hypothesis import settings
 from fivegate.runtime.garbage import collect_rarely
 from fivegate.streams.local import LocalBroker
 
-from support.deployment import Deployment
-from support.ledger import Books, premigrated
-from support.postgres import Postgres
-
 # Hundreds of processes would each compile the source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_xdist_auto_num_workers(config):
+    """More than two cores could keep busy: a test on a broker waits for two thirds of its time."""
+    return 3 if config.option.markexpr == "not services" else 6
 
 
 def pytest_collection_modifyitems(items):
@@ -48,12 +51,16 @@ def kafka(services, tmp_path_factory, worker_id):
 @pytest.fixture
 def deployment(kafka, tmp_path):
     """The maintenance example under a prefix of its own, not yet running."""
+    from support.deployment import Deployment
+
     with closing(Deployment(tmp_path / "project", kafka.address)) as deployment:
         yield deployment
 
 
 @pytest.fixture(scope="session")
 def postgres_server(services):
+    from support.postgres import Postgres
+
     with Postgres() as server:
         yield server
 
@@ -76,6 +83,8 @@ def database_url(request, tmp_path):
 
 @pytest.fixture
 def books(database_url):
+    from support.ledger import Books, premigrated
+
     with closing(Books(premigrated(database_url))) as books:
         yield books
         books.assert_balanced()

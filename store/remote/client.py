@@ -5,6 +5,7 @@ import time
 from base64 import b64encode
 from collections.abc import Mapping
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 from urllib.parse import unquote_to_bytes, urlsplit
 
@@ -70,7 +71,15 @@ class Client:
         self._transport.close()
 
 
+@cache
+def _usual_tls() -> ssl.SSLContext:
+    """Shared, since reading the public authorities' certificates is slow."""
+    return httpcore.default_ssl_context()
+
+
 def _tls(options: ClientOptions, root: Path) -> ssl.SSLContext:
+    if options.ca_file is None and options.cert_file is None:
+        return _usual_tls()
     context = httpcore.default_ssl_context()
     if options.ca_file is not None:
         try:

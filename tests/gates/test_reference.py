@@ -30,7 +30,7 @@ PAGES = [
 PAGE = "\n".join((ROOT / f"docs/{page}.md").read_text() for page in PAGES)
 SECTIONS = dict(section.split("\n", 1) for section in PAGE.split("\n## "))
 SOURCES = {
-    path.relative_to(ROOT).as_posix(): ast.parse(path.read_text())
+    path.relative_to(ROOT).as_posix(): path
     for folder in ("app", "gates", "reconcile", "schemas", "store", "streams")
     for path in (ROOT / folder).rglob("*.py")
 }
@@ -45,6 +45,10 @@ COMPUTED = {
     ("gates/structure/gate.py", "flaw.code"): [],
     ("gates/structure/gate.py", "code"): [code for code, _ in UNFINISHED.values()],
 }
+
+
+def parsed(file):
+    return ast.parse(SOURCES[file].read_text())
 
 
 def rows(section):
@@ -74,7 +78,7 @@ def keys(annotation, path=""):
 
 def codes_passed():
     """Each expression that becomes a reason's code, also through a function that hands its argument on."""
-    every_call = [(file, *each) for file, tree in SOURCES.items() for each in calls(tree)]
+    every_call = [(file, *each) for file in SOURCES for each in calls(parsed(file))]
     makers, known = {"Reason": (0, "code", 3), "Flaw": (0, "code", 3)}, None
     while makers != known:
         known, found = dict(makers), []
@@ -134,7 +138,7 @@ def test_every_variable_is_listed(tmp_path):
 def test_every_function_and_extension_is_listed():
     declared = {
         call.args[0].value
-        for call, _ in calls(SOURCES["gates/cel/functions.py"])
+        for call, _ in calls(parsed("gates/cel/functions.py"))
         if ast.unparse(call.func) == "_function"
     }
     assert len(declared) == len(FUNCTIONS)

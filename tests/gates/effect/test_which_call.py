@@ -16,7 +16,7 @@ from fivegate.schemas.records.record import Arrival, Origin, Record
 from fivegate.streams.encodings import wire
 
 from support.calls import CARD, CLOSE_A, HISTORIES, REWORDED_A, TOOLS, A, B, response, split, told
-from support.ledger import Books
+from support.ledger import Books, premigrated
 from support.projects import NOW, codes, judge, load_project
 
 _OFFSETS = count()
@@ -66,7 +66,7 @@ class Ledger:
 
 @pytest.fixture
 def judged_by(tmp_path):
-    with closing(Books(f"sqlite:///{tmp_path}/ledger.db")) as books:
+    with closing(Books(premigrated(f"sqlite:///{tmp_path}/ledger.db"))) as books:
 
         def make(who, **effect):
             project = load_project(

@@ -9,7 +9,7 @@ import pytest
 from fivegate.reconcile.review import reviews
 from fivegate.schemas.records.record import Arrival, Origin
 
-from support.ledger import Books
+from support.ledger import Books, premigrated
 from support.projects import STRING, closed, codes, load_project
 
 ALWAYS = {"all": {"when": "true"}}
@@ -43,7 +43,7 @@ class Desk:
 @pytest.fixture
 def desk(tmp_path, monkeypatch):
     monkeypatch.setenv("FIVEGATE_DATABASE", url := f"sqlite:///{tmp_path}/ledger.db")
-    with closing(Books(url)) as books:
+    with closing(Books(premigrated(url))) as books:
         yield lambda **tiers: Desk(tmp_path / "project", books, **tiers)
 
 

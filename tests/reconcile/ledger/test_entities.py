@@ -14,7 +14,7 @@ from fivegate.reconcile.ledger import sending
 from fivegate.reconcile.ledger.due import to_send
 from fivegate.reconcile.ledger.entries import Command, identity
 
-from support.ledger import Books, command, system, take_due
+from support.ledger import Books, command, premigrated, system, take_due
 
 _TRUSTED = system(asked=False)
 
@@ -105,7 +105,8 @@ def test_an_edit_takes_over_from_the_command_that_it_replaces(books):
     st.lists(st.lists(st.sampled_from("xy"), max_size=3) | st.sampled_from([Done(Receipt("r")), Refused()]))
 )
 def test_an_entitys_commands_go_in_order_and_none_is_forgotten(tmp_path_factory, events):
-    books, lines = Books(f"sqlite:///{tmp_path_factory.mktemp('line')}/ledger.db"), {"x": [], "y": []}
+    books = Books(premigrated(f"sqlite:///{tmp_path_factory.mktemp('line')}/ledger.db"))
+    lines = {"x": [], "y": []}
     for number, event in enumerate(events):
         if isinstance(event, list):
             batch = [change(f"{number}.{index}", entity) for index, entity in enumerate(event)]

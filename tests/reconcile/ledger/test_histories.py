@@ -23,7 +23,7 @@ from fivegate.reconcile.ledger.states import TRANSITIONS
 from fivegate.reconcile.operations import operating
 from fivegate.streams.encodings import wire
 
-from support.ledger import Books, charge, command, system, take_due
+from support.ledger import Books, charge, command, premigrated, system, take_due
 
 HISTORIES, LIMIT = 300, 10
 MINUTE, DAY = timedelta(minutes=1), timedelta(days=1)
@@ -228,7 +228,7 @@ def world_of(books, lag=MINUTE, **kind):
 
 @pytest.fixture
 def own_books(tmp_path):
-    with closing(Books(f"sqlite:///{tmp_path}/ledger.db")) as books:
+    with closing(Books(premigrated(f"sqlite:///{tmp_path}/ledger.db"))) as books:
         yield books
 
 

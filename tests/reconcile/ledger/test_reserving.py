@@ -204,34 +204,36 @@ def test_a_trial_takes_a_stable_share_and_no_intent_changes_sides(database_url):
     assert set(by_tenant) == {"erp", "new"}
 
 
-RACER = """
-import sys
+RACE = """
+import multiprocessing, sys
+import alembic.command
 from fivegate.streams.kafka.stop import Backoff, Stop
 from support.ledger import Books, charge, command
 
-url, number = sys.argv[1], int(sys.argv[2])
-# As a reconciler does, when SQLite's one writer is slow.
-retry = Backoff(Stop()).retry
-books = retry(lambda: Books(url))
-print(flush=True)
-sys.stdin.readline()
-for round in range(25):
-    key = command(f"key-{round}", offset=1000 * number + round)
-    spend = command(f"spend-{number}-{round}", charges=[charge(3, limit=10, scope=str(round))])
-    retry(lambda: books.reserve(key, spend))
+def race(number):
+    # As a reconciler does, when SQLite's one writer is slow.
+    retry = Backoff(Stop()).retry
+    together.wait(60)
+    books = retry(lambda: Books(sys.argv[1]))
+    together.wait(60)
+    for round in range(25):
+        key = command(f"key-{round}", offset=1000 * number + round)
+        spend = command(f"spend-{number}-{round}", charges=[charge(3, limit=10, scope=str(round))])
+        retry(lambda: books.reserve(key, spend))
+
+forks = multiprocessing.get_context("fork")
+together = forks.Barrier(6)
+racers = [forks.Process(target=race, args=[number], daemon=True) for number in range(6)]
+for racer in racers:
+    racer.start()
+for racer in racers:
+    racer.join(120)
+    assert racer.exitcode == 0
 """
 
 
 def test_racing_processes_migrate_once_reserve_a_key_once_and_never_overspend(database_url):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "cwd": ROOT / "tests"}
-    racers = [
-        subprocess.Popen([sys.executable, "-c", RACER, database_url, str(n)], **pipes) for n in range(6)
-    ]
-    for racer in racers:
-        racer.stdout.readline()
-    for racer in racers:
-        racer.stdin.close()
-    assert [racer.wait(120) for racer in racers] == [0] * 6
+    subprocess.run([sys.executable, "-c", RACE, database_url], cwd=ROOT / "tests", check=True)
     with closing(Books(database_url)) as books:
         ready = books.rows(
             "SELECT intent FROM fivegate_intents NATURAL JOIN fivegate_effects WHERE state = 'ready'"
