@@ -9,13 +9,15 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
+from typer.testing import CliRunner
 
 from fivegate import Project, each_call
+from fivegate.cli.main import app
 from fivegate.reconcile.adapters import Done, Refused
 from fivegate.reconcile.adapters.installed import open_adapter
 
 from support import ROOT
-from support.deployment import FIVEGATE, Deployment
+from support.deployment import Deployment
 from support.systems import call, surroundings
 
 EXAMPLE = ROOT / "examples/refunds"
@@ -38,18 +40,23 @@ def shop(tmp_path, monkeypatch):
         yield shop
 
 
-def check(lines, *options):
-    command = [FIVEGATE, "check", "--project", EXAMPLE, "--json", *options, "-"]
-    done = subprocess.run(command, input=lines, capture_output=True, text=True)
-    assert done.returncode in (0, 1), done.stderr
-    return [json.loads(line) for line in done.stdout.splitlines()]
+@pytest.fixture
+def check(tmp_path):
+    def run(lines, *options):
+        (file := tmp_path / "lines.jsonl").write_text(lines)
+        command = ["check", "--project", str(EXAMPLE), "--json", *options, str(file)]
+        done = CliRunner().invoke(app, command, catch_exceptions=False)
+        assert done.exit_code in (0, 1), done.stderr
+        return [json.loads(line) for line in done.stdout.splitlines()]
+
+    return run
 
 
 def verdict(outcome):
     return outcome["outcome"], next((reason["code"] for reason in outcome["reasons"]), None)
 
 
-def test_every_case_gets_its_outcome_from_the_gates(shop, tmp_path):
+def test_every_case_gets_its_outcome_from_the_gates(shop, check, tmp_path):
     command = [sys.executable, EXAMPLE / "cases.py", "--count", "40", "--expected", tmp_path / "expected"]
     outcomes = check(subprocess.check_output(command, text=True))
     expected = [json.loads(line) for line in (tmp_path / "expected").read_text().splitlines()]
@@ -59,7 +66,7 @@ def test_every_case_gets_its_outcome_from_the_gates(shop, tmp_path):
         assert verdict(outcome) == (cases.ACCEPTED if needs_an_effect else (each["outcome"], each["reason"]))
 
 
-def test_check_splits_a_response_only_when_asked(shop):
+def test_check_splits_a_response_only_when_asked(shop, check):
     ticket = cases.Ticket("1", shop, random.Random(1))
     refunds = [ticket.refund() for _ in range(3)]
     lines = "\n".join(json.dumps(ticket.response(*each)) for each in (refunds, refunds[::-1]))

@@ -32,6 +32,7 @@ SPLINTERS += [
     b"NaN",
     b"\\u0000",
 ]
+INSERTS = st.binary(max_size=3) | st.sampled_from(SPLINTERS)
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5) | st.sampled_from(ODD_TEXT),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
@@ -51,7 +52,7 @@ def spliced(draw, samples):
     for _ in range(draw(st.integers(1, 3))):
         start = draw(st.sampled_from(range(len(data) + 1)))
         end = start + draw(st.sampled_from([0, 1, 8, 200, len(data)]))
-        data = data[:start] + draw(st.binary(max_size=3) | st.sampled_from(SPLINTERS)) + data[end:]
+        data = data[:start] + draw(INSERTS) + data[end:]
     return data
 
 

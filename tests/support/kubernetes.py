@@ -35,7 +35,8 @@ def helm(*arguments, values=None, status=0):
 def render(values, release="fivegate"):
     """By kind and name."""
     text = helm("template", release, CHART, "--namespace", "gates", values=values).stdout
-    return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(text) if each}
+    objects = filter(None, yaml.load_all(text, yaml.CSafeLoader))
+    return {(each["kind"], each["metadata"]["name"]): each for each in objects}
 
 
 @contextmanager

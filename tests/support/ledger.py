@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sqlalchemy import text
+from sqlalchemy import event, text
 
 from fivegate.reconcile.ledger import due, sending
 from fivegate.reconcile.ledger.entries import Command, identity
@@ -78,10 +78,17 @@ def premigrated(url):
     return url
 
 
+def _never_sync(connection, _):
+    """Only a power cut could tell the difference."""
+    connection.execute("PRAGMA synchronous = OFF")
+
+
 class Books:
     def __init__(self, url, settings=SETTINGS):
         self.now = START
         self.database = Database(url, Path())
+        if url.startswith("sqlite"):
+            event.listen(self.database._engine, "connect", _never_sync)
         self.database.migrate()
         self.ledger = Ledger(self.database, settings, lambda: self.now)
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import yaml
@@ -47,7 +48,8 @@ def starter_files() -> dict[str, str]:
     return {path.relative_to(_STARTER).as_posix(): path.read_text("utf-8") for path in paths}
 
 
-def editor_files() -> dict[str, str]:
+@cache
+def editor_files() -> Mapping[str, str]:
     schemas = {
         "fivegate": editor_schema(Settings),
         "contract": editor_schema(ContractTerms),

@@ -174,13 +174,6 @@ def test_lint_follows_a_value_through_what_items_yield(fivegate, tmp_path, each,
     assert [it["field"] for it in findings if it["code"] == "unclaimed"] == found
 
 
-def test_hostile_cases_cover_the_invoices_example(fivegate):
-    code, out, _ = fivegate(f"contract test --project {ROOT / 'examples/invoices'}")
-    assert code == 0, out
-    counts = dict(re.findall(r"ok +(amounts|wrong values|lists) +(\d+)", out))
-    assert counts == {"amounts": "12", "wrong values": "28", "lists": "2"}
-
-
 def test_hostile_cases_find_a_rule_that_needs_an_item_and_try_allow_lists(fivegate, tmp_path):
     schema = closed(tags={"type": "array", "items": STRING}, link=STRING)
     terms = {"each": {"tag": {"in": "tags"}}, "rules": {"first": {"require": "each.tag[0] != ''"}}}

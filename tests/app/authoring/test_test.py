@@ -1,4 +1,5 @@
 import json
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -35,6 +36,9 @@ def kinds(path, failed=False):
 def test_an_example_passes_its_cases(fivegate, example):
     ran = fivegate(f"contract test --project {example}")
     assert ran.code == 0, ran.out + ran.err
+    if example.name == "invoices":
+        counts = dict(re.findall(r"ok +(amounts|wrong values|lists) +(\d+)", ran.out))
+        assert counts == {"amounts": "12", "wrong values": "28", "lists": "2"}
 
 
 def test_derives_every_kind_and_notices_a_gate_that_fails(fivegate, tmp_path, monkeypatch):

@@ -2,13 +2,17 @@ import json
 import subprocess
 import sys
 from collections import Counter
-from datetime import datetime
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Annotated, Literal
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, Json, SecretStr
 
 from fivegate import Project, SetupError
 from fivegate.clients import Sources, submission
+from fivegate.schemas.json_schema.inert import inert_keywords
+from fivegate.schemas.json_schema.reader import SchemaReader
 
 from support.maintenance import EXAMPLE, drafted
 from support.projects import codes
@@ -120,3 +124,35 @@ def test_importing_fivegate_loads_no_client_and_a_client_no_sdk():
     alone, with_clients = (set(line.split()) for line in ran.stdout.splitlines())
     assert not alone & {"fivegate.clients", "fivegate.cli", "fivegate.authoring", "confluent_kafka"}
     assert not with_clients & {"openai", "anthropic", "google.genai", "fivegate.cli"}
+
+
+class Cat(BaseModel):
+    kind: Literal["cat"]
+
+
+class Dog(BaseModel):
+    kind: Literal["dog"]
+
+
+class Order(BaseModel):
+    pet: Annotated[Cat | Dog, Field(discriminator="kind")]
+    price: Decimal = Field(gt=0, decimal_places=2, examples=[1], deprecated=True)
+    due: date | None = Field(None, gt=date(2020, 1, 1))
+    inner: Json[list[int]]
+    secret: SecretStr
+    tags: set[str] = Field(max_length=3)
+    pair: tuple[int, bytes]
+
+
+def test_the_schemas_that_pydantic_and_the_sdks_write_are_legal():
+    # In this file, whose process has imported them already.
+    import anthropic
+    import openai
+
+    schemas = [
+        Order.model_json_schema(),
+        Order.model_json_schema(mode="serialization"),
+        openai.pydantic_function_tool(Order)["function"]["parameters"],
+        anthropic.transform_schema(Order),
+    ]
+    assert [inert_keywords(SchemaReader(each)) for each in schemas] == [[]] * 4

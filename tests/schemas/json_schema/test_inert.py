@@ -1,9 +1,4 @@
-from datetime import date
-from decimal import Decimal
-from typing import Annotated, Literal
-
 import pytest
-from pydantic import BaseModel, Field, Json, SecretStr
 
 from fivegate import Project, SetupError
 from fivegate.schemas.json_schema.inert import inert_keywords
@@ -83,37 +78,6 @@ def test_a_keyword_that_checks_nothing_is_named_with_its_remedy(draft, field, ke
 )
 def test_what_means_what_it_says_is_legal(draft, field):
     assert complaints(field, draft) == []
-
-
-class Cat(BaseModel):
-    kind: Literal["cat"]
-
-
-class Dog(BaseModel):
-    kind: Literal["dog"]
-
-
-class Order(BaseModel):
-    pet: Annotated[Cat | Dog, Field(discriminator="kind")]
-    price: Decimal = Field(gt=0, decimal_places=2, examples=[1], deprecated=True)
-    due: date | None = Field(None, gt=date(2020, 1, 1))
-    inner: Json[list[int]]
-    secret: SecretStr
-    tags: set[str] = Field(max_length=3)
-    pair: tuple[int, bytes]
-
-
-def test_what_pydantic_and_the_sdks_write_is_legal():
-    import anthropic
-    import openai
-
-    schemas = [
-        Order.model_json_schema(),
-        Order.model_json_schema(mode="serialization"),
-        openai.pydantic_function_tool(Order)["function"]["parameters"],
-        anthropic.transform_schema(Order),
-    ]
-    assert [inert_keywords(SchemaReader(each)) for each in schemas] == [[]] * 4
 
 
 @pytest.mark.parametrize("field", [STRING, STRING | {"enum": ["x"]}, {"enum": ["x"]}])
