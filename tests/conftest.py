@@ -19,8 +19,8 @@ settings.load_profile("seeded")
 
 
 def pytest_xdist_auto_num_workers(config):
-    """More than two cores could keep busy: a test on a broker waits for two thirds of its time."""
-    return 3 if config.option.markexpr == "not services" else 6
+    """More than two cores could keep busy: most tests on a broker spend most of their time waiting."""
+    return 3 if config.option.markexpr == "not services" else 5
 
 
 def pytest_collection_modifyitems(items):
