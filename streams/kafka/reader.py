@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Collection, Generator, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 
-from confluent_kafka import KafkaError, Message, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from fivegate.schemas.errors import Unavailable
 from fivegate.streams.kafka.cluster import READER, REQUEST_SECONDS, Cluster, Partition, fault, kafka_faults
@@ -24,6 +24,7 @@ def offset_of(message: Message) -> int:
 class Reader(AbstractContextManager["Reader"]):
     def __init__(self, cluster: Cluster) -> None:
         self._closed = False
+        self._located: set[str] = set()
         with kafka_faults():
             # A new assignment waits for the last one's fetch to be answered.
             self._consumer = cluster.consumer(
@@ -101,7 +102,15 @@ class Reader(AbstractContextManager["Reader"]):
                 if not unfinished:
                     return
 
+    def _locate(self, topics: set[str]) -> None:
+        """Left alone, the library looks for a new topic's leaders at its next tick, a second away."""
+        with suppress(KafkaException):
+            for topic in topics - self._located:
+                self._located.add(topic)
+                self._consumer.list_topics(topic, timeout=1)
+
     def _poll(self, starts: Mapping[Partition, int]) -> Iterator[Message | None]:
+        self._locate({partition.topic for partition in starts})
         with kafka_faults():
             self._consumer.assign([TopicPartition(*partition, start) for partition, start in starts.items()])
             while True:
