@@ -98,17 +98,17 @@ class Scope:
 
     def _compile(self, source: str, *, stored: bool, is_condition: bool) -> Expression:
         try:
-            program = _environment(frozenset(self.variables)).compile(source)
+            kind, serialized = _checked(frozenset(self.variables), source)
         except RuntimeError as error:
             raise Mistake(self._complaint(str(error))) from None
-        if is_condition and program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
+        if is_condition and kind not in (cel.Type.BOOL, cel.Type.DYN):
             raise Mistake("must be true or false")
         # A name for a field or a constant is only another way to write that.
         bound = {
             name: let.tree if path_of(let.tree) or isinstance(let.tree, Constant) else Name(let_name(name))
             for name, let in self.lets.items()
         }
-        tree = with_unique_names(protos.decode(program.serialize()), bound)
+        tree = with_unique_names(protos.decode(serialized), bound)
         tree = tree if stored else with_null_as_absent(tree)
         self._require_defined(tree)
         usage = Usage(
@@ -150,6 +150,13 @@ class Scope:
 @lru_cache(maxsize=64)
 def _environment(names: frozenset[str]) -> cel.Env:
     return environment(dict.fromkeys(names))
+
+
+@lru_cache(maxsize=1024)
+def _checked(names: frozenset[str], source: str) -> tuple[cel.Type, bytes]:
+    """Its type and its tree. A contract's versions share most of their expressions."""
+    program = _environment(names).compile(source)
+    return program.return_type(), program.serialize()
 
 
 def evaluator(expressions: Collection[Expression]) -> Evaluator:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from importlib.metadata import version
 from itertools import islice
 
@@ -119,9 +119,16 @@ def _checked_dialect(schema: Json) -> str:
     if not isinstance(schema, dict | bool):
         raise Mistake("must be a JSON Schema")
     try:
-        orjson.dumps(schema)
+        text = orjson.dumps(schema)
     except TypeError as misfit:
         raise Mistake(f"must be plain JSON ({misfit})") from None
+    return _dialect_of(text)
+
+
+@lru_cache(maxsize=256)
+def _dialect_of(text: bytes) -> str:
+    """The check is slow, and a table's schema comes again whenever its file changes."""
+    schema = orjson.loads(text)
     checker = _NEWEST
     if isinstance(schema, dict) and "$schema" in schema:
         checker = jsonschema.validators.validator_for({"$schema": str(schema["$schema"])}, default=None)  # type: ignore[arg-type, assignment]

@@ -1,7 +1,7 @@
 """What stands beside a number, and changes its sign or its size, or makes it no number at all."""
 
 from collections.abc import Collection
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import regex
@@ -109,13 +109,16 @@ class Surroundings:
         self._may_be_minus = pattern(rf"(?<={EDGE}{any_of(doubtful)}{_GAP}(?:{_CURRENCY}{_GAP})?)")
         percent = any_of(world().percent | (own.percent if own else set()))
         self._percent = pattern(rf"[ \u00a0-]?(?:[%٪‰]|{percent}{EDGE})")
-        suffixes = {it for it in units if len(it) > 1 or it in "gl"} - {"st", "nd", "rd", "th"}
-        self._suffix = pattern(
-            rf"{any_of([*suffixes, *supplement.COUNTERS])}{EDGE}|(?<=[.,]\d\d)[a-z]{{1,2}}(?!\w)"
-        )
+        self._units = units
         self._joined_after = pattern(rf"[\p{{Latin}}\p{{N}}_\x02]|-(?!{LETTER}{{3}}|\x01{{4}})|/\d|\x01\d")
         minor_units = ["cent", "cents", "¢", *supplement.MINOR_UNITS.get((own or english).code, ())]
         self.minor_unit = pattern(rf"{_GAP}{any_of(map(keyword, minor_units))}{EDGE}")
+
+    @cached_property
+    def _suffix(self) -> "regex.Pattern[str]":
+        """Slow to compile, and few numbers have a letter joined to them."""
+        suffixes = {it for it in self._units if len(it) > 1 or it in "gl"} - {"st", "nd", "rd", "th"}
+        return pattern(rf"{any_of([*suffixes, *supplement.COUNTERS])}{EDGE}|(?<=[.,]\d\d)[a-z]{{1,2}}(?!\w)")
 
     def forms(self, written: str, lower: str) -> Forms:
         def mask(match: "regex.Match[str]") -> str:
