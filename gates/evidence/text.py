@@ -17,12 +17,12 @@ MAX_EFFORT, STEP = 500_000_000, 1000
 _UNITS = {"line": pattern(r"\r\n|[\n\r\v\f\x85\u2028\u2029]"), "paragraph": pattern(r"\n[^\S\n]*\n|\u2029")}
 _SEEN = rf"{INVISIBLE}*"
 _PART = rf"[[{LETTER}\p{{N}}_]--{INVISIBLE}]"
-_JOINER = rf"[\{DASHES}/\\@&+]"
+_JOINER = rf"{_SEEN}[\{DASHES}/\\@&+]{_SEEN}"
 # Matches where a word, tag, address or number goes on across a position.
 _INSIDE = pattern(
     rf"""(?x)
       (?<={_PART}{_SEEN}) (?!(?<=[\p{{Latin}}\p{{N}}])\p{{Hangul}}) (?<!\u200b) (?!\u200b) {_SEEN} {_PART}
-    | (?<={_PART}) {_JOINER} {_PART} | (?<={_PART}{_JOINER}) {_PART}
+    | (?<={_PART}{_SEEN}) {_JOINER} {_PART} | (?<={_PART}{_JOINER}) {_SEEN} {_PART}
     | (?<=\d) [.,:'’٫٬] \d | (?<=\d[.,:'’٫٬]) \d
     | (?<=[-−]) (?<!{_PART}[-−]) \d                          # -5
     | (?<={_PART}) \. \p{{Ll}} | (?<={_PART}\.) \p{{Ll}}       # mary.ann, but neither No.53 nor "end.Next"

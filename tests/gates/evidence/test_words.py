@@ -167,7 +167,13 @@ def test_usual_text_is_folded_as_any_other_is(text):
 
 @pytest.mark.parametrize(
     ("value", "text", "is_found"),
-    [("1445 هـ", "(سنة 1445 هـ)", True), ("1445 ه", "سنة 1445 هـ.", True), ("كت", "كتــاب", False)],
+    [
+        ("1445 هـ", "(سنة 1445 هـ)", True),
+        ("1445 ه", "سنة 1445 هـ.", True),
+        ("كت", "كتــاب", False),
+        *((each, "رقم 12هـ/345 تم", False) for each in ("345", "12هـ")),
+        ("AB12", "AB12\u200f/\u200e345", False),
+    ],
 )
 def test_a_tatweel_neither_ends_a_word_nor_goes_on_with_it(value, text, is_found):
     assert bool(passage(TEXT, value, text)) is is_found
