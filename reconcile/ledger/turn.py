@@ -69,6 +69,9 @@ class LedgerTurn:
             for id, *cells in self._by("state", unread):
                 intent, self._records[id] = unread[id]
                 self._remember(Effect(intent, *cells))
+            if unread.keys() - self._effects.keys():
+                # Only a restore takes an effect away, and the lock says so.
+                self._lock.take()
         return [self._effects[intent.id] for intent, _ in known]
 
     def where(self, *conditions: ColumnElement[bool]) -> list[Effect]:

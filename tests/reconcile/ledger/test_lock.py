@@ -101,3 +101,11 @@ def test_it_writes_nothing_to_a_ledger_that_is_not_sound(books, other):
     with pytest.raises(SetupError, match="belongs to"):
         Ledger(books.database, SETTINGS).briefly(reserving(command("c")))
     assert books.rows("SELECT intent FROM fivegate_intents") == [("first",)]
+
+
+def test_an_effect_that_a_restore_has_lost_is_told_as_a_restore(books):
+    books.reserve(command("first"))
+    with books.database.transaction() as connection:
+        connection.execute(schema.head.update().values(writes=schema.head.c.writes - 1))
+    with pytest.raises(Restored):
+        books.ledger.briefly(lambda turn: turn.find_again([Command.of(command("lost"))]))
