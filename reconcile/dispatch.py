@@ -234,7 +234,7 @@ class Dispatcher:
                 if not system.wants_call(effect, turn.now):
                     to_ask.append(commands[effect.id])
                 elif verdict is None:
-                    sending.put_off(turn, system, effect)
+                    sending.put_off(turn, system, effect, briefly=self._judge.is_under_way(effect.id))
                 elif isinstance(verdict, Outcome):
                     sending.withdraw(turn, system, effect, verdict)
                 elif sending.grant(turn, system, effect, grant.id, verdict):

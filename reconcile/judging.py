@@ -2,10 +2,10 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from fivegate.schemas.errors import Unavailable
 from fivegate.schemas.records.outcome import Outcome
@@ -24,24 +24,34 @@ SLOW_SECONDS = 0.5
 _FRESH_SECONDS = 3
 
 
+class _Waiting(NamedTuple):
+    # The effects that it is for, less those that have since had their answer.
+    ids: set[str]
+    # With the time at which it ended.
+    judging: Future[tuple[_Verdicts, float]]
+
+
 class Judge:
     """One dispatcher's. The commands that lack the same tables wait for them together, in the background."""
 
     def __init__(self, judge_again: JudgeAgain, lookups: Lookups, say: Callable[[str], None]) -> None:
         self._judge_again, self._lookups, self._say = judge_again, lookups, say
-        # Each with the time at which it ended.
-        self._background: dict[Lane, Future[tuple[_Verdicts, float]]] = {}
+        self._background: dict[Lane, _Waiting] = {}
         # Then every command waits, for no table.
         self._lacks_contracts = False
 
     @property
     def awaiting(self) -> list[str]:
         """The effects whose verdicts are here. Behind a long queue, those would go stale."""
-        return [id for unused in self._unused() for id in unused]
+        return [*_unused(self._ended().values())]
+
+    def is_under_way(self, id: str) -> bool:
+        return any(id in each.ids for each in self._background.values())
 
     def verdicts(self, records: dict[str, Record]) -> _Verdicts:
         """One that is left out must come again."""
-        found = {id: unused.pop(id) for unused in self._unused() for id in records if id in unused}
+        ended = self._ended()
+        found = {id: it for id, it in _unused(ended.values()).items() if id in records}
         rest = {id: record for id, record in records.items() if id not in found}
         judged = self._try(rest, Asking(self._lookups)) if rest and not self._lacks_contracts else {}
         lanes: defaultdict[Lane, dict[str, Record]] = defaultdict(dict)
@@ -50,16 +60,20 @@ class Judge:
                 lanes[result][id] = record
             else:
                 found[id] = result
+        # A verdict on older rows must not come after this one.
+        for lane, each in self._background.items():
+            each.ids.difference_update(records if lane in ended else found)
         for lane in lanes.keys() - self._background.keys():
-            self._background[lane] = in_background(partial(self._wait_for, lanes[lane]))
+            judging = in_background(partial(self._wait_for, lanes[lane]))
+            self._background[lane] = _Waiting({*lanes[lane]}, judging)
         return found
 
-    def _unused(self) -> list[_Verdicts]:
-        ended = {lane: each.result() for lane, each in self._background.items() if each.done()}
-        for lane, (verdicts, at) in ended.items():
-            if not verdicts or time.monotonic() - at >= _FRESH_SECONDS:
+    def _ended(self) -> dict[Lane, _Waiting]:
+        ended = {lane: each for lane, each in self._background.items() if each.judging.done()}
+        for lane, each in ended.items():
+            if not each.ids or time.monotonic() - each.judging.result()[1] >= _FRESH_SECONDS:
                 del self._background[lane]
-        return [verdicts for lane, (verdicts, _) in ended.items() if lane in self._background]
+        return {lane: each for lane, each in ended.items() if lane in self._background}
 
     def _wait_for(self, records: dict[str, Record]) -> tuple[_Verdicts, float]:
         judged = self._try(records, asking := Asking(self._lookups, awaited=None))
@@ -76,3 +90,7 @@ class Judge:
             return {}
         self._lacks_contracts = False
         return dict(zip(records, results, strict=True))
+
+
+def _unused(ended: Iterable[_Waiting]) -> _Verdicts:
+    return {id: it for ids, judging in ended for id, it in judging.result()[0].items() if id in ids}

@@ -55,9 +55,9 @@ def grant(turn: LedgerTurn, system: System, effect: Effect, grant_id: str, judge
     return True
 
 
-def put_off(turn: LedgerTurn, system: System, effect: Effect) -> None:
-    """It wants a call, and gets none just now."""
-    if effect.state == "ready":
+def put_off(turn: LedgerTurn, system: System, effect: Effect, *, briefly: bool = False) -> None:
+    """It wants a call, and gets none just now. `briefly` is for one whose verdict is on its way."""
+    if effect.state == "ready" or briefly:
         effect.due_at = turn.now + _SOONEST
     elif effect.state == "unknown":
         effect.asked = False

@@ -275,7 +275,7 @@ def test_one_contracts_table_holds_up_no_other_contracts_commands(rig, trouble):
 def test_a_verdict_from_the_background_need_not_wait_for_a_long_queue_to_come_round(rig, monkeypatch):
     put_off, seen = sending.put_off, set()
 
-    def for_no_time(turn, system, effect):
+    def for_no_time(turn, system, effect, **_):
         seen.add(effect.id)
         put_off(turn, system, effect)
         effect.due_at = turn.now
@@ -285,3 +285,17 @@ def test_a_verdict_from_the_background_need_not_wait_for_a_long_queue_to_come_ro
     with rig.running(by_a_table_for_each_contract, lambda _: time.sleep(0.002) or {}, slow=1e-9):
         eventually(lambda: len(rig.sent) > 1)
     assert 0 < len(seen) < 399
+
+
+def test_an_old_doubt_is_sent_again_though_its_table_is_always_slow(rig, monkeypatch):
+    # Or a doubt at the start would be taken for an outage, in which nothing is sent again.
+    monkeypatch.setattr(Dispatcher, "_recall_trouble", lambda _: None)
+    kind, (record,) = {"honours": timedelta(days=1)}, rig.reserve("a")
+    rig.books.ledger.clock = lambda: datetime.now(UTC) - timedelta(hours=1)
+    rig.books.send(record, Unknown("timeout"), to=system(**kind))
+    rig.books.ledger.clock = lambda: datetime.now(UTC)
+    with rig.books.ledger.turn() as turn:
+        turn.find([identity(record)])[identity(record)].asked = True
+    with rig.running(by_a_table_for_each_contract, lambda _: time.sleep(0.01) or {}, slow=1e-9, **kind):
+        rig.reaches(confirmed=1)
+    assert rig.sent == ["a"]
