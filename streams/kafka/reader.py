@@ -107,6 +107,8 @@ class Reader(AbstractContextManager["Reader"]):
         with suppress(KafkaException):
             for topic in topics - self._located:
                 self._located.add(topic)
+                # Only a poll renews a token that has expired while the client lay idle.
+                self._consumer.poll(0)
                 self._consumer.list_topics(topic, timeout=1)
 
     def _poll(self, starts: Mapping[Partition, int]) -> Iterator[Message | None]:
