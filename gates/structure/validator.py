@@ -122,13 +122,17 @@ def _checked_dialect(schema: Json) -> str:
         text = orjson.dumps(schema)
     except TypeError as misfit:
         raise Mistake(f"must be plain JSON ({misfit})") from None
-    return _dialect_of(text)
+    # A tuple or a date comes back from JSON as something else, which might pass.
+    return _dialect_of_json(text) if orjson.loads(text) == schema else _dialect_of(schema)
 
 
 @lru_cache(maxsize=256)
-def _dialect_of(text: bytes) -> str:
+def _dialect_of_json(text: bytes) -> str:
     """The check is slow, and a table's schema comes again whenever its file changes."""
-    schema = orjson.loads(text)
+    return _dialect_of(orjson.loads(text))
+
+
+def _dialect_of(schema: Json) -> str:
     checker = _NEWEST
     if isinstance(schema, dict) and "$schema" in schema:
         checker = jsonschema.validators.validator_for({"$schema": str(schema["$schema"])}, default=None)  # type: ignore[arg-type, assignment]
