@@ -156,7 +156,7 @@ class _Examination(Struct):
                 objections.append(Reason("rule_error", "", f"fragment '{reference}': {source.message}"))
         if sources and not objections:
             return sources
-        self._refuse(place, objections, "cites no source")
+        self._refuse(place, check, objections)
         return []
 
     def _allowed_to(self, place: Place, check: ClaimCheck) -> list[Source]:
@@ -171,7 +171,7 @@ class _Examination(Struct):
             self._allowed[check] = [*allowed.values()], [each for each in refusals if each][:3]
         sources, objections = self._allowed[check]
         if not sources:
-            self._refuse(place, objections, "has no source")
+            self._refuse(place, check, objections)
         return sources
 
     def _is_copied(
@@ -188,8 +188,9 @@ class _Examination(Struct):
             self.quotes.append((place, quoted))
         return True
 
-    def _refuse(self, place: Place, objections: list[Reason], otherwise: str) -> None:
-        objections = objections or [Reason("no_evidence", "", f"{place[-1]} {otherwise}")]
+    def _refuse(self, place: Place, check: ClaimCheck, objections: list[Reason]) -> None:
+        verb = "cites" if check.is_wrapped else "has"
+        objections = objections or [Reason("no_evidence", "", f"{place[-1]} {verb} no source")]
         self.reasons += (replace(each, path=pointer(place)) for each in objections)
 
 

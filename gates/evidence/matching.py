@@ -37,8 +37,8 @@ class Matching(Struct):
         if quote is not None:
             sought = self._with_quote(sought, quote)
         if (unit := check.terms.together) and parts:
-            depth = max((index + 1 for index, name in enumerate(check.field.path) if name == EACH), default=0)
-            items = self.grouped.setdefault((check.field.path[: max(depth - 1, 0)], unit), {})
+            depth = max((index + 1 for index, name in enumerate(check.path) if name == EACH), default=0)
+            items = self.grouped.setdefault((check.path[: max(depth - 1, 0)], unit), {})
             items.setdefault(place[:depth], []).append(sought)
         else:
             self.found += ((place, each) for each in self._find(sought))
