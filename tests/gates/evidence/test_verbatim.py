@@ -6,6 +6,7 @@ import pytest
 
 from fivegate.gates.evidence import gate, verbatim
 from fivegate.gates.evidence.search import Passage
+from fivegate.schemas.records.submission import Source
 
 from support.projects import STRING, claim_of, closed, judge, load_project, places, source, supported
 from support.reading import check_of, passage
@@ -28,14 +29,11 @@ def cases(count):
         yield words, before + rng.choice(["", " "]) + words + rng.choice(["", " ", ". "]) + after
 
 
-class Shown:
-    def __init__(self, text):
-        self.id, self.text = "s", text
-
-
 def wrongly_found(copied):
     found = [
-        (words, text) for words, text in cases(20_000) if copied(words, [Shown(text)], verbatim.Effort())
+        (words, text)
+        for words, text in cases(20_000)
+        if copied(words, [Source("s", "note", text=text)], verbatim.Effort())
     ]
     assert len(found) > 1000
     return [each for each in found if passage(TEXT, *each) is None]
@@ -78,7 +76,7 @@ def test_values_and_quotes_get_the_same_verdicts(tmp_path, monkeypatch):
 
 
 def test_a_value_must_be_copied_from_inside_its_quote():
-    shown, effort = [Shown("A1 then tag A1")], verbatim.Effort()
+    shown, effort = [Source("s", "note", text="A1 then tag A1")], verbatim.Effort()
     assert verbatim.copied("A1", shown, effort, Passage("s", 8, 14)) == Passage("s", 12, 14)
     assert verbatim.copied("then", shown, effort, Passage("s", 8, 14)) is None
     assert verbatim.copied("A1", shown, effort, Passage("other", 8, 14)) is None

@@ -96,6 +96,13 @@ def test_folding_keeps_what_has_meaning(one, other):
         ("refundable", "non-refundable", False),
         ("operate", "co\u00adoperate", False),
         ("कम", "कमी", False),
+        # A tatweel neither ends a word nor goes on with it.
+        ("1445 هـ", "(سنة 1445 هـ)", True),
+        ("1445 ه", "سنة 1445 هـ.", True),
+        ("كت", "كتــاب", False),
+        ("345", "رقم 12هـ/345 تم", False),
+        ("12هـ", "رقم 12هـ/345 تم", False),
+        ("AB12", "AB12\u200f/\u200e345", False),
     ],
 )
 def test_a_value_matches_whole_words_only(words, text, stands):
@@ -163,17 +170,3 @@ def test_usual_text_is_folded_as_any_other_is(text):
     assert usual.text + "…" == other.text
     for start in range(len(usual.text)):
         assert usual.original(start, start + 1) == other.original(start, start + 1)
-
-
-@pytest.mark.parametrize(
-    ("value", "text", "is_found"),
-    [
-        ("1445 هـ", "(سنة 1445 هـ)", True),
-        ("1445 ه", "سنة 1445 هـ.", True),
-        ("كت", "كتــاب", False),
-        *((each, "رقم 12هـ/345 تم", False) for each in ("345", "12هـ")),
-        ("AB12", "AB12\u200f/\u200e345", False),
-    ],
-)
-def test_a_tatweel_neither_ends_a_word_nor_goes_on_with_it(value, text, is_found):
-    assert bool(passage(TEXT, value, text)) is is_found
