@@ -87,8 +87,12 @@ def test_an_added_partition_is_read_from_its_beginning_and_gets_one_to_wait_in(d
     deployment.command("publish")
     added = [NewPartitions(deployment.prefix + topic, 3) for topic in ("passed.evidence", "raw")]
     done(deployment.admin.create_partitions(added))
-    deployment.produce(b"early", partition=2)
+    # The broker hears of them a moment later, and until then a producer drops what is meant for one.
+    raw, reports = deployment.prefix + "raw", []
+    eventually(lambda: len(deployment.producer.list_topics(raw, 10).topics[raw].partitions) == 3)
+    deployment.produce(b"early", partition=2, on_delivery=lambda error, _: reports.append(error))
     deployment.producer.flush()
+    assert [error is None for error in reports] == [True]
     deployment.start("structure")
     assert deployment.wait_for(1)[0]["origin"]["partition"] == 2
     eventually(lambda: waiting_partitions() == [2, 3])
