@@ -21,9 +21,10 @@ from fivegate.streams.kafka.reader import Reader
 from fivegate.streams.local import LocalBroker
 
 from support.cmms import FaultyCmms
-from support.deployment import Deployment, eventually
+from support.deployment import Deployment
 from support.maintenance import cases, drafted
 from support.postgres import Postgres
+from support.waits import eventually
 
 FOLDER = Path(__file__).parent / "formats" / version("fivegate")
 CONTRACT = "contracts/maintenance-triage/1.0.0/contract.yaml"

@@ -24,9 +24,10 @@ from fivegate.streams.kafka.reader import Reader
 from fivegate.streams.local import LocalBroker
 
 from support.cmms import FaultyCmms
-from support.deployment import FIVEGATE, eventually
+from support.deployment import FIVEGATE
 from support.projects import write_files
 from support.upgrade import GROUPS, PREFIX, PROJECT, SAMPLES, STEPS, submissions
+from support.waits import eventually
 
 
 def leave_in_flight(program, root, cluster, reader, cmms):

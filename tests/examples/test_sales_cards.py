@@ -9,9 +9,10 @@ import httpx
 
 from fivegate.schemas.values import digest
 
-from support.deployment import Deployment, eventually
+from support.deployment import Deployment
 from support.images import stored_file
 from support.sales_cards import EXAMPLE, cases
+from support.waits import eventually
 
 CARD, ATTACHMENT = "follow-up-card@1.0.0", "card-attachment@1.0.0"
 

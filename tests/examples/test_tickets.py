@@ -10,8 +10,9 @@ import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import ConfigResource, NewPartitions
 
-from support.deployment import Deployment, eventually
+from support.deployment import Deployment
 from support.protocol import produce_with_header
+from support.waits import eventually
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "tickets"
 CONTRACT = "contracts/ticket/1.0.0/contract.yaml"

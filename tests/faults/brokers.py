@@ -16,7 +16,7 @@ from fivegate.streams.local.probe import coordinators_answer
 from fivegate.streams.local.settings import STARTED_LINE, server_properties
 
 from faults.proxy import HOST, Blade, Proxy, is_kafka_commit
-from support.deployment import eventually
+from support.waits import eventually
 
 NODES = (1, 2, 3)
 

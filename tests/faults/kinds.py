@@ -15,7 +15,7 @@ from fivegate.streams.kafka.transactions import TRANSACTION_SECONDS
 
 from faults.brokers import NODES
 from faults.rig import PARTITIONS, ROLES, RUNS, TABLE
-from support.deployment import PATIENCE_SECONDS, eventually
+from support.waits import PATIENCE_SECONDS, eventually
 
 
 class Missed(Exception):

@@ -20,8 +20,9 @@ from faults.brokers import Brokers
 from faults.proxy import Blade, Proxy, is_postgres_commit
 from faults.system import UnreliableCmms
 from faults.workload import WITH_SYSTEM, WITHOUT_SYSTEM
-from support.deployment import FIVEGATE, Deployment, eventually
+from support.deployment import FIVEGATE, Deployment
 from support.postgres import Postgres
+from support.waits import eventually
 
 ROLES = (*GATES, "reconcile")
 PARTITIONS = 3

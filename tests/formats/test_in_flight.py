@@ -16,9 +16,10 @@ from fivegate.streams.admin.upgrade import gates_with_old_workers
 from fivegate.streams.kafka.cluster import COMMANDS, Cluster
 
 from support.cmms import FaultyCmms
-from support.deployment import Deployment, eventually
+from support.deployment import Deployment
 from support.projects import write_files
 from support.upgrade import GROUPS, OUTCOME_OF, PREFIX, PROJECT, SAMPLES, STEPS, submissions
+from support.waits import eventually
 
 
 def restore(sample, deployment, cluster):

@@ -10,9 +10,9 @@ from fivegate.schemas.settings.api import ApiSettings
 from fivegate.schemas.settings.console import ConsoleSettings
 
 from support import ROOT
-from support.deployment import eventually
 from support.kubernetes import CHART, api_server, helm, render
 from support.monitoring import ALERTS, DASHBOARD
+from support.waits import eventually
 
 VALUES = yaml.safe_load((ROOT / "tests/helm/values.yaml").read_text())
 EVERYTHING = VALUES | {

@@ -24,11 +24,12 @@ from fivegate.streams.kafka.cluster import INPUT, JOURNAL, Cluster
 from support import ROOT, free_port
 from support.cmms import FaultyCmms
 from support.console import provider
-from support.deployment import PATIENCE_SECONDS, Deployment, eventually
+from support.deployment import Deployment
 from support.kubernetes import Pod, answers, render
 from support.maintenance import cases, drafted
 from support.monitoring import Scrape, http
 from support.secured import password, secured_kafka, token_endpoint, variables
+from support.waits import PATIENCE_SECONDS, eventually
 
 OWN_INPUT = "answers"
 USERS = [f"fivegate-{role}" for role in (*ROLES, "setup", "operator")]

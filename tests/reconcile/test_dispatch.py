@@ -23,8 +23,8 @@ from fivegate.streams.kafka.stop import Stop
 from fivegate.streams.stages.lookups import Lookups
 from fivegate.streams.telemetry.hooks import Telemetry
 
-from support.deployment import eventually
 from support.ledger import SETTINGS, command, system
+from support.waits import eventually
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 

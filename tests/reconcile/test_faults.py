@@ -14,8 +14,9 @@ from functools import partial
 from fivegate.schemas.records.record import GATES
 
 from support import sabotage
-from support.deployment import eventually, plain_submissions
+from support.deployment import plain_submissions
 from support.ledger import Books
+from support.waits import eventually
 
 
 def by_attempt(outcomes):

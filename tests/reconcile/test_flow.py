@@ -9,8 +9,8 @@ from confluent_kafka import TopicPartition
 
 from fivegate import Project
 
-from support.deployment import eventually
 from support.maintenance import drafted
+from support.waits import eventually
 
 CONTRACT = "contracts/maintenance-triage/1.0.0/contract.yaml"
 

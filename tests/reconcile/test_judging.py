@@ -5,7 +5,7 @@ import threading
 from fivegate.reconcile.judging import Judge
 from fivegate.streams.stages.lookups import Lookups
 
-from support.deployment import eventually
+from support.waits import eventually
 
 
 def judge_with(foreground, background):

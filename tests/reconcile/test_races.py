@@ -3,7 +3,7 @@
 import threading
 
 from support.airline import airline, bags, cancel, submission
-from support.deployment import PATIENCE_SECONDS, eventually
+from support.waits import PATIENCE_SECONDS, eventually
 
 
 def ends(deployment, *ids):

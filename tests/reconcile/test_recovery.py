@@ -12,8 +12,9 @@ from fivegate.reconcile.ledger.sending import learn
 from fivegate.reconcile.operations.recovery import Recovery
 from fivegate.streams.encodings import wire
 
-from support.deployment import eventually, plain_submissions
+from support.deployment import plain_submissions
 from support.ledger import START, charge, command, system
+from support.waits import eventually
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 

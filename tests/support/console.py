@@ -16,8 +16,9 @@ import pytest
 import yaml
 
 from support import missing, sales_cards
-from support.deployment import Deployment, eventually
+from support.deployment import Deployment
 from support.services import require_mark
+from support.waits import eventually
 
 # The provider's sign-in page names a style sheet on another host, and Chromium has errands of its own.
 _LOOPBACK_ONLY = [

@@ -33,19 +33,9 @@ from fivegate.streams.kafka.reader import Reader
 from support import write_by_rename
 from support.forked import Forked, as_command, as_worker
 from support.maintenance import EXAMPLE, cases
+from support.waits import PATIENCE_SECONDS, eventually
 
 FIVEGATE = str(Path(sys.executable).with_name("fivegate"))
-PATIENCE_SECONDS = 120
-
-
-def eventually(condition, what="the condition", patience=PATIENCE_SECONDS):
-    deadline = (asked_at := time.monotonic()) + patience
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        # A costly question must leave the processor to what it waits for.
-        time.sleep(min(max(time.monotonic() - asked_at, 0.05), 1))
-        asked_at = time.monotonic()
-    return result
 
 
 def plain_submissions(count, seed):

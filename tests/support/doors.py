@@ -6,7 +6,7 @@ import httpx
 
 from fivegate.api import courier
 
-from support.deployment import PATIENCE_SECONDS, eventually
+from support.waits import PATIENCE_SECONDS, eventually
 
 
 def open_door(deployment, sabotage=None):

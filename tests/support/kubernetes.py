@@ -12,9 +12,9 @@ import httpx
 import yaml
 
 from support import ROOT, free_port, program
-from support.deployment import PATIENCE_SECONDS, eventually
 from support.forked import Forked, as_command
 from support.services import require_mark
+from support.waits import PATIENCE_SECONDS, eventually
 
 CHART = ROOT / "helm/fivegate"
 

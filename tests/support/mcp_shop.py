@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from support import free_port
-from support.deployment import eventually
+from support.waits import eventually
 
 SERVER = Path(__file__).with_name("shop_server.py")
 ASK = {"tool": "find_refunds", "arguments": {"key": "{action_key}"}, "at": "/result", "key": "/key"}

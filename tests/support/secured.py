@@ -20,7 +20,7 @@ from fivegate.streams.local.launch import java_command
 from fivegate.streams.local.settings import STARTED_LINE, server_properties
 
 from support import free_port
-from support.deployment import eventually
+from support.waits import eventually
 
 # The broker is its own client on the other two listeners, where it has no name.
 _SECURITY = """

@@ -17,9 +17,10 @@ from fivegate.api.ticket import Ticket
 from fivegate.schemas.records.outcome import OUTCOMES
 from fivegate.schemas.records.record import GATES
 
-from support.deployment import Deployment, eventually
+from support.deployment import Deployment
 from support.doors import client_of, notice_partitions_soon, open_door, problem
 from support.projects import submission, write_project
+from support.waits import eventually
 
 LIMIT, MOST = 20_000, 20
 CLIENTS = {

@@ -13,7 +13,8 @@ import pytest
 from fivegate.cli.demo.example import example
 from fivegate.store import files
 
-from support.deployment import FIVEGATE, PATIENCE_SECONDS, eventually
+from support.deployment import FIVEGATE
+from support.waits import PATIENCE_SECONDS, eventually
 
 
 @pytest.fixture

@@ -19,8 +19,9 @@ from fivegate.clients import NotDelivered, Producer, Subscriber, Unreadable
 from support import ROOT, missing
 from support.cmms import FaultyCmms
 from support.deployment import PATIENCE_SECONDS as PATIENCE
-from support.deployment import Deployment, eventually
+from support.deployment import Deployment
 from support.maintenance import drafted
+from support.waits import eventually
 
 ID = "maintenance-triage"
 FOLDER = f"contracts/{ID}"

@@ -13,7 +13,7 @@ from fivegate.clients import NotAllowed, Toolbox, Tools
 from support import ROOT
 from support.airline import airline, bags, cancel, passenger, submission
 from support.deployment import PATIENCE_SECONDS as PATIENCE
-from support.deployment import eventually
+from support.waits import eventually
 
 
 @pytest.fixture(scope="module")

@@ -12,9 +12,10 @@ import yaml
 
 from support import free_port, sales_cards
 from support.console import decide, press, provider, shows
-from support.deployment import FIVEGATE, Deployment, eventually
+from support.deployment import FIVEGATE, Deployment
 from support.forgetting import MARKER, marked
 from support.maintenance import cases, drafted
+from support.waits import eventually
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 PERSIAN = "از آب‌بند روغن نشت می‌کند"

@@ -8,7 +8,8 @@ import pytest
 import yaml
 
 from support.console import first_link
-from support.deployment import FIVEGATE, Deployment, eventually, plain_submissions
+from support.deployment import FIVEGATE, Deployment, plain_submissions
+from support.waits import eventually
 
 SIGNED = ["--operator", "sre-1", "--reason", "looked"]
 

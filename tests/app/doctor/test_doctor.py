@@ -17,7 +17,8 @@ from fivegate.streams.kafka.cluster import Cluster
 
 from support import free_port
 from support.cmms import FaultyCmms, FaultyHandler
-from support.deployment import Deployment, eventually
+from support.deployment import Deployment
+from support.waits import eventually
 
 CONTRACT = "contracts/maintenance-triage/1.0.0/contract.yaml"
 

@@ -15,10 +15,11 @@ import pytest
 from mcp import Client, types
 from mcp.client.streamable_http import streamable_http_client
 
-from support.deployment import PATIENCE_SECONDS, Deployment, eventually
+from support.deployment import Deployment
 from support.doors import client_of, open_door, problem
 from support.mcp_shop import ORDERS, McpShop
 from support.projects import STRING, closed, write_project
+from support.waits import PATIENCE_SECONDS, eventually
 
 MODES = ["auto", "legacy"]
 CLIENTS = {

@@ -17,10 +17,11 @@ from typer.testing import CliRunner
 from fivegate.cli.main import app
 from fivegate.streams.local import LocalBroker
 
-from support.deployment import FIVEGATE, Deployment, eventually
+from support.deployment import FIVEGATE, Deployment
 from support.doors import client_of, give_up_soon, open_door, problem
 from support.mcp_shop import McpShop
 from support.projects import submission
+from support.waits import eventually
 
 
 def processes_in(folder):

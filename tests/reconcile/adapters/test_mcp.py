@@ -24,9 +24,9 @@ from fivegate.schemas.records.rows import BrokenRow, RowKey
 from fivegate.schemas.settings.project import Settings
 from fivegate.store import files
 
-from support.deployment import eventually
 from support.mcp_shop import ASK, ORDERS, McpShop
 from support.projects import STRING, closed, write_project
+from support.waits import eventually
 
 PATIENT = timedelta(seconds=60)
 

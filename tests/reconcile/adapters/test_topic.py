@@ -17,8 +17,8 @@ from fivegate.reconcile.adapters.installed import open_adapter
 from fivegate.reconcile.adapters.topic import TopicAdapter
 from fivegate.schemas.mistakes import Mistake
 
-from support.deployment import eventually
 from support.systems import WebServer, call, surroundings
+from support.waits import eventually
 
 QUERY = "SELECT rowid AS id, note FROM notes WHERE action_key = :action_key"
 ASK = {"adapter": "sql", "database": "sqlite:///shop.db", "query": QUERY}

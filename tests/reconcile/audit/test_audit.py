@@ -14,8 +14,8 @@ from fivegate.store import files
 from fivegate.streams.kafka.cluster import Cluster
 from fivegate.streams.kafka.reader import Reader
 
-from support.deployment import eventually
 from support.maintenance import drafted
+from support.waits import eventually
 
 CONTRACT = "contracts/maintenance-triage/1.0.0/contract.yaml"
 FINE = ["told twice", "gone", "doubled", "renumbered", "sent twice", "uncharged", "forged"]

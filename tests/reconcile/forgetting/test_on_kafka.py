@@ -10,10 +10,10 @@ from fivegate.schemas.records.record import GATES
 
 from support import sales_cards
 from support.console import both_examples
-from support.deployment import eventually
 from support.desk import shutdown
 from support.forgetting import MARKER, in_files, in_tables, marked
 from support.images import picture
+from support.waits import eventually
 
 LATER = "AFTERWARDS"
 

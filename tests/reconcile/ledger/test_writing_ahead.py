@@ -11,8 +11,8 @@ from fivegate.reconcile.ledger.entries import Command, identity
 from fivegate.reconcile.ledger.reserving import reserve
 from fivegate.reconcile.operations import budgets
 
-from support.deployment import eventually
 from support.ledger import Books, charge, command, system
+from support.waits import eventually
 
 pytestmark = pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
 TRUSTED, DONE = system(asked=False), Done(Receipt("R-1"))

@@ -19,7 +19,8 @@ from fivegate.store import files
 from fivegate.streams.admin.topics import await_all, await_leaders
 from fivegate.streams.kafka.cluster import Cluster
 
-from support.deployment import PATIENCE_SECONDS, Deployment, eventually, plain_submissions
+from support.deployment import Deployment, plain_submissions
+from support.waits import PATIENCE_SECONDS, eventually
 
 
 def cluster_of(deployment):

@@ -21,9 +21,10 @@ from fivegate.streams.kafka import msk_iam
 from fivegate.streams.kafka.cluster import Cluster
 from fivegate.streams.kafka.reader import Reader
 
-from support.deployment import Deployment, eventually
+from support.deployment import Deployment
 from support.managed import managed_kafka, sign_in_as
 from support.projects import STRING, closed, source, submission, write_project
+from support.waits import eventually
 
 LIMIT = Settings().max_submission_bytes
 

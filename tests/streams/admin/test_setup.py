@@ -15,7 +15,8 @@ from fivegate.streams.admin import topics
 from fivegate.streams.kafka.cluster import KEYS, Cluster, Partition
 from fivegate.streams.kafka.transactions import Transactions, Write
 
-from support.deployment import eventually, plain_submissions
+from support.deployment import plain_submissions
+from support.waits import eventually
 
 
 def done(futures):

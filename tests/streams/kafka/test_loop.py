@@ -15,7 +15,7 @@ from fivegate.streams.kafka.cluster import Cluster, Partition
 from fivegate.streams.kafka.loop import Loop
 from fivegate.streams.kafka.stop import Stop
 
-from support.deployment import eventually
+from support.waits import eventually
 
 
 class Notes:

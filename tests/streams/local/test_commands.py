@@ -13,8 +13,9 @@ from confluent_kafka.admin import AdminClient
 
 from fivegate.schemas.records.record import GATES
 
-from support.deployment import FIVEGATE, PATIENCE_SECONDS
+from support.deployment import FIVEGATE
 from support.projects import submission, write_project
+from support.waits import PATIENCE_SECONDS
 
 
 @pytest.fixture

@@ -15,7 +15,8 @@ from fivegate.schemas.records.record import GATES
 from fivegate.streams.local import LocalBroker
 
 from support import sabotage
-from support.deployment import PATIENCE_SECONDS, Deployment, eventually, plain_submissions
+from support.deployment import Deployment, plain_submissions
+from support.waits import PATIENCE_SECONDS, eventually
 
 
 def with_retries(intents, seed):

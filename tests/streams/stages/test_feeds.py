@@ -14,9 +14,10 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from fivegate.clients import Producer, Subscriber
 from fivegate.streams.encodings.frames import shipped
 
-from support.deployment import PATIENCE_SECONDS, Deployment, eventually
+from support.deployment import Deployment
 from support.projects import submission, write_files, write_project
 from support.schema_registry import SchemaRegistry
+from support.waits import PATIENCE_SECONDS, eventually
 
 POLICY = {
     "revision": 1,

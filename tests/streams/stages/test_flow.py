@@ -10,8 +10,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from support.deployment import Deployment, eventually, plain_submissions
+from support.deployment import Deployment, plain_submissions
 from support.maintenance import cases
+from support.waits import eventually
 
 MIB = 2**20
 CONTRACT = "contracts/maintenance-triage/1.0.0"

@@ -14,9 +14,10 @@ from fivegate.streams.telemetry.commit import LoopInput
 from fivegate.streams.telemetry.metrics import Metrics
 
 from support import sabotage
-from support.deployment import eventually, plain_submissions
+from support.deployment import plain_submissions
 from support.postgres import PASSWORD
 from support.projects import submission, write_project
+from support.waits import eventually
 
 
 def measured(cluster):

@@ -11,8 +11,9 @@ from pydantic import BaseModel
 from fivegate.clients import Subscriber, Unreadable, subscriber
 
 from support.calls import CARD, HISTORIES, TOOLS, response, split, told
-from support.deployment import PATIENCE_SECONDS, Deployment, eventually
+from support.deployment import Deployment
 from support.projects import write_project
+from support.waits import PATIENCE_SECONDS, eventually
 
 
 @pytest.fixture(scope="module")

@@ -27,10 +27,10 @@ from fivegate.streams.encodings import wire
 from fivegate.streams.kafka.stop import Stop
 from fivegate.streams.stages import lanes, lookups
 
-from support.deployment import eventually
 from support.projects import STRING, closed, source, submission
 from support.stages import row_stage
 from support.systems import WebServer
+from support.waits import eventually
 
 TABLE = {"query": "SELECT 1", "key": "id", "columns": {"id": "string"}}
 SETTINGS = Settings(tables={"a": TABLE, "b": TABLE}, max_submission_bytes=65_536)

@@ -18,9 +18,10 @@ from fivegate.streams.telemetry.instruments import MAX_VALUES
 
 from support import free_port
 from support.cmms import FaultyCmms, FaultyHandler
-from support.deployment import FIVEGATE, Deployment, eventually
+from support.deployment import FIVEGATE, Deployment
 from support.maintenance import cases, drafted
 from support.monitoring import ALERTS, DASHBOARD, Collector, Scrape, http, prometheus
+from support.waits import eventually
 
 MARKER = "MARKER7f3a"
 TRACE, QUIET_TRACE = "4bf92f3577b34da6a3ce929d0e0e4736", "5bf92f3577b34da6a3ce929d0e0e4736"
