@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 from confluent_kafka import Producer
-from confluent_kafka.admin import ConfigResource, NewPartitions
 
 from support.deployment import Deployment
 from support.protocol import produce_with_header
@@ -25,17 +24,12 @@ def verdict(outcome):
     return outcome["outcome"], outcome["reasons"][0]["code"] if outcome["reasons"] else None
 
 
-def settings_of(deployment, topic):
-    (future,) = deployment.admin.describe_configs([ConfigResource("topic", topic)]).values()
-    return {name: entry.value for name, entry in future.result().items()}
-
-
 @pytest.fixture(scope="module")
 def team(kafka, tmp_path_factory):
     """The project, and its team's compacted topic, which already holds the cases."""
     with closing(Deployment(tmp_path_factory.mktemp("tickets") / "p", kafka.address, EXAMPLE)) as deployment:
         config = {"cleanup.policy": "compact", "max.message.bytes": "9000000"}
-        topic = deployment.create_topic(f"responses-{uuid.uuid4().hex[:8]}", config)
+        topic = deployment.admin.create(f"responses-{uuid.uuid4().hex[:8]}", config=config)
         deployment.edit("fivegate.yaml", "support.responses", topic)
         client = {"topic.metadata.refresh.interval.ms": 500}
         deployment.configure(kafka={"client": client}, max_submission_bytes=10_000)
@@ -86,7 +80,7 @@ def test_an_observation_shows_what_would_be_stopped_and_starts_afresh_after_an_e
 
 def test_every_record_of_the_topic_gets_its_outcome_and_the_topic_is_left_alone(team):
     deployment, topic = team
-    before = settings_of(deployment, topic)
+    before = deployment.admin.settings(topic)
     workers = deployment.start()
     outcomes = {each["message"].key().decode(): each for each in deployment.wait_for(len(CASES))}
     for submission, expected in CASES:
@@ -97,9 +91,7 @@ def test_every_record_of_the_topic_gets_its_outcome_and_the_topic_is_left_alone(
         assert outcome["submission"]["text"] == (submission["output"] if expected["reason"] else None)
         assert outcome["origin"]["topic"] == topic
 
-    (grown,) = deployment.admin.create_partitions([NewPartitions(topic, 3)]).values()
-    grown.result()
-    eventually(lambda: len(deployment.admin.list_topics(topic).topics[topic].partitions) == 3)
+    deployment.admin.grow(topic, 3)
     options = {"transactional.id": topic, "message.max.bytes": 9_000_000, "log_level": 0}
     producer = Producer({"bootstrap.servers": deployment.servers, **options})
     producer.init_transactions()
@@ -131,7 +123,7 @@ def test_every_record_of_the_topic_gets_its_outcome_and_the_topic_is_left_alone(
     assert {(each["contract"], each["tenant"]) for each in later} == {("ticket@1.0.0", None)}
     assert len(deployment.settle()) == len(CASES) + len(odd)
 
-    assert settings_of(deployment, topic) == before
+    assert deployment.admin.settings(topic) == before
     assert deployment.records("keys") == []
     assert not (deployment.root / ".fivegate" / "fivegate.db").exists()
     deployment.stop(*workers)

@@ -11,7 +11,6 @@ from pathlib import Path
 import psycopg
 import pytest
 from confluent_kafka import Producer
-from confluent_kafka.admin import NewTopic
 from msgspec.structs import astuple, replace
 
 from fivegate.reconcile import relay
@@ -30,6 +29,7 @@ from fivegate.streams.kafka.reader import Reader
 from fivegate.streams.keys.file import KeyFile
 
 from support import forgetting
+from support.admin import Admin
 from support.ledger import Books, system
 from support.maintenance import EXAMPLE
 
@@ -91,8 +91,9 @@ def test_contracts_the_cursor_and_outcomes(release, kafka):
     tables = files.read_settings(EXAMPLE).tables
     cluster = Cluster(kafka.address, Settings(kafka={"prefix": f"{uuid.uuid4().hex}."}, tables=tables))
     topics = ["contracts", "cursor", *OUTCOMES]
-    for future in cluster.admin.create_topics([NewTopic(cluster.name(each), 1) for each in topics]).values():
-        future.result()
+    admin = Admin({"bootstrap.servers": kafka.address})
+    for topic in topics:
+        admin.create(cluster.name(topic), 1)
     producer = Producer({"bootstrap.servers": kafka.address, "enable.idempotence": True})
     for topic in topics:
         for key, value in stored(release, topic):

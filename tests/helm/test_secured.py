@@ -60,7 +60,7 @@ def site(tmp_path_factory, postgres_server):
         }
         clients = {"planner": {"token": "${API_TOKEN}", "tenants": "all"}}
         deployment.configure(console=console, api=values["api"] | {"clients": clients})
-        deployment.admin.create_topics([NewTopic(OWN_INPUT, 1)])[OWN_INPUT].result()
+        deployment.admin.create(OWN_INPUT, 1)
         applications = ["--producer", "User:orders", "--waiting-producer", "User:planner"]
         applications += ["--subscriber", "maintenance-triage/plans=User:billing"]
         deployment.command("topics", "acls", *applications, "--apply")

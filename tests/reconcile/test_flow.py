@@ -5,8 +5,6 @@ Each runs on one database. The tests of the ledger and of reviews run on both.
 
 import json
 
-from confluent_kafka import TopicPartition
-
 from fivegate import Project
 
 from support.maintenance import drafted
@@ -117,7 +115,7 @@ def test_a_repeat_after_the_keys_are_gone_makes_no_second_effect(deploy, cmms):
     assert told(*deployment.judged([drafted("a")])) == "accepted"
     deployment.stop(effect)
     # As retention would, after the window.
-    deployment.admin.delete_records([TopicPartition(deployment.prefix + "keys", n, -1) for n in range(2)])
+    deployment.admin.trim(deployment.prefix + "keys")
     for path in (deployment.root / ".fivegate/workers/effect-0").glob("keys.db*"):
         path.unlink()
     deployment.worker("effect")

@@ -5,7 +5,7 @@ from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
-from confluent_kafka import OFFSET_END, ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions
 
 from fivegate.reconcile.ledger.entries import identity
 from fivegate.reconcile.ledger.sending import learn
@@ -119,11 +119,7 @@ def test_commands_that_retention_removed_unread_stop_the_reconciler(deploy, tmp_
     deployment.command("publish")
     deployment.produce(b"never read", "commands")
     deployment.producer.flush()
-    ends = [TopicPartition(deployment.prefix + "commands", number, OFFSET_END) for number in range(2)]
-    firsts = [
-        TopicPartition(each.topic, each.partition, removed.result().low_watermark)
-        for each, removed in deployment.admin.delete_records(ends).items()
-    ]
+    firsts = deployment.admin.trim(deployment.prefix + "commands")
     assert deployment.worker("reconcile").wait(120) == 2
     assert "retention removed offsets 0 to" in deployment.log
     # As its message says.

@@ -18,7 +18,6 @@ from unittest import mock
 
 import yaml
 from confluent_kafka import Consumer, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
 
 from fivegate.reconcile.audit import audit
 from fivegate.runtime.roles import RECONCILE
@@ -31,6 +30,7 @@ from fivegate.streams.kafka.cluster import Cluster
 from fivegate.streams.kafka.reader import Reader
 
 from support import write_by_rename
+from support.admin import Admin
 from support.forked import Forked, as_command, as_worker
 from support.maintenance import EXAMPLE, cases
 from support.waits import PATIENCE_SECONDS, eventually
@@ -58,7 +58,7 @@ class Deployment:
             settings.write_text(settings.read_text().partition("systems:")[0])
         # Short sessions, so that the group notices a killed worker soon.
         self.configure(kafka={"prefix": self.prefix, "partitions": 2, "client": {"session.timeout.ms": 3000}})
-        self.admin = AdminClient(self._client)
+        self.admin = Admin(self._client)
         self.producer = Producer(self._client | {"message.max.bytes": 2**25})
         self.outcomes = []
         self.decode = lambda message: json.loads(message.value())
@@ -179,14 +179,8 @@ class Deployment:
             )
         return self.outcomes
 
-    def create_topic(self, name, config=None):
-        self.admin.create_topics([NewTopic(name, 2, config=config or {})])[name].result()
-        eventually(lambda: name in self.admin.list_topics(timeout=PATIENCE_SECONDS).topics)
-        return name
-
     def topics(self):
-        known = self.admin.list_topics(timeout=PATIENCE_SECONDS).topics
-        return [name for name in known if name.startswith(self.prefix)]
+        return [name for name in self.admin.partition_counts() if name.startswith(self.prefix)]
 
     def records(self, topic):
         """Every committed record that is on one of its topics now."""
@@ -233,9 +227,7 @@ class Deployment:
     def _assigned(self, topics):
         settings = {"group.id": "tests", "isolation.level": "read_committed"}
         consumer = Consumer(self._client | settings | {"enable.auto.commit": False})
-        known = self.admin.list_topics(timeout=PATIENCE_SECONDS).topics
+        counts = self.admin.partition_counts()
         names = [self.prefix + topic for topic in topics]
-        consumer.assign(
-            [TopicPartition(name, number, 0) for name in names for number in known[name].partitions]
-        )
+        consumer.assign([TopicPartition(name, number, 0) for name in names for number in range(counts[name])])
         return consumer

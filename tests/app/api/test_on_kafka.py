@@ -9,8 +9,6 @@ from urllib.parse import urlsplit
 
 import httpx
 import pytest
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import NewPartitions
 from msgspec.structs import replace
 
 from fivegate.api.ticket import Ticket
@@ -186,8 +184,7 @@ def test_the_outcome_that_settles_an_effect_takes_the_place_of_the_first(running
 
 def test_outcomes_are_found_in_new_partitions_and_missed_once_deleted(running, north):
     old = north.post("/v1/submissions", json=ticket("old")).headers["Location"]
-    accepted = f"{running.prefix}accepted"
-    running.admin.create_partitions([NewPartitions(accepted, 7)])[accepted].result()
+    running.admin.grow(running.prefix + "accepted", 7)
     running.stop(running.gates["effect"])
     running.gates["effect"] = running.worker("effect")
     # This replica still believes in two partitions.
@@ -195,7 +192,6 @@ def test_outcomes_are_found_in_new_partitions_and_missed_once_deleted(running, n
     with client_of(running.doors[1], "north-token") as client:
         assert {client.get(each).json()["outcome"] for each in [old, *locations]} == {"accepted"}
         assert max(each.partition() for each in running.records("accepted")) > 1
-        ends = [TopicPartition(running.prefix + topic, number, -1) for topic in OUTCOMES for number in (0, 1)]
-        for future in running.admin.delete_records(ends).values():
-            future.result()
+        for topic in OUTCOMES:
+            running.admin.trim(running.prefix + topic)
         assert problem(client.get(old))[0] == 410

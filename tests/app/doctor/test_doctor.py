@@ -4,8 +4,6 @@ import json
 from contextlib import closing
 
 import pytest
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
 from fivegate.cli.connect import deploy
 from fivegate.doctor import brokers
@@ -18,7 +16,6 @@ from fivegate.streams.kafka.cluster import Cluster
 from support import free_port
 from support.cmms import FaultyCmms, FaultyHandler
 from support.deployment import Deployment
-from support.waits import eventually
 
 CONTRACT = "contracts/maintenance-triage/1.0.0/contract.yaml"
 
@@ -50,17 +47,6 @@ def said(deployment, status="failed"):
     return found
 
 
-def done(futures):
-    for future in futures.values():
-        future.result()
-
-
-def configure(deployment, topic, name, value):
-    entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
-    resource = ConfigResource("topic", deployment.prefix + topic, incremental_configs=[entry])
-    done(deployment.admin.incremental_alter_configs([resource]))
-
-
 def test_each_fault_is_named_with_its_remedy(patient, monkeypatch):
     new = patient.command("doctor", "--json", status=1).stdout.splitlines()
     failed = {each["check"]: str(each) for each in map(json.loads, new) if each["status"] == "failed"}
@@ -75,14 +61,14 @@ def test_each_fault_is_named_with_its_remedy(patient, monkeypatch):
     assert said(patient, "warning").keys() == {"encryption", "access", "brokers", "replication", "workers"}
     patient.command("doctor", "--strict", status=1)
 
-    configure(patient, "keys", "cleanup.policy", "delete")
-    configure(patient, "accepted", "max.message.bytes", "1000")
-    configure(patient, "commands", "retention.ms", "3600000")
-    configure(patient, "raw", "unclean.leader.election.enable", "true")
-    done(patient.admin.create_partitions([NewPartitions(patient.prefix + "passed.policy", 3)]))
+    patient.admin.configure(patient.prefix + "keys", "cleanup.policy", "delete")
+    patient.admin.configure(patient.prefix + "accepted", "max.message.bytes", "1000")
+    patient.admin.configure(patient.prefix + "commands", "retention.ms", "3600000")
+    patient.admin.configure(patient.prefix + "raw", "unclean.leader.election.enable", "true")
+    patient.admin.grow(patient.prefix + "passed.policy", 3)
     patient.produce(b"unread", partition=0)
     patient.producer.flush()
-    done(patient.admin.delete_records([TopicPartition(patient.prefix + "raw", 0, 1)]))
+    patient.admin.trim(patient.prefix + "raw", [0])
     patient.edit(CONTRACT, "risk: high", "risk: low")
     monkeypatch.setattr(FaultyHandler, "do_GET", lambda handler: handler.reply(401, {}))
     patient.configure(
@@ -97,7 +83,7 @@ def test_each_fault_is_named_with_its_remedy(patient, monkeypatch):
         "table extra": ["tables.extra"],
         "system cmms": ["correct its credentials"],
     }
-    failed = eventually(lambda: "partitions" in (found := said(patient)) and found)
+    failed = said(patient)
     assert failed.keys() == expected.keys()
     assert [word for check, words in expected.items() for word in words if word not in failed[check]] == []
     assert "commands" in said(patient, "warning")["retention"]

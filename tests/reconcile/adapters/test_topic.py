@@ -9,7 +9,6 @@ from uuid import uuid4
 
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
 
 from fivegate.reconcile.adapters import Done, Held, NotSent, Receipt, Refused, Unknown, conformance
 from fivegate.reconcile.adapters.conformance import Rig
@@ -17,6 +16,7 @@ from fivegate.reconcile.adapters.installed import open_adapter
 from fivegate.reconcile.adapters.topic import TopicAdapter
 from fivegate.schemas.mistakes import Mistake
 
+from support.admin import Admin
 from support.systems import WebServer, call, surroundings
 from support.waits import eventually
 
@@ -29,10 +29,7 @@ class Warehouse:
 
     def __init__(self, servers, root):
         self.servers, self.root, self.topic, self.records = servers, root, uuid4().hex, {}
-        admin = AdminClient({"bootstrap.servers": servers})
-        limit = {"max.message.bytes": "20000"}
-        admin.create_topics([NewTopic(self.topic, 1, config=limit)])[self.topic].result()
-        eventually(lambda: admin.list_topics(timeout=10).topics.get(self.topic))
+        Admin({"bootstrap.servers": servers}).create(self.topic, 1, {"max.message.bytes": "20000"})
         self.execute("CREATE TABLE notes (action_key UNIQUE, note)")
         self._stopped, self._thread = False, threading.Thread(target=self._consume)
         self._thread.start()

@@ -7,13 +7,13 @@ from contextlib import closing
 from datetime import UTC, datetime
 
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
 from fivegate.reconcile.audit.checks import CHECKS
 from fivegate.store import files
 from fivegate.streams.kafka.cluster import Cluster
 from fivegate.streams.kafka.reader import Reader
 
+from support.admin import results
 from support.maintenance import drafted
 from support.waits import eventually
 
@@ -25,10 +25,6 @@ def origin(outcome):
     return "{topic}:{partition}:{offset}".format(**outcome["origin"])
 
 
-def finish(futures):
-    return [future.result() for future in futures.values()]
-
-
 def test_it_tells_work_in_flight_from_each_kind_of_violation(deploy, cmms, tmp_path, monkeypatch):
     ledger, theirs = tmp_path / "ledger.db", f"responses-{uuid.uuid4().hex}"
     deployment = deploy(f"sqlite:///{ledger}", patience="1s")
@@ -37,7 +33,7 @@ def test_it_tells_work_in_flight_from_each_kind_of_violation(deploy, cmms, tmp_p
     fields = {"tenant": "north", "actor": "tech-1", "intent": {"from": "key"}}
     bare = {"start": "latest", "contract": "maintenance-triage@1.0.0", "format": "text", "fields": fields}
     deployment.configure(inputs={theirs: bare})
-    finish(deployment.admin.create_topics([NewTopic(theirs, 1)]))
+    deployment.admin.create(theirs, 1)
     deployment.producer.produce(theirs, b"from before the start", b"early")
     deployment.producer.flush()
     for name in ("FIVEGATE_DATABASE", "CMMS_URL"):
@@ -101,7 +97,7 @@ def test_it_tells_work_in_flight_from_each_kind_of_violation(deploy, cmms, tmp_p
         TopicPartition(*each, end)
         for each, end in cluster.offsets(cluster.partitions(["passed.semantics"])).items()
     ]
-    finish(
+    results(
         deployment.admin.alter_consumer_group_offsets(
             [ConsumerGroupTopicPartitions(cluster.name("evidence"), ends)]
         )
@@ -125,9 +121,8 @@ def test_it_tells_work_in_flight_from_each_kind_of_violation(deploy, cmms, tmp_p
         database.execute("DELETE FROM fivegate_settlements WHERE id = ?", [ids["uncharged"]])
         database.execute("UPDATE fivegate_effects SET receipt_id = 'WO-1' WHERE id = ?", [ids["forged"]])
         database.execute("UPDATE fivegate_effects SET due_at = NULL WHERE state = 'ready'")
-    unexplained = [TopicPartition(cluster.name("rejected_structure"), number, -1) for number in range(2)]
-    finish(deployment.admin.delete_records(unexplained))
-    finish(deployment.admin.delete_topics([cluster.name("cursor")]))
+    deployment.admin.trim(cluster.name("rejected_structure"))
+    deployment.admin.delete(cluster.name("cursor"))
     planted = {
         "topic_replaced": {cluster.name("cursor")},
         "lost": {at["skipped"], at["waiting"], origins["bare"]},
@@ -147,10 +142,9 @@ def test_it_tells_work_in_flight_from_each_kind_of_violation(deploy, cmms, tmp_p
     assert keys["doubled"] in shown
 
     # Retention explains a missing outcome, and no effect that nobody watches.
-    brief = ConfigEntry("retention.ms", "1", incremental_operation=AlterConfigOpType.SET)
-    topic = ConfigResource("topic", cluster.name("rejected_structure"), incremental_configs=[brief])
-    finish(deployment.admin.incremental_alter_configs([topic]))
-    counts, violations = eventually(lambda: (found := audited())[0]["past_retention"] and found)
+    deployment.admin.configure(cluster.name("rejected_structure"), "retention.ms", "1")
+    counts, violations = audited()
+    assert counts["past_retention"]
     assert violations["lost"] == {at["waiting"]}
 
     cmms.go_down()

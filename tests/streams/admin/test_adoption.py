@@ -10,13 +10,11 @@ from datetime import UTC, datetime
 from unittest.mock import Mock
 
 from confluent_kafka import Producer
-from confluent_kafka.admin import NewTopic
 
 from fivegate.doctor.topics import TopicChecks
 from fivegate.reconcile.forgetting.erasing import draft
 from fivegate.schemas.records.record import GATES
 from fivegate.store import files
-from fivegate.streams.admin.topics import await_all, await_leaders
 from fivegate.streams.kafka.cluster import Cluster
 
 from support.deployment import Deployment, plain_submissions
@@ -28,15 +26,11 @@ def cluster_of(deployment):
 
 
 def delete(deployment, topic):
-    await_all(deployment.admin.delete_topics([name := deployment.prefix + topic]).values())
-    eventually(lambda: name not in deployment.topics())
-    return name
+    return deployment.admin.delete(deployment.prefix + topic)
 
 
 def make_again(deployment, topic):
-    name = delete(deployment, topic)
-    await_all(deployment.admin.create_topics([NewTopic(name, 2)]).values())
-    await_leaders(cluster_of(deployment), [name])
+    name = deployment.admin.create(delete(deployment, topic))
     deployment.producer = Producer({"bootstrap.servers": deployment.servers})
     return name
 

@@ -16,6 +16,7 @@ from fivegate.schemas.errors import SetupError
 from fivegate.schemas.settings.project import Settings
 from fivegate.store.files import Definitions
 from fivegate.streams.admin import acls
+from fivegate.streams.admin.topics import await_leaders
 from fivegate.streams.admin.trimming import Trimmer
 from fivegate.streams.kafka import msk_iam
 from fivegate.streams.kafka.cluster import Cluster
@@ -64,6 +65,7 @@ def clients_that_outlive_their_tokens(broker, monkeypatch):
     cluster = cluster_on(broker, "idle.")
     producer, admin = cluster.producer(), cluster.admin
     admin.create_topics([NewTopic("idle.in", 1)])["idle.in"].result()
+    await_leaders(cluster, ["idle.in"])
     with Reader(cluster) as reader:
         expired_at = time.monotonic() + 4.5
         yield

@@ -3,9 +3,6 @@
 import os
 from contextlib import closing
 
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import ConfigResource, NewPartitions, NewTopic
-
 from fivegate.cli.connect import deploy_patiently
 from fivegate.schemas.errors import Unavailable
 from fivegate.schemas.records.record import BATCH_RECORDS
@@ -15,37 +12,28 @@ from fivegate.streams.admin import topics
 from fivegate.streams.kafka.cluster import KEYS, Cluster, Partition
 from fivegate.streams.kafka.transactions import Transactions, Write
 
+from support.admin import results
 from support.deployment import plain_submissions
 from support.waits import eventually
 
 
-def done(futures):
-    return [future.result() for future in futures.values()]
-
-
 def test_topics_that_exist_get_the_settings_that_the_promise_needs(deployment):
     raw, keys, passed = (deployment.prefix + name for name in ("raw", "keys", "passed.evidence"))
-    topics = [
-        NewTopic(raw, 1, config={"cleanup.policy": "compact"}),
-        NewTopic(keys, 3, config={"segment.ms": "172800000"}),
-        NewTopic(passed, 1, config={"retention.bytes": "1000000000"}),
-    ]
-    done(deployment.admin.create_topics(topics))
+    deployment.admin.create(raw, 1, {"cleanup.policy": "compact"})
+    deployment.admin.create(keys, 3, {"segment.ms": "172800000"})
+    deployment.admin.create(passed, 1, {"retention.bytes": "1000000000"})
     deployment.configure(key_window="30d")
     deployment.command("publish")
-    raw_config, keys_config, passed_config = done(
-        deployment.admin.describe_configs([ConfigResource("topic", t) for t in (raw, keys, passed)])
-    )
-    assert [it["segment.ms"].value for it in (keys_config, passed_config)] == ["172800000", "14400000"]
-    assert [passed_config[it].value for it in ("retention.ms", "retention.bytes")] == ["-1", "-1"]
-    assert raw_config["cleanup.policy"].value == "delete"
-    assert raw_config["message.timestamp.type"].value == "LogAppendTime"
-    assert keys_config["cleanup.policy"].value == "compact,delete"
-    assert int(keys_config["retention.ms"].value) == 60 * 86_400_000
-    assert (
-        len(deployment.admin.list_topics(timeout=10).topics[deployment.prefix + "passed.policy"].partitions)
-        == 3
-    )
+    # The last of its changes to reach the broker.
+    eventually(lambda: deployment.admin.settings(passed)["segment.ms"] == "14400000")
+    raw_config, keys_config, passed_config = map(deployment.admin.settings, (raw, keys, passed))
+    assert keys_config["segment.ms"] == "172800000"
+    assert [passed_config[it] for it in ("retention.ms", "retention.bytes")] == ["-1", "-1"]
+    assert raw_config["cleanup.policy"] == "delete"
+    assert raw_config["message.timestamp.type"] == "LogAppendTime"
+    assert keys_config["cleanup.policy"] == "compact,delete"
+    assert int(keys_config["retention.ms"]) == 60 * 86_400_000
+    assert deployment.admin.partition_counts()[deployment.prefix + "passed.policy"] == 3
 
 
 def test_the_keys_of_a_whole_batch_fit_in_one_partition_however_long_their_ids(deployment):
@@ -70,27 +58,25 @@ def test_several_runs_can_start_at_once_in_one_folder(deployment):
 
 def test_a_changed_partition_count_stops_the_gates(deployment):
     deployment.command("publish")
-    done(deployment.admin.create_partitions([NewPartitions(deployment.prefix + "passed.policy", 3)]))
+    deployment.admin.grow(deployment.prefix + "passed.policy", 3)
     assert "has 3 partitions, but must keep its original 2" in deployment.command("run", status=2).stderr
 
 
 def test_a_deleted_keys_topic_is_not_made_again_in_silence(deployment):
     deployment.command("publish")
-    done(deployment.admin.delete_topics([deployment.prefix + "keys"]))
+    deployment.admin.delete(deployment.prefix + "keys")
     assert "an intent could be accepted twice" in deployment.command("run", status=2).stderr
 
 
 def test_an_added_partition_is_read_from_its_beginning_and_gets_one_to_wait_in(deployment):
     def waiting_partitions():
-        topics = deployment.admin.list_topics(timeout=10).topics
-        return [len(topics[f"{deployment.prefix}waiting.{it}"].partitions) for it in ("evidence", "policy")]
+        counts = deployment.admin.partition_counts()
+        return [counts[f"{deployment.prefix}waiting.{it}"] for it in ("evidence", "policy")]
 
     deployment.command("publish")
-    added = [NewPartitions(deployment.prefix + topic, 3) for topic in ("passed.evidence", "raw")]
-    done(deployment.admin.create_partitions(added))
-    # The broker hears of them a moment later, and until then a producer drops what is meant for one.
-    raw, reports = deployment.prefix + "raw", []
-    eventually(lambda: len(deployment.producer.list_topics(raw, 10).topics[raw].partitions) == 3)
+    for topic in ("passed.evidence", "raw"):
+        deployment.admin.grow(deployment.prefix + topic, 3)
+    reports = []
     deployment.produce(b"early", partition=2, on_delivery=lambda error, _: reports.append(error))
     deployment.producer.flush()
     assert [error is None for error in reports] == [True]
@@ -103,7 +89,7 @@ def test_lost_offsets_of_which_there_is_no_copy_stop_the_gate(deployment):
     deployment.command("publish")
     deployment.produce(None, "places", key=f"structure {deployment.prefix}raw 0")
     deployment.producer.flush()
-    done(deployment.admin.delete_consumer_groups([deployment.prefix + "structure"]))
+    results(deployment.admin.delete_consumer_groups([deployment.prefix + "structure"]))
     complaint = deployment.command("run", "structure", status=2).stderr
     assert "has lost its place" in complaint
     assert "--reset-offsets" in complaint
@@ -114,7 +100,7 @@ def test_records_deleted_before_they_were_read_stop_the_gate(deployment):
     for _ in range(3):
         deployment.produce(b"{}", partition=0)
     deployment.producer.flush()
-    done(deployment.admin.delete_records([TopicPartition(deployment.prefix + "raw", 0, 2)]))
+    deployment.admin.trim(deployment.prefix + "raw", [0], before=2)
     assert "has lost its place" in deployment.command("run", "structure", status=2).stderr
     assert deployment.poll() == []
 

@@ -4,12 +4,11 @@ import time
 
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
-from confluent_kafka.admin import NewTopic
 
 from fivegate.doctor.topics import TopicChecks
 from fivegate.schemas.errors import SetupError
 from fivegate.store import files
-from fivegate.streams.admin.topics import await_all, await_leaders
+from fivegate.streams.admin.topics import await_all
 from fivegate.streams.admin.trimming import Trimmer
 from fivegate.streams.kafka.cluster import Cluster
 
@@ -40,9 +39,7 @@ def test_only_what_has_stayed_consumed_in_this_very_topic_goes(deployment):
     assert [it.status for it in TopicChecks(cluster).trimming()] == ["ok"]
 
     left_after(6)
-    await_all(cluster.admin.delete_topics([topic]).values())
-    await_all(cluster.admin.create_topics([NewTopic(topic, 2)]).values())
-    await_leaders(cluster, [topic])
+    deployment.admin.create(deployment.admin.delete(topic))
     deployment.producer = cluster.producer()
     fill()
     with pytest.raises(SetupError, match="made again"):

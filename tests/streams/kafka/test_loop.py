@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager
 
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
-from confluent_kafka.admin import NewTopic
 
 from fivegate.schemas.errors import Unavailable
 from fivegate.schemas.settings.project import Settings
@@ -15,6 +14,7 @@ from fivegate.streams.kafka.cluster import Cluster, Partition
 from fivegate.streams.kafka.loop import Loop
 from fivegate.streams.kafka.stop import Stop
 
+from support.admin import Admin
 from support.waits import eventually
 
 
@@ -37,9 +37,14 @@ class Notes:
 
 
 @pytest.fixture
-def cluster(kafka):
+def admin(kafka):
+    return Admin({"bootstrap.servers": kafka.address})
+
+
+@pytest.fixture
+def cluster(kafka, admin):
     cluster = Cluster(kafka.address, Settings(kafka={"prefix": f"t{uuid.uuid4().hex[:8]}."}))
-    cluster.admin.create_topics([NewTopic(cluster.name("in"), 1)])[cluster.name("in")].result()
+    admin.create(cluster.name("in"), 1)
     return cluster
 
 
@@ -69,13 +74,12 @@ def running(cluster, stage):
         ended.result()
 
 
-def test_retention_that_empties_a_quiet_partition_is_not_taken_for_a_loss(cluster):
+def test_retention_that_empties_a_quiet_partition_is_not_taken_for_a_loss(cluster, admin):
     stage = Notes()
     write(cluster, b"a", b"b")
     with running(cluster, stage):
         eventually(lambda: committed(cluster) == 3, "an offset past the marker")
-    (deletion,) = cluster.admin.delete_records([TopicPartition(cluster.name("in"), 0, 3)]).values()
-    deletion.result()
+    admin.trim(cluster.name("in"), [0], before=3)
 
     write(cluster, b"c")
     with running(cluster, stage) as ended:
@@ -83,7 +87,7 @@ def test_retention_that_empties_a_quiet_partition_is_not_taken_for_a_loss(cluste
     assert stage.done == [b"a", b"b", b"c"]
 
 
-def test_a_worker_that_wakes_behind_what_its_successor_trimmed_joins_again(cluster, caplog):
+def test_a_worker_that_wakes_behind_what_its_successor_trimmed_joins_again(cluster, admin, caplog):
     stage, topic = Notes(), cluster.name("in")
     write(cluster, b"a", b"b")
     write(cluster, b"c")
@@ -100,7 +104,7 @@ def test_a_worker_that_wakes_behind_what_its_successor_trimmed_joins_again(clust
             )
         successor.commit_transaction()
         eventually(lambda: committed(cluster) == 3)
-        await_all(cluster.admin.delete_records([TopicPartition(topic, 0, 3)]).values())
+        admin.trim(topic, [0], before=3)
 
     start = ConsumerGroupTopicPartitions(cluster.name("group"), [TopicPartition(topic, 0, 1)])
     await_all(cluster.admin.alter_consumer_group_offsets([start]).values())

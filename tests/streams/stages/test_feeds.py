@@ -110,7 +110,7 @@ def test_an_outage_of_the_registry_is_waited_out_and_an_unknown_id_is_an_outcome
 
 
 def test_an_input_joins_and_its_bare_response_is_replayed_after_a_review(running):
-    topic = running.create_topic(running.prefix.replace(".", "-") + "theirs")
+    topic = running.admin.create(running.prefix.replace(".", "-") + "theirs")
     running.producer.produce(topic, "from before the start", partition=0, timestamp=1)
     running.producer.flush()
     fields = {"tenant": {"header": "tenant"}, "actor": "bot-1", "intent": {"from": "key"}}
