@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
@@ -33,6 +33,8 @@ from support.postgres import Postgres
 CONCURRENCY, CALL_MS, LIGHT_LOAD_RECORDS = 128, 100, 21
 WITH_SYSTEM, WITHOUT_SYSTEM = "maintenance-triage", "maintenance-note"
 BUDGET = "budgets: {orders: {amount: 1, scope: site.id, period: day, limit: 1000000000}}"
+# A line for each effect, so that none has to wait for another.
+ENTITY = "entity: intent"
 SLOW_CMMS = f"""
 import time, services
 reply = services.Handler.reply
@@ -136,7 +138,7 @@ class Contender:
         return (time.perf_counter() - began) * 1000
 
 
-def new_project(folder: Path, has_budget: bool) -> Path:
+def new_project(folder: Path, effect_terms: Sequence[str]) -> Path:
     """The example, and a twin of its contract that has no system."""
     project = copy_example(folder, system=True)
     twin = Path(
@@ -146,9 +148,9 @@ def new_project(folder: Path, has_budget: bool) -> Path:
     )
     terms = (twin / "contract.yaml").read_text().replace(f"id: {WITH_SYSTEM}", f"id: {WITHOUT_SYSTEM}")
     (twin / "contract.yaml").write_text(terms.replace("  system: cmms\n", ""))
-    if has_budget:
+    for term in effect_terms:
         original = project / "contracts" / WITH_SYSTEM / "1.0.0" / "contract.yaml"
-        original.write_text(original.read_text().replace("  system: cmms\n", f"  system: cmms\n  {BUDGET}\n"))
+        original.write_text(original.read_text().replace("  system: cmms\n", f"  system: cmms\n  {term}\n"))
     settings = yaml.safe_load((project / "fivegate.yaml").read_text()) | {
         "kafka": {"prefix": f"{folder.name}."}
     }
@@ -163,7 +165,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--beside", type=Path, metavar="PROGRAM", help="another release's `fivegate`")
     parser.add_argument("--settled", type=int, default=500_000, help="the history to add for the sweeper")
-    parser.add_argument("--budget", action="store_true", help="charge each effect to a budget")
+    term = {"action": "append_const", "dest": "terms", "default": []}
+    parser.add_argument("--budget", const=BUDGET, help="charge each effect to a budget", **term)
+    parser.add_argument("--entity", const=ENTITY, help="have each effect change an entity", **term)
     options = parser.parse_args()
     programs = {"this": FIVEGATE} | ({"other": options.beside} if options.beside else {})
     with ExitStack() as stack:
@@ -180,7 +184,7 @@ def main() -> None:
         with ExitStack() as deployments:
             contenders = {
                 name: Contender(
-                    deployments, program, new_project(folder / name, options.budget), postgres, **environment
+                    deployments, program, new_project(folder / name, options.terms), postgres, **environment
                 )
                 for name, program in programs.items()
             }
