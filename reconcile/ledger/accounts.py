@@ -13,7 +13,6 @@ from zoneinfo import ZoneInfo
 
 import orjson
 from sqlalchemy import (
-    JSON,
     Connection,
     Numeric,
     Select,
@@ -28,7 +27,7 @@ from sqlalchemy import (
 )
 
 from fivegate.gates.semantics.plan import actual_units
-from fivegate.reconcile.ledger.lock import Lock, insisting
+from fivegate.reconcile.ledger.lock import Lock, insisting, premises
 from fivegate.schemas.batches import batched
 from fivegate.schemas.records.plan import Charge
 from fivegate.schemas.values import JsonObject
@@ -186,8 +185,7 @@ def _guard() -> Select[int]:
     columns = [column(name, Text) for name in Place._fields] + [
         column(it.name, Numeric) for it in fields(_Premise)
     ]
-    rows = func.json_to_recordset(cast(bindparam("premises", type_=Text), JSON))
-    given, its = rows.table_valued(*columns).render_derived(with_types=True).c, limits.c
+    given, its = premises(*columns), limits.c
     used = select(cast(accounts.c.reserved, Numeric) + accounts.c.spent).where(
         *(key == given[key.name] for key in accounts.primary_key)
     )

@@ -5,15 +5,19 @@ The next becomes due in the turn that settles the one before, so it is judged ag
 
 from datetime import UTC, datetime
 
-from sqlalchemy import bindparam, select
+import orjson
+from sqlalchemy import BigInteger, Select, Text, bindparam, column, func, literal_column, select
 
 from fivegate.reconcile.ledger.closing import outcome_of, void
 from fivegate.reconcile.ledger.entries import Effect
+from fivegate.reconcile.ledger.lock import Lock, insisting, premises
 from fivegate.reconcile.ledger.turn import LedgerTurn
 from fivegate.store.database.schema import effects
+from fivegate.store.database.script import Step
 
 # For one that waits its turn. Were it told by `place` alone, each sweep would have to read every line.
 NOT_DUE = datetime(9000, 1, 1, tzinfo=UTC)
+_LAST_PLACE = 2**63 - 1
 _UNSETTLED = "an earlier command for the same entity may have taken effect, and is not yet settled"
 
 _LINE = effects.alias("line").c
@@ -31,10 +35,14 @@ def join(turn: LedgerTurn, effect: Effect, entity: str) -> None:
     effect.place = turn.next_place()
 
 
-def move_on(turn: LedgerTurn) -> None:
-    """For the end of a turn, once its changes have been flushed."""
-    ids = turn.connection.scalars(_HEADS, {"ids": [*turn.stirred.values()]})
-    for head in turn.find([*filter(None, ids)]).values():
+def move_on(turn: LedgerTurn, lock: Lock) -> None:
+    """For the end of a turn, once its changes have been written."""
+    ids = lock.connection.scalars(_HEADS, {"ids": [*turn.stirred.values()]})
+    heads = turn.find([*filter(None, ids)]).values()
+    lines = {entity: {"entity": entity, "id": None, "place": _LAST_PLACE} for entity in turn.stirred}
+    lines |= {it.entity: {"entity": it.entity, "id": it.id, "place": it.place} for it in heads if it.entity}
+    lock.presume(Step(_GUARD, {"premises": orjson.dumps([*lines.values()]).decode()}))
+    for head in heads:
         if head.place:
             head.due_at, head.place = head.due_at and turn.now, 0
         if head.attention and head.state != "ready":
@@ -42,3 +50,15 @@ def move_on(turn: LedgerTurn) -> None:
             for each in turn.where(*line, effects.c.due_at == NOT_DUE):
                 outcome = outcome_of(turn, each, "rejected_effect", "entity_unsettled", _UNSETTLED)
                 void(turn, each, "withdrawn", outcome, behind=head.id)
+
+
+def _guard() -> Select[int]:
+    """It fails unless each line still has its head, or none, and nothing else stands that far up."""
+    given = premises(column("entity", Text), column("id", Text), column("place", BigInteger))
+    foremost = select(func.string_agg(_LINE.id, literal_column("' '"))).where(
+        _LINE.entity == given.entity, _LINE.settled_at.is_(None), _LINE.place <= given.place
+    )
+    return select(insisting(func.bool_and(foremost.scalar_subquery().is_not_distinct_from(given.id))))
+
+
+_GUARD = _guard()

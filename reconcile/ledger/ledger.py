@@ -22,7 +22,7 @@ from fivegate.schemas.settings.project import Settings
 from fivegate.store import files
 from fivegate.store.database.connection import Database, Outdated
 from fivegate.store.database.schema import Time, head
-from fivegate.store.database.script import Step, is_postgres, run
+from fivegate.store.database.script import Step, is_postgres
 
 _HEAD = select(head)
 _CHANGE = update(head).values(
@@ -68,8 +68,8 @@ class Ledger:
             yield turn
             steps = turn.changes()
             if turn.stirred:
-                run(turn.connection, steps)
-                entities.move_on(turn)
+                lock.write(steps)
+                entities.move_on(turn, lock)
                 steps = turn.changes()
             last = turn.last_changes()
             # Recovery reads Kafka from `written_at` on, and may have to start over. Only a turn that

@@ -5,12 +5,14 @@ then does it wait for the lock. Whoever has that may need those rows, so this tu
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, Literal, Self, TypeAlias
 
 from sqlalchemy import (
     ARRAY,
+    JSON,
     Column,
+    ColumnClause,
     ColumnElement,
     Connection,
     Integer,
@@ -28,6 +30,7 @@ from sqlalchemy import (
     update,
 )
 from sqlalchemy.dialects.postgresql import aggregate_order_by
+from sqlalchemy.sql.base import ReadOnlyColumnCollection
 
 from fivegate.reconcile.ledger.entries import EFFECT_FIELDS, OLDEST_FIRST
 from fivegate.store.database import script
@@ -43,6 +46,12 @@ def insisting(condition: ColumnElement[bool]) -> ColumnElement[int]:
     return literal_column("1", Integer).op("/")(cast(func.coalesce(condition, False), Integer))
 
 
+def premises(*columns: ColumnClause[Any]) -> ReadOnlyColumnCollection[str, Any]:
+    """The rows that a guard is given, as JSON in its parameter `premises`."""
+    rows = func.json_to_recordset(cast(bindparam("premises", type_=Text), JSON))
+    return rows.table_valued(*columns).render_derived(with_types=True).c
+
+
 # Each with the column that it searches.
 _LOOKUPS: dict[Lookup, tuple[_AnySelect, Column[str]]] = {
     "effect": (OLDEST_FIRST, intents.c.id),
@@ -51,6 +60,7 @@ _LOOKUPS: dict[Lookup, tuple[_AnySelect, Column[str]]] = {
     "holder": (select(*holds.c["name", "holder"]), holds.c.name),
 }
 _COUNT = update(head).values(writes=head.c.writes + 1)
+_NEXT = select(head.c.writes + 1)
 _TAKE = _COUNT.returning(head)
 _IS_SOUND = ~head.c.restored & (head.c.prefix == bindparam("ours")) & (head.c.writes > bindparam("seen"))
 _TAKE_IF_SOUND = _COUNT.returning(head.c.writes, insisting(_IS_SOUND))
@@ -81,6 +91,22 @@ class Lock:
             self._check(self.head)
             script.run(self.connection, [*self._pinning(), *self._guards])
         return self.head
+
+    @cached_property
+    def rank(self) -> int:
+        """Above that of every turn which had committed by now."""
+        return int(self.head.writes if self.head else self.connection.execute(_NEXT).scalar_one())
+
+    def presume(self, guard: Step) -> None:
+        """For what was read through `connection`. The guard must fail unless that still holds."""
+        if self.head is None:
+            self._guards.append(guard)
+
+    def write(self, steps: Sequence[Step]) -> None:
+        """Before the turn's end, so that it can read them back."""
+        ahead = [] if self.head else [_GIVE_WAY, *self._pinning()]
+        script.run(self.connection, [*ahead, *steps])
+        self._versions = {}
 
     def look_up(self, what: Lookup, keys: Iterable[str]) -> Sequence[Sequence[Any]]:
         values: dict[str, Any] = {"keys": [*keys]}

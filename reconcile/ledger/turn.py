@@ -19,7 +19,7 @@ from fivegate.schemas.settings.project import Settings
 from fivegate.schemas.values import Json
 from fivegate.store.database import schema
 from fivegate.store.database.bulk import inserting, updating
-from fivegate.store.database.script import Step, run
+from fivegate.store.database.script import Step
 from fivegate.streams.encodings import wire
 
 
@@ -56,7 +56,7 @@ class LedgerTurn:
 
     def next_place(self) -> int:
         """In the order of the turns, and then of the batch."""
-        return int(self._lock.take().writes) * 2**20 + next(self._places)
+        return self._lock.rank * 2**20 + next(self._places)
 
     def find(self, ids: Collection[str]) -> dict[str, Effect]:
         if unread := [id for id in ids if id not in self._effects]:
@@ -75,7 +75,7 @@ class LedgerTurn:
         return [self._effects[intent.id] for intent, _ in known]
 
     def where(self, *conditions: ColumnElement[bool]) -> list[Effect]:
-        """Finds only what was stored before this turn, or at its last `flush`."""
+        """Finds only what was stored before this turn, or has been written since."""
         return self._read(self.connection.execute(OLDEST_FIRST.where(*conditions)).all())
 
     def attempts(self, action_keys: Collection[str]) -> dict[str, list[Effect]]:
@@ -145,9 +145,6 @@ class LedgerTurn:
     def append(self, table: Table, /, **row: Any) -> None:
         self._appended[table].append(row)
 
-    def flush(self) -> None:
-        run(self.connection, self.changes() + self._history())
-
     def changes(self) -> list[Step]:
         """Those since the last call, of all that need not wait for the lock. The caller must run them."""
         for holder, names in self._taken.items():
@@ -174,10 +171,8 @@ class LedgerTurn:
         """For the turn's end, under the lock: what turns share, and what is numbered as it is committed."""
         span = {"after": self._unnumbered, "count": self.published}
         numbering = [Step(_NUMBER, span)] if self.published else []
-        return self.accounts.changes() + self._history() + numbering + self.last_steps
-
-    def _history(self) -> list[Step]:
-        return inserting(self._lock.connection, schema.history, self._appended.pop(schema.history, ()))
+        history = inserting(self._lock.connection, schema.history, self._appended.pop(schema.history, ()))
+        return self.accounts.changes() + history + numbering + self.last_steps
 
     def _read(self, rows: Sequence[Sequence[Any]]) -> list[Effect]:
         for row in rows:

@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from msgspec.structs import replace
 from sqlalchemy import event, text
 
 from fivegate.reconcile.ledger import due, sending
@@ -22,6 +23,7 @@ from fivegate.schemas.records.outcome import OUTCOMES
 from fivegate.schemas.records.record import Arrival, Origin, Record
 from fivegate.schemas.records.submission import Envelope
 from fivegate.schemas.settings.project import Settings
+from fivegate.store.database import script
 from fivegate.store.database.connection import Database
 
 START = datetime(2027, 3, 1, 12, tzinfo=UTC)
@@ -38,6 +40,11 @@ def take_due(turn, system, most=100):
     return sending.take(
         turn, system, [each.id for each in due.to_follow_up(*asked) + due.to_send(*asked, {})]
     )
+
+
+def flush(turn):
+    """Writes what the turn has changed so far, with the lock."""
+    script.run(turn.connection, turn.changes())
 
 
 def charge(amount, **terms):
@@ -61,6 +68,11 @@ def command(intent, value=1, *, offset=None, charges=(), entity=None, edits="rep
     }
     arrival = Arrival(Origin("raw", 0, offset), START, json.dumps(fields).encode())
     return Record(arrival, parsed, parsed.action_key, command={"value": value}, plan=plan, payload_json=b"{}")
+
+
+def change(intent, entity="order-1", **fields):
+    record = command(intent, **fields)
+    return replace(record, plan=record.plan | {"changes": entity})
 
 
 @cache

@@ -6,7 +6,6 @@ from unittest.mock import Mock
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from fivegate.reconcile.adapters import Done, Receipt, Refused, Unknown
 from fivegate.reconcile.intake import reserve_in_order
@@ -14,14 +13,9 @@ from fivegate.reconcile.ledger import sending
 from fivegate.reconcile.ledger.due import to_send
 from fivegate.reconcile.ledger.entries import Command, identity
 
-from support.ledger import Books, command, premigrated, system, take_due
+from support.ledger import Books, change, premigrated, system, take_due
 
 _TRUSTED = system(asked=False)
-
-
-def change(intent, entity="order-1", **fields):
-    record = command(intent, **fields)
-    return replace(record, plan=record.plan | {"changes": entity})
 
 
 def due(books):

@@ -23,7 +23,7 @@ from fivegate.reconcile.ledger.states import TRANSITIONS
 from fivegate.reconcile.operations import operating
 from fivegate.streams.encodings import wire
 
-from support.ledger import Books, charge, command, premigrated, system, take_due
+from support.ledger import Books, charge, command, flush, premigrated, system, take_due
 
 HISTORIES, LIMIT = 300, 10
 MINUTE, DAY = timedelta(minutes=1), timedelta(days=1)
@@ -101,7 +101,7 @@ class World:
         batch = self.unsent[: 100 if self.faults else None]
         with self.books.ledger.turn(locks_late=True) as turn:
             reserve(turn, [*map(Command.of, batch)])
-            turn.flush()
+            flush(turn)
             self.maybe_die("in a turn")
         self.maybe_die("before the offsets", 0.25)
         del self.unsent[: len(batch)]
@@ -120,7 +120,7 @@ class World:
                     sending.put_off(turn, self.system, effect)
                 elif sending.grant(turn, self.system, effect, grant_id := str(self.rng.random()), None):
                     granted.append((*call, grant_id, turn.now))
-            turn.flush()
+            flush(turn)
             self.maybe_die("in a turn")
         self.calls += [call for call in granted if not self.chance(0.05)]
         if self.system.conclusive_after:
@@ -179,7 +179,7 @@ class World:
                 effects = turn.find([id for _, id, *_ in answers])
                 for action, id, *arguments in answers:
                     action(turn, self.system, effects[id], *arguments, self.taken_at)
-                turn.flush()
+                flush(turn)
                 self.maybe_die("in a turn")
 
     def effects(self, key):

@@ -2,16 +2,20 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import permutations
+from unittest import mock
 
 import pytest
 
-from fivegate.reconcile.adapters import Done, Receipt, Refused
-from fivegate.reconcile.ledger import sending
+from fivegate.reconcile.adapters import Done, Receipt, Refused, Unknown
+from fivegate.reconcile.ledger import entities, sending
+from fivegate.reconcile.ledger.closing import outcome_of
+from fivegate.reconcile.ledger.entities import move_on
 from fivegate.reconcile.ledger.entries import Command, identity
 from fivegate.reconcile.ledger.reserving import reserve
 from fivegate.reconcile.operations import budgets
 
-from support.ledger import Books, charge, command, system
+from support.ledger import Books, change, charge, command, flush, system
 from support.waits import eventually
 
 pytestmark = pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
@@ -49,7 +53,7 @@ def test_of_two_grants_the_one_with_the_lock_stands_whoever_reached_the_row_firs
         with other.ledger.turn() as turn:
             assert granting(turn)
             if has_written:
-                turn.flush()
+                flush(turn)
             runs = start(pool, books, granting, "FOR NO KEY UPDATE" if has_written else "fivegate_head")
         assert runs() == [True, False]
     assert books.rows("SELECT count(*) FROM fivegate_history WHERE event = 'granted'") == [(1,)]
@@ -117,3 +121,85 @@ def test_two_turns_that_open_one_account_both_count(books, other):
         lambda turn: (reserve(turn, [Command.of(ours)]), books.use() or other.reserve(theirs))
     )
     assert books.use() == (4, 0)
+
+
+class Line:
+    """An entity of its own, whose head has been sent, and what a turn can do to it."""
+
+    def __init__(self, books, name, length):
+        self._books = books
+        self._records = [change(f"{name} {number}", name) for number in range(4)]
+        books.reserve(*self._records[:length])
+        if length:
+            books.step(sending.grant, self._records[0], "g", None)
+
+    def join(self, turn):
+        reserve(turn, [Command.of(self._records[2])])
+
+    def join_another(self, turn):
+        reserve(turn, [Command.of(self._records[3])])
+
+    def settle(self, turn):
+        sending.hear(turn, TRUSTED, effect_of(turn, self._records[0]), "g", DONE)
+
+    def doubt(self, turn):
+        sending.hear(turn, TRUSTED, effect_of(turn, self._records[0]), "g", Unknown("reply_lost"))
+
+    def withdraw(self, turn):
+        if (second := effect_of(turn, self._records[1])).state == "ready":
+            sending.withdraw(turn, TRUSTED, second, outcome_of(turn, second, "expired", "expired", ""))
+
+    def standing(self):
+        query = "SELECT state, place = 0, due_at < '9000-01-01' FROM fivegate_effects WHERE id = :id"
+        return [(self._books.rows(query, id=identity(it)), self._books.told(it)) for it in self._records]
+
+
+@pytest.mark.parametrize("length", [0, 1, 2])
+def test_two_turns_at_one_line_leave_it_as_if_one_had_followed_the_other(books, other, length):
+    steps = ["join", "join_another", *["settle", "doubt"] * (length > 0), *["withdraw"] * (length > 1)]
+    for theirs, ours in permutations(steps, 2):
+        raced, serial = (Line(books, f"{how} {theirs} {ours}", length) for how in ("raced", "serial"))
+        for step in (theirs, ours):
+            with books.ledger.turn() as turn:
+                getattr(serial, step)(turn)
+        with ThreadPoolExecutor() as pool:
+            with other.ledger.turn() as turn:
+                runs = start(pool, books, getattr(raced, ours), "fivegate_head")
+                getattr(raced, theirs)(turn)
+            runs()
+        assert raced.standing() == serial.standing(), (theirs, ours)
+
+
+def test_a_head_that_is_settled_just_as_it_is_read_strands_nobody(books, other):
+    line, runs = Line(books, "order", 1), []
+
+    def joining(turn):
+        find = turn.find
+
+        def overtaken(ids):
+            other.ledger.briefly(line.settle)
+            return find(ids)
+
+        line.join(turn)
+        if not runs:
+            turn.find = overtaken
+        runs.append(turn)
+
+    books.ledger.briefly(joining)
+    assert (len(runs), line.standing()[2]) == (2, ([("ready", True, True)], []))
+
+
+def test_a_line_is_moved_on_before_the_lock_is_taken(books, other):
+    ours, theirs, moved = Line(books, "ours", 2), Line(books, "theirs", 2), []
+
+    def meanwhile(turn, lock):
+        move_on(turn, lock)
+        if lock.head is None:
+            with other.ledger.turn() as other_turn:
+                getattr(theirs, step)(other_turn)
+            moved.append(step)
+
+    with mock.patch.object(entities, "move_on", meanwhile):
+        for step in ("join", "settle"):
+            books.ledger.briefly(getattr(ours, step))
+    assert (moved, ours.standing()) == (["join", "settle"], theirs.standing())
