@@ -36,7 +36,9 @@ BUDGET = "budgets: {orders: {amount: 1, scope: site.id, period: day, limit: 1000
 # A line for each effect, so that none has to wait for another.
 ENTITY = "entity: intent"
 SLOW_CMMS = f"""
-import time, services
+import random, sys, time, services
+read = services.Handler.read_body
+services.Handler.read_body = lambda it: (read(it), None)[random.random() < float(sys.argv[1])]
 reply = services.Handler.reply
 services.Handler.reply = lambda *arguments: (time.sleep({CALL_MS / 1000}), reply(*arguments))
 cmms = services.Cmms()
@@ -101,7 +103,8 @@ class Contender:
         subprocess.run([*command, "publish"], env=os.environ | environment, check=True, capture_output=True)
         supervisor = stack.enter_context(running(*command, "run", *GATES, "reconcile", **environment))
         servers = environment["FIVEGATE_KAFKA"]
-        self.line = stack.enter_context(closing(Line(servers, f"{name}.raw", f"{name}.accepted")))
+        ends = f"{name}.raw", f"{name}.accepted", f"{name}.rejected_effect"
+        self.line = stack.enter_context(closing(Line(servers, *ends)))
         self.line.records_a_second(1000)
         self.reconciler = workers_of(supervisor)["reconcile"]
         self.producer = Producer({"bootstrap.servers": servers, "linger.ms": 0, "log_level": 0})
@@ -165,6 +168,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--beside", type=Path, metavar="PROGRAM", help="another release's `fivegate`")
     parser.add_argument("--settled", type=int, default=500_000, help="the history to add for the sweeper")
+    parser.add_argument("--refused", type=float, default=0, help="the share that the system refuses")
     term = {"action": "append_const", "dest": "terms", "default": []}
     parser.add_argument("--budget", const=BUDGET, help="charge each effect to a budget", **term)
     parser.add_argument("--entity", const=ENTITY, help="have each effect change an entity", **term)
@@ -176,7 +180,10 @@ def main() -> None:
         servers = stack.enter_context(LocalBroker(folder / "broker")).address
         cmms = stack.enter_context(
             subprocess.Popen(
-                [sys.executable, "-c", SLOW_CMMS], cwd=EXAMPLE, stdout=subprocess.PIPE, text=True
+                [sys.executable, "-c", SLOW_CMMS, str(options.refused)],
+                cwd=EXAMPLE,
+                stdout=subprocess.PIPE,
+                text=True,
             )
         )
         stack.callback(cmms.terminate)

@@ -24,7 +24,7 @@ SEEDS = count()
 class Line:
     """Both ends of a pipeline."""
 
-    def __init__(self, servers: str, first: str, last: str) -> None:
+    def __init__(self, servers: str, first: str, *lasts: str) -> None:
         common = {"bootstrap.servers": servers, "log_level": 0}
         # As `fivegate send` and Java's producers place a key.
         writing = {**common, "partitioner": "murmur2_random"}
@@ -35,7 +35,9 @@ class Line:
         self._bulk.init_transactions()
         self._single = Producer({**writing, "linger.ms": 0})
         self._consumer = Consumer({**common, "group.id": "benchmark", "enable.auto.commit": False})
-        self._consumer.assign([TopicPartition(last, partition, 0) for partition in range(PARTITIONS)])
+        self._consumer.assign(
+            [TopicPartition(last, number, 0) for last in lasts for number in range(PARTITIONS)]
+        )
 
     def records_a_second(self, records: int) -> float:
         began = self.send(records)

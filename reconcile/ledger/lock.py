@@ -23,6 +23,8 @@ from sqlalchemy import (
     any_,
     bindparam,
     cast,
+    delete,
+    exists,
     func,
     literal_column,
     select,
@@ -64,6 +66,9 @@ _NEXT = select(head.c.writes + 1)
 _TAKE = _COUNT.returning(head)
 _IS_SOUND = ~head.c.restored & (head.c.prefix == bindparam("ours")) & (head.c.writes > bindparam("seen"))
 _TAKE_IF_SOUND = _COUNT.returning(head.c.writes, insisting(_IS_SOUND))
+_ITS_HOLDS = (holds.c.holder == bindparam("id")) & ~holds.c.permanent
+_FREE = delete(holds).where(_ITS_HOLDS).returning(holds.c.name)
+_HOLDS_NOTHING = select(insisting(~exists().where(_ITS_HOLDS)))
 # Well before the second after which PostgreSQL looks for a deadlock, and might end the other turn.
 _GIVE_WAY = Step(text("SET LOCAL lock_timeout = '250ms'"), {})
 
@@ -107,6 +112,12 @@ class Lock:
         ahead = [] if self.head else [_GIVE_WAY, *self._pinning()]
         script.run(self.connection, [*ahead, *steps])
         self._versions = {}
+
+    def free(self, holder: str) -> Sequence[str]:
+        """Deletes the names that it holds, and returns them."""
+        script.run(self.connection, [] if self.head else [_GIVE_WAY])
+        self.presume(Step(_HOLDS_NOTHING, {"id": holder}))
+        return self.connection.scalars(_FREE, {"id": holder}).all()
 
     def look_up(self, what: Lookup, keys: Iterable[str]) -> Sequence[Sequence[Any]]:
         values: dict[str, Any] = {"keys": [*keys]}

@@ -8,7 +8,7 @@ from itertools import count
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Connection, Table, bindparam, delete, select, update
+from sqlalchemy import BigInteger, ColumnElement, Connection, Table, bindparam, select, update
 
 from fivegate.reconcile.ledger.accounts import Accounts
 from fivegate.reconcile.ledger.entries import EFFECT_FIELDS, INTENT_FIELDS, OLDEST_FIRST, Command, Effect
@@ -122,9 +122,10 @@ class LedgerTurn:
 
     def let_go(self, effect: Effect) -> list[str]:
         """Returns the names that it held."""
-        its_own = (schema.holds.c.holder == effect.id) & ~schema.holds.c.permanent
-        freeing = delete(schema.holds).where(its_own).returning(schema.holds.c.name)
-        freed = [*self.connection.scalars(freeing), *self._taken.pop(effect.id, ())]
+        if effect.id in self._holders.values():
+            # The guard of what was read would miss the rows that go.
+            self._lock.take()
+        freed = [*self._lock.free(effect.id), *self._taken.pop(effect.id, ())]
         self._holders |= dict.fromkeys(freed)
         return freed
 

@@ -1,5 +1,6 @@
 """A turn that writes before it has the lock: what it waits for, and what makes it start over."""
 
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import permutations
@@ -40,6 +41,15 @@ def start(pool, books, work, waits_in):
     done = pool.submit(books.ledger.briefly, lambda turn: runs.append(work(turn)))
     eventually(lambda: books.rows(WAITING, sql=f"%{waits_in}%") != [(0,)] or runs[1:] or done.done())
     return lambda: done.result(30) or runs
+
+
+def overtake(books, ours, other, theirs):
+    """`ours` is done up to its wait for the lock, and `theirs` then commits first."""
+    with ThreadPoolExecutor() as pool:
+        with other.ledger.turn() as turn:
+            runs = start(pool, books, ours, "fivegate_head")
+            theirs(turn)
+        return runs()
 
 
 @pytest.mark.parametrize("has_written", [False, True])
@@ -162,11 +172,7 @@ def test_two_turns_at_one_line_leave_it_as_if_one_had_followed_the_other(books, 
         for step in (theirs, ours):
             with books.ledger.turn() as turn:
                 getattr(serial, step)(turn)
-        with ThreadPoolExecutor() as pool:
-            with other.ledger.turn() as turn:
-                runs = start(pool, books, getattr(raced, ours), "fivegate_head")
-                getattr(raced, theirs)(turn)
-            runs()
+        overtake(books, getattr(raced, ours), other, getattr(raced, theirs))
         assert raced.standing() == serial.standing(), (theirs, ours)
 
 
@@ -203,3 +209,58 @@ def test_a_line_is_moved_on_before_the_lock_is_taken(books, other):
         for step in ("join", "settle"):
             books.ledger.briefly(getattr(ours, step))
     assert (moved, ours.standing()) == (["join", "settle"], theirs.standing())
+
+
+class Edits:
+    """An intent that holds an entity and its further edit, both sent, and what a turn can do to them."""
+
+    def __init__(self, books, tenant):
+        self._books, self._own = books, {"tenant": tenant, "entity": tenant, "edits": "further"}
+        self._sent = [command("a", **self._own), command("b", supersedes="a", **self._own)]
+        for record in self._sent:
+            books.reserve(record)
+            books.step(sending.grant, record, "g", None)
+
+    def refuse_original(self, turn):
+        sending.hear(turn, TRUSTED, effect_of(turn, self._sent[0]), "g", Refused())
+
+    def refuse_edit(self, turn):
+        sending.hear(turn, TRUSTED, effect_of(turn, self._sent[1]), "g", Refused())
+
+    def retry(self, turn):
+        reserve(turn, [Command.of(command("a", **self._own))])
+
+    def rival(self, turn):
+        reserve(turn, [Command.of(command("rival", **self._own))])
+
+    def edit_again(self, turn):
+        reserve(turn, [Command.of(command("c", supersedes="b", **self._own))])
+
+    def standing(self):
+        rows = self._books.rows(
+            "SELECT intent, state, split_part(name, ' ', 1) FROM fivegate_intents NATURAL JOIN"
+            " fivegate_effects LEFT JOIN fivegate_holds ON holder = id WHERE tenant = :tenant",
+            tenant=self._own["tenant"],
+        )
+        return Counter(rows)
+
+
+def test_a_refusal_frees_names_as_if_one_turn_had_followed_the_other(books, other):
+    steps = ["refuse_original", "refuse_edit", "retry", "rival", "edit_again"]
+    for theirs, ours in permutations(steps, 2):
+        raced, serial = (Edits(books, f"{how}-{theirs}-{ours}") for how in ("raced", "serial"))
+        for step in (theirs, ours):
+            with books.ledger.turn() as turn:
+                getattr(serial, step)(turn)
+        overtake(books, getattr(raced, ours), other, getattr(raced, theirs))
+        assert raced.standing() == serial.standing(), (theirs, ours)
+
+
+def test_a_refusal_is_entered_before_the_lock_is_taken(books, other):
+    ours, theirs = Edits(books, "ours"), Edits(books, "theirs")
+    with books.ledger.turn(locks_late=True) as turn:
+        ours.refuse_original(turn)
+        # This would give up if the lock were held.
+        with other.ledger.turn(locks_late=True) as other_turn:
+            theirs.refuse_original(other_turn)
+    assert ours.standing() == theirs.standing()
