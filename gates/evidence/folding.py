@@ -17,6 +17,8 @@ UNSPACED = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer}
 LETTER = rf"[\p{{L}}\p{{M}}--[{UNSPACED}]]"
 # Not between two letters of one word.
 EDGE = rf"(?:(?<!{LETTER})|(?!{LETTER}))"
+# Begins a search. Most positions are inside a plain word, and the first test is the cheap one.
+WORD_START = rf"(?!(?<=[a-z])[a-z])(?=\w){EDGE}"
 
 DASHES = "-‐‑‒–−﹣－"
 _ALIKE = {

@@ -11,6 +11,7 @@ from babel.core import get_global
 from babel.numbers import get_territory_currencies
 
 from fivegate.gates.evidence.folding import keyword
+from fivegate.gates.evidence.locales import supplement
 from fivegate.schemas.mistakes import Mistake
 
 
@@ -52,6 +53,16 @@ class Language:
         return _words(form for unit in units for form in _forms(unit))
 
     @cached_property
+    def leading_percent(self) -> set[str]:
+        """As in Turkish, "yüzde 5"."""
+        forms = self.data("unit_patterns").get("concentr-percent", {}).get("long", {}).values()
+        return _words(form.removesuffix("{0}") for form in forms if form.endswith("{0}"))
+
+    @cached_property
+    def hours(self) -> set[str]:
+        return _words(_forms(self.data("unit_patterns")["duration-hour"]))
+
+    @cached_property
     def currency_names(self) -> dict[str, set[str]]:
         """By code, for the currencies in use."""
         names, plurals = self.locale.currencies, self.data("currency_names_plural")
@@ -62,13 +73,24 @@ class Language:
         }
 
     @cached_property
+    def has_noun_first(self) -> bool:
+        """As in "dólares canadienses"."""
+        us, canada = (min(self.currency_names.get(code, {""})).split()[:1] for code in ("USD", "CAD"))
+        return us == canada
+
+    @cached_property
+    def conjunction(self) -> str:
+        """Its "and"."""
+        return keyword(self.locale.list_patterns["standard"]["2"].format("", ""))
+
+    @cached_property
     def currency_nouns(self) -> dict[str, set[str]]:
         """A name less its country, such as "dollars", with the codes that it can mean."""
-        us, canada = (min(self.currency_names.get(code, {""})).split()[:1] for code in ("USD", "CAD"))
         nouns: dict[str, set[str]] = {}
+        index = 0 if self.has_noun_first else -1
         for code, names in self.currency_names.items():
             for name in names:
-                nouns.setdefault(name.replace("-", " ").split()[0 if us == canada else -1], set()).add(code)
+                nouns.setdefault(name.replace("-", " ").split()[index], set()).add(code)
         return {noun: codes for noun, codes in nouns.items() if len(noun) > 2 or not noun.isascii()}
 
     @cached_property
@@ -77,9 +99,10 @@ class Language:
             context[width] for context in self.locale.months.values() for width in ("wide", "abbreviated")
         )
         return {
-            keyword(name).rstrip("."): number
+            word: number
             for each in names
             for number, name in each.items()
+            for word in spellings(keyword(name).rstrip("."))
             if not any(map(str.isdigit, name))
         }
 
@@ -89,9 +112,9 @@ class Language:
         return "".join(sorted("dMy", key=self.locale.date_formats["short"].pattern.find))
 
     def relative(self, field: str) -> dict[str, int]:
-        """Such as "tomorrow" for a day, and "next month"."""
+        """Such as "tomorrow" for a day, and "next month". Not Hindi's कल, which is also yesterday."""
         words = self.data("date_fields").get(field, {}).get("relative", {})
-        return {keyword(word): offset for offset, word in words.items()}
+        return {keyword(it): offset for offset, it in words.items() if [*words.values()].count(it) == 1}
 
     def data(self, name: str) -> Mapping[str, Any]:
         """Babel loads more of CLDR than it has properties for."""
@@ -117,6 +140,14 @@ def currency_codes() -> frozenset[str]:
     """Those that are some territory's money now."""
     territories = get_global("territory_currencies")
     return frozenset(code for each in territories for code in get_territory_currencies(each, date.max))
+
+
+def spellings(word: str) -> set[str]:
+    found = {word}
+    for one, other in supplement.SPELLINGS:
+        if one in word:
+            found |= {each.replace(one, other) for each in found}
+    return found
 
 
 def _forms(unit: Mapping[str, Any]) -> Iterator[str]:

@@ -9,10 +9,19 @@ from typing import Any
 import jdatetime
 import regex
 
-from fivegate.gates.evidence.folding import EDGE, LETTER, any_of, as_laid_out, keyword, lowered, pattern
+from fivegate.gates.evidence.folding import (
+    EDGE,
+    LETTER,
+    WORD_START,
+    any_of,
+    as_laid_out,
+    keyword,
+    lowered,
+    pattern,
+)
 from fivegate.gates.evidence.locales import supplement
 from fivegate.gates.evidence.locales.language import Language, language, or_none
-from fivegate.gates.evidence.locales.number_words import number_words, squeezed
+from fivegate.gates.evidence.locales.number_words import NumberWords, number_words, squeezed
 from fivegate.gates.evidence.readers.reader import Mention, Scanner
 from fivegate.gates.evidence.text import Text
 
@@ -76,7 +85,7 @@ class _Dates:
         days = spoken.relative("day") | {keyword(word): offset for word, offset in extra.items()}
         self._offsets = {squeezed(word): offset for word, offset in days.items()}
         shifted = rf"(?:days?|weeks?|months?) (?:after|before|from) |{any_of(supplement.MORNING_AFTER)} "
-        self._relative = pattern(rf"{EDGE}(?P<shifted>{shifted})??(?P<word>{any_of(days)}){EDGE}")
+        self._relative = pattern(rf"{WORD_START}(?P<shifted>{shifted})??(?P<word>{any_of(days)}){EDGE}")
 
     def scan(self, text: Text) -> Iterator[Mention]:
         lower, today = text.lower, text.written_on
@@ -87,7 +96,7 @@ class _Dates:
             # In French, "dix-sept" is no day in September.
             if match["month"] in self._days and not (match["day"] or "").isdigit():
                 continue
-            needs_today = match["day"] and not match["year"] and today is None
+            needs_today = match["day"] and not (match["year"] or match["unread"] or today)
             yield Mention(
                 *match.span(), frozenset(self._read(match, today)), doubt=_UNDATED if needs_today else ""
             )
@@ -128,14 +137,16 @@ class _Dates:
         return ours or read["dMy"] | read["Mdy"]
 
     def _read(self, match: "regex.Match[str]", today: date | None) -> set[date]:
-        if not match["day"]:
+        if not match["day"] or match["unread"]:
             return set()
         day, name = self._number(match["day"]), match["month"]
         is_jalali = name in self._jalali and name not in self._months
-        month = int(match["number"] or (self._jalali if is_jalali else self._months).get(name or "", 0))
+        months = self._jalali if is_jalali else self._months
+        month = self._number(match["number"]) if match["number"] else months.get(name or "", 0)
         if match["year"]:
-            found = self._date(match["year"], month, day)
-            is_other_calendar = name and is_jalali != (int(match["year"]) in _JALALI_YEARS)
+            year_in_figures = "".join(str(self._number(digit)) for digit in match["year"])
+            found = self._date(year_in_figures, month, day)
+            is_other_calendar = name and is_jalali != (int(year_in_figures) in _JALALI_YEARS)
             return set() if is_other_calendar else found
         if today is None:
             return set()
@@ -188,20 +199,34 @@ def _spelt_pattern(spoken: Language, months: list[str]) -> "regex.Pattern[str]":
     day = rf"(?:{_START}(?P<day>[0-3]?\d)(?:{endings}{EDGE})?|{in_words})"
     month = rf"{EDGE}(?P<month>{any_of(months)}){EDGE}(?: ?ماه)?"
     other_month, other_year = (any_of(spoken.relative(field), " ") for field in ("month", "year"))
-    year = rf"{gap}(?:(?:سال )?(?P<year>\d{{4}}){_END}|(?P<other_year>{other_year}){EDGE})"
+    # A year in words is not read, and must not be taken for this one.
+    unread = rf"(?P<unread>{any_of(words.centuries if words.is_spaced else ())})"
+    year = rf"{gap}(?:(?:سال )?(?P<year>\d{{4}}){_END}|(?P<other_year>{other_year}){EDGE}|{unread})"
     short_year = rf"(?:[-/']|,? '|(?<=(?<!{LETTER}){LETTER}{{3}}) ?)(?P<year>\d\d){_END}(?! ?[ap]\.?m)"
     forms = [
+        _unspaced_form(words, other_year),
         # In "for 2 March 5th", the day is the ordinal.
         rf"{day}{gap}{month}(?:{year}|{short_year})?(?!{gap}\d\d?(?:st|nd|rd|th))",
         rf"{month}\.?[-/ \u00a0]?(?:the )?{day}(?!\d|[.:]\d\d(?!\d))(?:{year}|[-/](?P<year>\d\d){_END})?",
         rf"{_START}(?P<year>\d{{4}}){gap}{month}{gap}{day}{_END}(?!{year})",
         rf"{_START}(?P<year>\d{{4}})[-/](?P<day>\d\d?)[-/]{month}",
-        r"(?:(?P<year>\d{4}) ?[年년] ?)?(?<!\d)(?P<number>\d\d?) ?[月월] ?(?P<day>\d\d?) ?[日일号]",
         rf"{day}{gap}(?P<other_month>{other_month}){EDGE}",
         # No date, and yet its year is no number.
         rf"{month}{gap}(?P<year>(?:1[3-9]|20)\d\d){_END}",
     ]
-    return pattern(rf"(?=\w){EDGE}(?:{'|'.join(forms)})")
+    return pattern(rf"{WORD_START}(?:{'|'.join(forms)})")
+
+
+def _unspaced_form(words: NumberWords, other_year: str) -> str:
+    """As in 2027年3月5日, 二〇二七年三月五日 and 来年3月5日."""
+    counts = {word: n for word, n in words.counts.items() if pattern(r"\p{scx=Han}+").fullmatch(word)}
+    digit, number = (any_of(word for word, n in counts.items() if n < most) for most in (10, 32))
+    # The year of an era, or any other word for a year, leaves the date in doubt.
+    other = r"(?:\d{0,3}|\p{Hangul}{1,2})[年년]|지난해"
+    year = rf"(?P<year>\d{{4}}|{digit}{{4}}) ?[年년]|(?P<other_year>{other_year})|(?P<unread>{other})"
+    month, day = (rf"(?P<{name}>\d\d?|{number})" for name in ("number", "day"))
+    begins = r"(?=[\p{scx=Han}\p{Hangul}]|\d{1,4}+ ?[年년月월])"
+    return rf"{begins}(?:(?:{year})[ の的]?)?(?<!\d){month} ?[月월] ?{day} ?[日일号號]"
 
 
 def _counted_patterns(spoken: Language) -> Iterator[tuple["regex.Pattern[str]", int]]:

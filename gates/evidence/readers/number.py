@@ -13,10 +13,10 @@ from fivegate.gates.evidence.readers.figures import Figures
 from fivegate.gates.evidence.readers.phrases import Phrase, Phrases
 from fivegate.gates.evidence.readers.reader import Mention, Scanner
 from fivegate.gates.evidence.readers.surroundings import (
-    MAJOR_UNIT,
     Forms,
     Setting,
     Surroundings,
+    has_unnamed_cents,
     is_priced,
     surroundings,
 )
@@ -25,10 +25,12 @@ from fivegate.schemas.contracts.contract import NumberFormat
 
 NumberKind: TypeAlias = Literal["number", "money", "percent"]
 
+# Two phrases further apart than this have no bearing on each other.
+_MAX_GAP = 32
 _ONE = frozenset({Decimal(1)})
 _DECIMAL = pattern(r"[-+]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})(?:[eE][-+]?[0-9]{1,3})?")
 # As in "between 2 and 3 million".
-_RANGE = pattern(r" ?- ?| [^\W\d]{1,4} ")
+_RANGE = pattern(r"(?: ?[-~〜至到] ?| [^\W\d]{1,4} )\p{Sc}?")
 # Dates such as 20270301, "1 12 2000" and "3 days ago".
 _ALSO_NUMBERS = pattern(r"\d+|(?:\d \d\d?|\d\d \d) \d+|.* (?:days?|ago)")
 _CONVENTION = "may be negative; list '{}' under 'amount.negative' if that means a minus"
@@ -86,8 +88,11 @@ class NumberReader(Scanner):
             if not phrase or skips_next:
                 skips_next = False
                 continue
+            if following and following.start - phrase.end > _MAX_GAP:
+                following = None
             # "Two fifty" is one number, and nobody knows which.
-            in_doubt, doubts_next = doubts_next, bool(following and _runs_into(phrase, following, lower))
+            in_doubt = doubts_next
+            doubts_next = bool(following and _runs_into(phrase, following, lower, around))
             if following and _shares_magnitude(phrase, following, lower):
                 in_doubt = True
             if following and (cents := _with_cents(phrase, following, forms, around)):
@@ -134,14 +139,13 @@ def _overlaps(mentions: list[Mention], phrase: Phrase) -> bool:
     return index < len(mentions) and mentions[index].start < phrase.end
 
 
-def _runs_into(phrase: Phrase, following: Phrase, lower: str) -> bool:
-    is_adjacent = following.start - phrase.end == 1 and lower[phrase.end] in " -"
-    return (
-        is_adjacent
-        and phrase.in_words
-        and following.in_words
-        and lower[following.end : following.end + 4] not in (" way", "-way")
-    )
+def _runs_into(phrase: Phrase, following: Phrase, lower: str, around: Surroundings) -> bool:
+    gap = lower[phrase.end : following.start]
+    if phrase.in_words and following.in_words and gap in ("", " ", "-"):
+        return lower[following.end : following.end + 4] not in (" way", "-way")
+    if not gap:
+        return phrase.has_magnitude and following.end - following.start == 1
+    return gap in around.inside_a_number
 
 
 def _shares_magnitude(phrase: Phrase, following: Phrase, lower: str) -> bool:
@@ -155,12 +159,16 @@ def _shares_magnitude(phrase: Phrase, following: Phrase, lower: str) -> bool:
 
 def _with_cents(phrase: Phrase, cents: Phrase, text: Forms, around: Surroundings) -> Phrase | None:
     """As in "7 dollars and 20 cents"."""
-    unit = around.minor_unit.match(text.lower, cents.end)
-    if not (
-        unit
-        and MAJOR_UNIT.fullmatch(text.masked, phrase.end, cents.start)
-        and max(cents.readings, default=100) < 100
-    ):
+    if max(cents.readings, default=100) >= 100:
         return None
-    readings = frozenset(whole + part / 100 for whole in phrase.readings for part in cents.readings)
-    return phrase._replace(end=unit.end(), readings=readings)
+    parts = {each / 100 for each in cents.readings}
+    if unit := around.minor_unit.match(text.lower, cents.end):
+        if not around.major_unit.fullmatch(text.masked, phrase.end, cents.start):
+            return None
+    elif has_unnamed_cents(text, phrase.end, cents[:2]) and all(it == int(it) for it in phrase.readings):
+        # "20 euros 5" may be 20.05 or 20.50.
+        parts |= {each / 10 for each in cents.readings if each < 10}
+    else:
+        return None
+    readings = frozenset(whole + part for whole in phrase.readings for part in parts)
+    return phrase._replace(end=unit.end() if unit else cents.end, readings=readings)

@@ -6,20 +6,25 @@ from typing import NamedTuple
 
 import regex
 
-from fivegate.gates.evidence.folding import EDGE, LETTER, any_of, keyword, pattern
+from fivegate.gates.evidence.folding import EDGE, LETTER, WORD_START, any_of, keyword, pattern
 from fivegate.gates.evidence.locales import supplement
 from fivegate.gates.evidence.locales.language import Language, currency_codes
 from fivegate.gates.evidence.locales.number_words import number_words, squeezed
 from fivegate.gates.evidence.readers.figures import Figures
 
 _MAX_PIECES = 40
-_AT_EDGE = pattern(rf"{EDGE}|(?<=[천만억조])(?:원|달러|엔|유로|명|개)")
+# Korean joins a unit to its number. After one digit, as in 사원, it is as likely another word.
+_AT_EDGE = pattern(
+    rf"{EDGE}|(?<=[십백천만억조][일이삼사오육칠팔구]?)(?:원|달러|엔|유로|파운드|위안|명|개)|(?<=[만억])[을의에여]"
+)
 # As in 30 MUSD and 500 TEUR.
 _PREFIXES = {"k": 10**3, "K": 10**3, "T": 10**3, "M": 10**6}
 _PREFIXED = pattern(r"[ \u00a0]?(?P<prefix>[kKTM])(?P<code>[A-Z]{3})(?!\w)")
+# With no currency, 5m may be metres.
+_PRICED_MILLIONS = pattern(r"(?<=\p{Sc} ?[\d.,]{1,12})m(?![\w-])")
+_SEVERAL = pattern(rf"(?<={EDGE}{any_of(supplement.SEVERAL)} ?)")
+_YUAN = tuple("元圆圓块塊")
 _HALF = Decimal("0.5")
-# English says "a million" and "half a million".
-_ARTICLES = {"a": Decimal(1), "half a": _HALF, "quarter of a": Decimal("0.25")}
 
 
 class Phrase(NamedTuple):
@@ -51,7 +56,7 @@ class _Sum(NamedTuple):
         ) * Decimal(size)
         return (
             None
-            if kept and amount >= kept[-1][1]
+            if kept and (amount >= kept[-1][1] or size < 100)
             else _Sum((*kept, (amount, size)), end, size if size >= 100 else 0)
         )
 
@@ -71,24 +76,36 @@ class Phrases:
             self._first = pattern(figure)
             return
         self._sizes = {squeezed(word): size for word, size in words.magnitudes.items()}
-        self._abbreviations = words.abbreviations | ({"k": 1000} if own.code == "en" else {})
+        self._abbreviations = {"k": 1000} | words.abbreviations
+        self._has_m = words.abbreviations.get("M") == 10**6
+        multiples = supplement.MULTIPLES.get(own.code, {})
+        self._multiples = {keyword(word): Decimal(it) for word, it in multiples.items()}
         count, size = f"(?P<count>{words.count_pattern})", any_of(words.magnitudes)
         alone = any_of(
             word
             for word, it in words.magnitudes.items()
             if it in (100, 1000) and not word.endswith("s") and word != "grand"
         )
-        article = rf"(?P<article>{any_of(_ARTICLES if own.code == 'en' else (), ' ')})(?= {size}{EDGE})|"
+        multiple = rf"(?P<multiple>{any_of(self._multiples, ' ')})(?=[ -]{size}{EDGE})"
+        # What follows a magnitude whose count is unknown is no number of its own.
+        stray = rf"(?P<stray>{any_of(words.magnitudes.keys() - supplement.ALSO_WORDS)}){EDGE}"
         codes = any_of(code.lower() for code in currency_codes() - supplement.WORDLIKE_CODES)
-        self._first = pattern(rf"{figure}|{EDGE}(?:{article}{count}|(?P<size>{alone}))")
+        self._first = pattern(rf"{figure}|{WORD_START}(?:{multiple}|{count}|(?P<size>{alone})|{stray})")
         # As in "75 USD million". And in French, "20 cents" is not two thousand.
         currency, not_cents = rf"(?:[ \u00a0]?(?:\p{{Sc}}|{codes})(?= ))?", rf"(?!(?<=\d) ?cents?{EDGE})"
-        self._size = pattern(rf"{currency}{not_cents}(?:[ \u00a0-]?|  (?=\p{{Han}}))(?P<size>{size})")
+        self._size = pattern(rf"{currency}{not_cents}(?:[ \u00a0多余餘여-]?|  (?=\p{{Han}}))(?P<size>{size})")
         self._abbreviation = pattern(
             rf"[ \u00a0]?(?P<short>{any_of(map(keyword, self._abbreviations))})(?!{LETTER}|-\w|\d)"
         )
-        self._more = pattern(rf"(?P<gap>,? ?{any_of(words.conjunctions)} ?|,? |-|)(?:{figure}|{count})")
+        listed = any_of({own.conjunction} - words.conjunctions if words.is_spaced else ())
+        joiner = rf"(?P<joiner>,? ?{any_of(words.conjunctions)} ?|(?P<listed> ?{listed} ?))"
+        self._more = pattern(rf"(?P<gap>{joiner}|{any_of(words.skips)}|,? |-|)(?:{figure}|{count})")
         self._half = pattern(rf" ?{any_of([words.half], ' ?')}")
+        # As in 5元3角2分, with the yuan's tenths and hundredths.
+        digit = rf"(?:\d|{any_of(word for word, n in words.counts.items() if 0 < n < 10 and len(word) == 1)})"
+        self._change = pattern(
+            rf"零?(?={digit}[角毛分](?![钟鐘]))(?:(?P<tenths>{digit})[角毛])?(?:(?P<cents>{digit})分)?"
+        )
         self._point = pattern(rf" ?{any_of(words.points)}(?: ?{count})+")
 
     def scan(self, lower: str, written: str) -> Iterator[Phrase]:
@@ -111,70 +128,53 @@ class Phrases:
                 for each in bare or [Decimal(1)]
             ]
         else:
-            if first["size"]:
+            if first["size"] or first["stray"]:
                 size = self._sizes[squeezed(first[0])]
                 begun = _Sum(((Decimal(size), size),), end, size)
             else:
                 begun = _Sum((), end, 0).plus(
-                    _ARTICLES.get(first["article"]) or self._count(first[0]), end, in_words=True
+                    self._multiples.get(first["multiple"]) or self._count(first[0]), end, in_words=True
                 )
-            bare, sums = frozenset({begun.value}), [self._go_on(begun, first.string, "")]
+            bare = frozenset({begun.value})
+            if first["stray"] or (first["size"] and _SEVERAL.match(first.string, start)):
+                return Phrase(start, end, frozenset(), bare, in_words=True)
+            sums = [self._go_on(begun, first.string, "")]
         if not (whole := [each for each in sums if each]):
             return None
         readings = frozenset(each.value for each in whole if bare)
-        has_magnitude = whole[0].terms[0][1] > 1
-        return Phrase(
-            start, max(each.end for each in whole), readings, bare, has_magnitude, not first["figure"]
-        )
+        end, has_magnitude = max(each.end for each in whole), whole[0].terms[0][1] > 1
+        if first.string.startswith(_YUAN, end) and (change := self._change.match(first.string, end + 1)):
+            extra = self._count(change["tenths"] or "0") / 10 + self._count(change["cents"] or "0") / 100
+            end, readings = change.end(), frozenset(each + extra for each in readings)
+        return Phrase(start, end, readings, bare, has_magnitude, not first["figure"])
 
     def _go_on(self, so_far: _Sum, lower: str, written: str) -> _Sum | None:
         """The longest sum that ends where a word does. `written` is given only after a figure."""
-        best = so_far if _AT_EDGE.match(lower, so_far.end) else None
-        if (
-            written
-            and (short := self._abbreviation.match(lower, so_far.end))
-            and not self._size.match(lower, so_far.end)
-        ):
-            size = self._abbreviations.get(word := written[short.start("short") : short.end()])
-            # On a receipt, "12.50 T" is taxed.
-            if size and word != "T":
-                return so_far.times(size, short.end())
-        if (
-            written
-            and (prefixed := _PREFIXED.match(written, so_far.end))
-            and prefixed["code"] in currency_codes()
-        ):
-            return so_far.times(_PREFIXES[prefixed["prefix"]], prefixed.end())
-        before_last = best
+        if written and (shortened := self._shortened(so_far, lower, written)):
+            return shortened
+        best = before_last = so_far if _AT_EDGE.match(lower, so_far.end) else None
+        ceiling = None
         for _ in range(_MAX_PIECES):
             is_settled = True
-            if match := self._size.match(lower, so_far.end):
-                if not (longer := so_far.times(self._sizes[squeezed(match["size"])], match.end())):
+            more = self._more.match(lower, so_far.end) if so_far.room else None
+            match = self._size.match(lower, so_far.end)
+            # The magnitude "cien" also begins the count "ciento".
+            if match and not (more and more.end() > match.end()):
+                size = self._sizes[squeezed(match["size"])]
+                if (ceiling and size > ceiling) or not (longer := so_far.times(size, match.end())):
                     # As in "5 million and 6 million", where the 6 begins a number of its own.
                     return before_last
             elif match := self._half.match(lower, so_far.end):
                 size = so_far.terms[-1][1]
                 longer = _Sum((*so_far.terms, (_HALF * size, size)), match.end(), 0)
-            elif not so_far.room and (match := self._point.match(lower, so_far.end)):
-                digits = "".join(str(self._count(each)) for each in match.captures("count"))
-                longer = _Sum((*so_far.terms, (Decimal(f"0.{digits}"), 1)), match.end(), 0)
-            elif so_far.room and (match := self._more.match(lower, so_far.end)):
-                amounts = (
-                    self._figures.readings(match["figure"])
-                    if match["figure"]
-                    else {self._count(match["count"])}
-                )
-                if (
-                    len(amounts) != 1
-                    or (amount := amounts.pop()) >= so_far.room
-                    or (match["figure"] and "," in match["gap"])
-                ):
-                    break
-                before_last, longer = best, so_far.plus(amount, match.end(), in_words=not match["figure"])
-                # In "2 million and 3 cars", the 3 counts something else.
-                is_settled = not (
-                    match["gap"] and amount * 100 < so_far.room and (match["figure"] or written)
-                )
+            elif not written and (decimals := self._decimals(so_far, lower)):
+                longer = _Sum((*so_far.terms, (decimals[0], 1)), decimals[1], 0)
+            elif more and (amount := self._addend(more, so_far.room)) is not None:
+                before_last, longer = best, so_far.plus(amount, more.end(), in_words=not more["figure"])
+                is_settled = self._is_settled(more, amount, so_far.room, after_figure=bool(written))
+                # "500 thousand and 2 million" are two numbers, and "mil e quinhentos milhões" is one.
+                is_list = more["joiner"] and so_far.room >= 1000 and (amount < 10 or so_far.value >= 10**4)
+                ceiling = so_far.room if is_list or (more["listed"] and so_far.room < 1000) else None
             else:
                 break
             so_far = longer
@@ -182,5 +182,46 @@ class Phrases:
                 best = so_far
         return best
 
+    def _shortened(self, figure: _Sum, lower: str, written: str) -> _Sum | None:
+        """A figure with an abbreviated magnitude."""
+        if (short := self._abbreviation.match(lower, figure.end)) and not self._size.match(lower, figure.end):
+            word = written[short.start("short") : short.end()]
+            # One or two letters mean another thing in another case.
+            is_plain = len(word) > 2 and short["short"] not in supplement.ALSO_WORDS
+            size = self._abbreviations.get(word) or (is_plain and self._abbreviations.get(word.capitalize()))
+            # "5K" is 5,000 in any language, and "5 K" may be a temperature.
+            size = size or (short[0] == "k" and 1000)
+            # On a receipt, "12.50 T" is taxed.
+            if size and word != "T":
+                return figure.times(size, short.end())
+            if self._has_m and _PRICED_MILLIONS.match(written, figure.end):
+                return figure.times(10**6, short.end())
+        if (prefixed := _PREFIXED.match(written, figure.end)) and prefixed["code"] in currency_codes():
+            return figure.times(_PREFIXES[prefixed["prefix"]], prefixed.end())
+        return None
+
+    def _decimals(self, whole: _Sum, lower: str) -> tuple[Decimal, int] | None:
+        """After the word for a point: digit by digit, or as one number. Also where they end."""
+        if not (match := self._point.match(lower, whole.end)) or whole.value != int(whole.value):
+            return None
+        counts = [*map(self._count, match.captures("count"))]
+        if len(counts) > 1 and max(counts) > 9:
+            return None
+        return Decimal("0." + "".join(map(str, counts))), match.end()
+
+    def _addend(self, more: "regex.Match[str]", room: int) -> Decimal | None:
+        if more["figure"] and "," in more["gap"]:
+            return None
+        amounts = self._figures.readings(more["figure"]) if more["figure"] else {self._count(more["count"])}
+        return min(amounts) if len(amounts) == 1 and min(amounts) < room else None
+
+    def _is_settled(
+        self, more: "regex.Match[str]", amount: Decimal, room: int, *, after_figure: bool
+    ) -> bool:
+        """Whether a number can end with this addend. In "2 million and 3 cars", 3 counts something else."""
+        if more["gap"]:
+            return amount * 100 >= room or not (more["figure"] or more["listed"] or after_figure)
+        return amount >= 10 or not (self._words and self._words.skips)
+
     def _count(self, word: str) -> Decimal:
-        return Decimal(self._words.values[squeezed(word)] if self._words else 0)
+        return Decimal(self._words.values[squeezed(word)] if self._words and not word.isdecimal() else word)

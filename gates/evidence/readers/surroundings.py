@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import regex
 
-from fivegate.gates.evidence.folding import EDGE, LETTER, any_of, keyword, pattern
+from fivegate.gates.evidence.folding import EDGE, LETTER, Span, any_of, keyword, pattern
 from fivegate.gates.evidence.locales import supplement
 from fivegate.gates.evidence.locales.language import Language, currency_codes, language
 from fivegate.gates.evidence.locales.number_words import number_words
@@ -44,24 +44,26 @@ _DASH = pattern(
 )
 _OPENED = pattern(rf"(?<=[(<]{_WIDE_GAP}(?:{_CURRENCY}{_WIDE_GAP})?)")
 _CREDIT_BEFORE = pattern(rf"(?<=(?<!\w|\d{_WIDE_GAP})(?P<side>[cd])r\.?{_WIDE_GAP}(?:{_CURRENCY}{_GAP})?)")
-_PERCENT_BEFORE = pattern(r"(?<=(?<!\d ?)[%٪‰] ?)")
 _JOINED_BEFORE = pattern(
     rf"""(?x)(?<= (?:[{LETTER}--\p{{Hangul}}]|\x02) (?<!(?<!{LETTER})x)    # P250, but not 2x3
                 | [\p{{N}}_\#^] | \w/ | \d\x01                           # #250, INV/250, 12€50
-                | (?<![\p{{L}}\p{{M}}.\x01\x02)])[.,٫٬] )  # .50, but not Rs.50"""
+                | (?<![\p{{L}}\p{{M}}.\x01\x02)])[.,٫٬]    # .50, but not Rs.50
+                | (?<![\x01/])\x01[.,] )                  # $.50"""
 )
 # These match from its end.
 _CLOSED = pattern(rf"{_WIDE_GAP}(?:{_CURRENCY}{_WIDE_GAP})?[)>]")
 _TRAILING = pattern(rf"(?:{_GAP}{_CURRENCY})?(?:-(?![\w\x01\x02])| -[ \t\r]*(?:\n|\Z))")
 _CREDIT = pattern(rf"(?:{_GAP}{_CURRENCY})?{_WIDE_GAP}(?P<side>[cd])r(?!\w)")
 _CURRENCY_AFTER = pattern(rf"{_GAP}{_CURRENCY}(?= )")
+_AND_A_HALF = pattern(rf" ?{any_of(map(keyword, supplement.HALF.values()))}{EDGE}")
 _FRACTION = pattern(
     rf"{_GAP}(?:\p{{No}}|\d/\d)| ?[x×*] ?10(?:\^|\p{{No}})"
-    rf"| ?{any_of(map(keyword, supplement.HALF.values()))}{EDGE}"
-    rf"| (?:and (?:a|one) (?:half|quarter|third)|half|thirds?|quarters|fifths?|tenths?){EDGE}"
+    rf"|{_AND_A_HALF.pattern}"
+    rf"|[ -](?:and (?:a|one) (?:half|quarter|third)|half|thirds?|quarters|fifths?|tenths?){EDGE}"
 )
-_SHORT_AFTER_A_PRICE = pattern(rf"{_GAP}(?:m|b|mm){EDGE}")
-MAJOR_UNIT = pattern(rf"(?:{_GAP}{_CURRENCY}(?: ?{_CURRENCY})?,?)? (?:\w{{1,3}} )?")
+_SHORT_AFTER_A_PRICE = pattern(rf"{_GAP}(?:m|b|mm|mi|bi|mil){EDGE}")
+_CURRENCY_NAME = pattern(rf" \x01{{4,}} (?:{any_of(supplement.WITH)} )?")
+_LAST_IN_CLAUSE = pattern(r"(?<![.,]\d+)(?:[.,;!?]?(?:[\r\n]|\Z)|[.,;!?] )")
 
 
 class Forms(NamedTuple):
@@ -92,7 +94,7 @@ class Surroundings:
         magnitudes = ours | _foreign(world().magnitudes, units)
         stems = any_of(word for word in magnitudes if len(word) >= _STEM)
         self._magnitude = pattern(
-            rf"(?:\s{{0,4}}|-)(?:{stems}|{any_of(magnitudes)}(?:{EDGE}|(?<=\p{{Hangul}})))"
+            rf"(?:\s{{0,4}}|[-多余餘几幾])(?:{stems}|{any_of(magnitudes)}(?:{EDGE}|(?<=\p{{Hangul}})))"
         )
         leading = any_of(_foreign(world().leading_magnitudes, units) - ours)
         self._magnitude_before = pattern(rf"(?<=(?<!\d ){EDGE}{leading} )")
@@ -103,16 +105,32 @@ class Surroundings:
             rf"(?<=\d {any_of(ours)}(?: \w{{1,12}}){{0,3}} \( ?(?:\S{{1,4}} ?)?)"
         )
 
-        said = [keyword(supplement.MINUS.get(own.code, ""))] if own else []
-        doubtful = [*supplement.MINUS.values(), "negative", *(words.minus if words else ())]
-        self._said_minus = pattern(rf"(?<=(?<!\d ){EDGE}{any_of(said)} (?:{_CURRENCY}{_GAP})?)")
-        self._may_be_minus = pattern(rf"(?<={EDGE}{any_of(doubtful)}{_GAP}(?:{_CURRENCY}{_GAP})?)")
+        minus = words.minus if words else set()
+        said = any_of(minus if own and own.code in supplement.SURE_OF_MINUS else ())
+        doubtful = rf"{any_of([*supplement.MINUS, *minus])}(?<!{EDGE}{any_of(supplement.NO_MINUS)})"
+        self._said_minus = pattern(rf"(?<=(?<!\d ?){EDGE}{said}{_GAP}(?:{_CURRENCY}{_GAP})?)")
+        self._may_be_minus = pattern(rf"(?<={EDGE}{doubtful}{_GAP}(?:{_CURRENCY}{_GAP})?)")
+        points = [*supplement.POINTS, *(words.points if words and words.is_spaced else ())]
+        self.inside_a_number = {f" {it} " for it in points} | {*supplement.OVER}
         percent = any_of(world().percent | (own.percent if own else set()))
         self._percent = pattern(rf"[ \u00a0-]?(?:[%٪‰]|{percent}{EDGE})")
+        leading_percent = any_of(own.leading_percent if own else ())
+        self._percent_before = pattern(rf"(?<=(?:(?<!\d ?)[%٪‰]|{EDGE}{leading_percent}) ?)")
         self._units = units
         self._joined_after = pattern(rf"[\p{{Latin}}\p{{N}}_\x02]|-(?!{LETTER}{{3}}|\x01{{4}})|/\d|\x01\d")
-        minor_units = ["cent", "cents", "¢", *supplement.MINOR_UNITS.get((own or english).code, ())]
+        minor_units = [
+            "cent",
+            "cents",
+            "eurocent",
+            "¢",
+            *supplement.MINOR_UNITS.get((own or english).code, ()),
+        ]
         self.minor_unit = pattern(rf"{_GAP}{any_of(map(keyword, minor_units))}{EDGE}")
+        plus = any_of([*supplement.WITH, *(each.conjunction for each in languages)])
+        # As in "Canadian dollars", "de dólares" and "dólares canadienses".
+        named = rf"(?: \w+'?)?{_GAP}{_CURRENCY}(?: ?{_CURRENCY})?"
+        country = r"(?: \w{5,}(?= \w))?" if own and own.has_noun_first else ""
+        self.major_unit = pattern(rf"(?:{named}{country},? ?|(?<=\x01\.? ?[\d.,]{{1,20}}) )(?:{plus} )?")
 
     @cached_property
     def _suffix(self) -> "regex.Pattern[str]":
@@ -132,7 +150,7 @@ class Surroundings:
     def of(self, text: Forms, start: int, end: int) -> Setting:
         _, lower, masked = text
         is_negative = _MINUS.match(masked, start) or self._said_minus.match(masked, start)
-        if self._percent.match(lower, end) or _PERCENT_BEFORE.match(lower, start):
+        if self._percent.match(lower, end) or self._percent_before.match(lower, start):
             is_whole = not _JOINED_BEFORE.match(masked, start)
             return Setting(-1 if is_negative else 1, _PERCENTAGE, is_percentage=is_whole)
         if self._has_magnitude(text, start, end):
@@ -156,7 +174,7 @@ class Surroundings:
             self._magnitude.match(lower, end)
             or (
                 (currency := _CURRENCY_AFTER.match(masked, end))
-                and self._magnitude.match(lower, currency.end())
+                and (self._magnitude.match(lower, currency.end()) or _AND_A_HALF.match(lower, currency.end()))
             )
             or _FRACTION.match(lower, end)
             or self._shortened.match(written, end)
@@ -179,6 +197,14 @@ class Surroundings:
 
 def is_priced(text: Forms, start: int, end: int) -> bool:
     return bool(_PRICED_BEFORE.match(text.masked, start) or _PRICED_AFTER.match(text.masked, end))
+
+
+def has_unnamed_cents(text: Forms, end: int, cents: Span) -> bool:
+    """As in "20 euros 50", where nothing follows that the 50 could count."""
+    start, last = cents
+    return bool(
+        _CURRENCY_NAME.fullmatch(text.masked, end, start) and _LAST_IN_CLAUSE.match(text.masked, last)
+    )
 
 
 def _foreign(magnitudes: Collection[str], units: Collection[str]) -> set[str]:

@@ -303,3 +303,81 @@ def test_a_percentage_is_a_kind_of_its_own():
 def test_an_article_is_no_amount_of_money():
     check = check_of(INTEGER, "es-ES", amount={"scale": 2})
     assert [passage(check, 100, each) for each in ("una mesa", "un euro")] == [None, "un"]
+
+
+@pytest.mark.parametrize(
+    ("locale", "text", "found"),
+    [
+        (
+            "zh-CN",
+            "两千一百一十；三万零六；八亿零二十万；五千零三万",
+            [2110, 30_006, 800_200_000, 50_030_000],
+        ),
+        ("zh-CN", "七点二五万；負40；6萬；70多万", [72_500, -40, 60_000, 700_000]),
+        ("ja-JP", "マイナス八；4点 900円；東京600円", [-8, 4, 900, 600]),
+        ("ko-KR", "칠백사십이원, 6억을, 사원 만 19세", [742, 6 * 10**8, 19]),
+        ("es-ES", "cuatro millones ciento doce; 6 millones y 400 mil", [4_000_112, 6_400_000]),
+        ("it-IT", "sette milioni e duecentomila; 8 mln", [7_200_000, 8 * 10**6]),
+        ("fr-FR", "quatre-vingt mille; nonante-deux; 4 Mds €; 45K", [80_000, 92, 4 * 10**9, 45_000]),
+        ("de-DE", "dreissig; hundertundvier; 6 MIO; 7 T€", [30, 104, 6 * 10**6, 7000]),
+        ("de-DE", "eine halbe Million; anderthalb Milliarden", [500_000, 15 * 10**8]),
+        ("hi-IN", "ढाई करोड़; पांच हजार", [25 * 10**6, 5000]),
+        ("sv-SE", "9 mkr; minus 4", [9 * 10**6, -4]),
+        ("en-US", "£4.5m, but 7m of rope; six billions", [4_500_000, 6 * 10**9]),
+    ],
+)
+def test_the_ways_in_which_a_language_builds_a_number(locale, text, found):
+    assert numbers(locale, text) == found
+
+
+@pytest.mark.parametrize(
+    ("locale", "text", "found"),
+    [
+        ("en-US", "between 800 thousand and 3 million", [800_000, 3 * 10**6]),
+        ("fr-FR", "entre cent et deux mille", [100, 2000]),
+        ("es-ES", "dos millones y tres coches", [2 * 10**6, 3]),
+        ("pt-PT", "mil e duzentos milhões", [12 * 10**8]),
+        ("fr-FR", "au moins 40, ou moins 50", [40, 50]),
+        ("es-ES", "al menos 40; menos 50", [40]),
+        ("en-US", "$4 to $6 million", [6 * 10**6]),
+        ("ja-JP", "4〜6万円", [60_000]),
+    ],
+)
+def test_a_small_word_joins_two_numbers_or_parts_them(locale, text, found):
+    assert numbers(locale, text) == found
+
+
+@pytest.mark.parametrize(
+    ("locale", "text", "found"),
+    [
+        ("en-US", "4 Canadian dollars and 15 cents; $4 and 15 cents", ["4.15", "4.15"]),
+        ("en-US", "from 4 to 15 cents; 4 dollars or 15 cents", ["4", "0.15", "4", "0.15"]),
+        ("en-US", "4 dollars today and 15 cents tomorrow", ["4", "0.15"]),
+        ("es-MX", "4 pesos mexicanos con 15 centavos", ["4.15"]),
+        ("fr-FR", "4 euros 15. Ou 4 euros 5. Ou 4 euros 15 fois", ["4.15", "4", "15"]),
+        ("en-US", "2 dollars 15.00", ["2", "15"]),
+        ("zh-CN", "肆拾元陆角贰分；4元6角；4元1个", ["40.62", "4.6", "4", "1"]),
+    ],
+)
+def test_an_amount_and_its_hundredths(locale, text, found):
+    assert numbers(locale, text) == [*map(Decimal, found)]
+
+
+@pytest.mark.parametrize(
+    ("locale", "text"),
+    [
+        *(("en-US", each) for each in ["$.40", "several hundred", "two-thirds", "4 point 6", "$4 mil"]),
+        *(
+            ("en-US", each)
+            for each in ["one point two point three", "four hundred dozen", "4 euros and a half"]
+        ),
+        *(("zh-CN", each) for each in ["六百四", "2万8", "五分之二", "二十几万", "一九八四"]),
+        ("es-ES", "dos coma ciento doce"),
+        ("hi-IN", "साढ़े 6 लाख"),
+        ("ko-KR", "만 칠천 원"),
+        ("tr-TR", "yüzde 40"),
+        ("de-DE", "300 K"),
+    ],
+)
+def test_no_part_of_a_number_that_is_not_read_is_a_value(locale, text):
+    assert numbers(locale, text) == []
