@@ -70,12 +70,16 @@ MINOR_UNITS = {
     "de": ["Rappen"],
     "es": ["céntimo", "céntimos", "centavo", "centavos"],
     "fr": ["centime", "centimes"],
+    "hi": ["पैसा", "पैसे", "सेंट"],
     "it": ["centesimo", "centesimi"],
+    "ja": ["セント", "ペンス"],
+    "ko": ["센트", "펜스"],
     "pl": ["gr", "grosz", "grosze", "groszy"],
     "pt": ["cêntimo", "cêntimos", "centavo", "centavos"],
     "ru": ["коп", "копейка", "копейки", "копеек"],
     "sv": ["öre"],
-    "tr": ["kuruş"],
+    "tr": ["kuruş", "sent"],
+    "zh": ["美分", "欧分", "便士"],
 }
 # Besides "and", between a currency and its hundredths.
 WITH = ["con", "com", "with", "&"]
