@@ -55,8 +55,17 @@ def move_on(turn: LedgerTurn, lock: Lock) -> None:
 def _guard() -> Select[int]:
     """It fails unless each line still has its head, or none, and nothing else stands that far up."""
     given = premises(column("entity", Text), column("id", Text), column("place", BigInteger))
-    foremost = select(func.string_agg(_LINE.id, literal_column("' '"))).where(
-        _LINE.entity == given.entity, _LINE.settled_at.is_(None), _LINE.place <= given.place
+    # With the bound on `place` alone, PostgreSQL may read the whole table for each line.
+    first_two = (
+        select(_LINE.id, _LINE.place)
+        .where(_LINE.entity == given.entity, _LINE.settled_at.is_(None))
+        .order_by(_LINE.place)
+        .limit(literal_column("2"))
+        .correlate_except(_LINE.id.table)
+        .subquery()
+    ).c
+    foremost = select(func.string_agg(first_two.id, literal_column("' '"))).where(
+        first_two.place <= given.place
     )
     return select(insisting(func.bool_and(foremost.scalar_subquery().is_not_distinct_from(given.id))))
 

@@ -5,6 +5,7 @@ behaves alike on SQLite and PostgreSQL. The tables' unique constraints stand beh
 """
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
@@ -24,6 +25,7 @@ from fivegate.store.database.connection import Database, Outdated
 from fivegate.store.database.schema import Time, head
 from fivegate.store.database.script import Step, is_postgres
 
+_CONTESTED_SECONDS = 5
 _HEAD = select(head)
 _CHANGE = update(head).values(
     prefix=bindparam("ours"),
@@ -55,6 +57,8 @@ class Ledger:
         self.listeners: list[threading.Event] = []
         self._turn = threading.Lock()
         self._writes_seen = 0
+        # Processes that share entities would overtake each other again and again.
+        self._lines_contested_until = 0.0
 
     @contextmanager
     def turn(self, *, recovering: bool = False, locks_late: bool = False) -> Iterator[LedgerTurn]:
@@ -68,6 +72,8 @@ class Ledger:
             yield turn
             steps = turn.changes()
             if turn.stirred:
+                if time.monotonic() < self._lines_contested_until:
+                    lock.take()
                 lock.write(steps)
                 entities.move_on(turn, lock)
                 steps = turn.changes()
@@ -91,6 +97,8 @@ class Ledger:
             # A name that was free when it was read may have been taken since.
             with self.turn() as turn:
                 work(turn)
+            if turn.stirred:
+                self._lines_contested_until = time.monotonic() + _CONTESTED_SECONDS
 
     @contextmanager
     def reading(self) -> Iterator[tuple[Connection, Row[Any]]]:

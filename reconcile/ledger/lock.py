@@ -71,6 +71,7 @@ _FREE = delete(holds).where(_ITS_HOLDS).returning(holds.c.name)
 _HOLDS_NOTHING = select(insisting(~exists().where(_ITS_HOLDS)))
 # Well before the second after which PostgreSQL looks for a deadlock, and might end the other turn.
 _GIVE_WAY = Step(text("SET LOCAL lock_timeout = '250ms'"), {})
+_STAND_FIRM = Step(text("SET LOCAL lock_timeout = DEFAULT"), {})
 
 
 class Lock:
@@ -82,6 +83,7 @@ class Lock:
         # Of what was read without the lock: each effect's version, and a guard for all other rows.
         self._versions: dict[str, str] = {}
         self._guards: list[Step] = []
+        self._gives_way = False
 
     @classmethod
     def unneeded(cls, connection: Connection, head: Row[Any]) -> Self:
@@ -94,12 +96,13 @@ class Lock:
         if self.head is None:
             self.head = self.connection.execute(_TAKE).one()
             self._check(self.head)
-            script.run(self.connection, [*self._pinning(), *self._guards])
+            firm = [_STAND_FIRM] if self._gives_way else []
+            script.run(self.connection, [*firm, *self._pinning(), *self._guards])
         return self.head
 
     @cached_property
     def rank(self) -> int:
-        """Above that of every turn which had committed by now."""
+        """Above that of every turn which had committed by now. Turns that overlap may share one."""
         return int(self.head.writes if self.head else self.connection.execute(_NEXT).scalar_one())
 
     def presume(self, guard: Step) -> None:
@@ -109,13 +112,12 @@ class Lock:
 
     def write(self, steps: Sequence[Step]) -> None:
         """Before the turn's end, so that it can read them back."""
-        ahead = [] if self.head else [_GIVE_WAY, *self._pinning()]
-        script.run(self.connection, [*ahead, *steps])
+        script.run(self.connection, steps if self.head else [*self._giving_way(), *self._pinning(), *steps])
         self._versions = {}
 
     def free(self, holder: str) -> Sequence[str]:
         """Deletes the names that it holds, and returns them."""
-        script.run(self.connection, [] if self.head else [_GIVE_WAY])
+        script.run(self.connection, [] if self.head else self._giving_way())
         self.presume(Step(_HOLDS_NOTHING, {"id": holder}))
         return self.connection.scalars(_FREE, {"id": holder}).all()
 
@@ -136,10 +138,15 @@ class Lock:
         if self.head is not None:
             script.run(self.connection, [*steps, *last_steps], commit=True)
             return int(self.head.writes)
-        ahead = [_GIVE_WAY, *self._pinning(), *steps]
+        ahead = [*self._giving_way(), *self._pinning(), *steps]
         taking = Step(_TAKE_IF_SOUND, {"ours": prefix, "seen": seen})
         cells = script.run(self.connection, [*ahead, taking, *self._guards, *last_steps], commit=True)
         return int(cells[len(ahead)] or 0)
+
+    def _giving_way(self) -> list[Step]:
+        """Before the first row is locked."""
+        steps, self._gives_way = [] if self._gives_way else [_GIVE_WAY], True
+        return steps
 
     def _pinning(self) -> list[Step]:
         """After this, the effects that were read stay as they were until the commit."""

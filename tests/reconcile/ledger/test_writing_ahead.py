@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 from fivegate.reconcile.adapters import Done, Receipt, Refused, Unknown
-from fivegate.reconcile.ledger import entities, sending
+from fivegate.reconcile.ledger import entities, ledger, sending
 from fivegate.reconcile.ledger.closing import outcome_of
 from fivegate.reconcile.ledger.entities import move_on
 from fivegate.reconcile.ledger.entries import Command, identity
@@ -165,8 +165,9 @@ class Line:
 
 
 @pytest.mark.parametrize("length", [0, 1, 2])
-def test_two_turns_at_one_line_leave_it_as_if_one_had_followed_the_other(books, other, length):
+def test_two_turns_at_one_line_leave_it_as_if_one_had_followed_the_other(books, other, length, monkeypatch):
     steps = ["join", "join_another", *["settle", "doubt"] * (length > 0), *["withdraw"] * (length > 1)]
+    monkeypatch.setattr(ledger, "_CONTESTED_SECONDS", 0)
     for theirs, ours in permutations(steps, 2):
         raced, serial = (Line(books, f"{how} {theirs} {ours}", length) for how in ("raced", "serial"))
         for step in (theirs, ours):
@@ -209,6 +210,24 @@ def test_a_line_is_moved_on_before_the_lock_is_taken(books, other):
         for step in ("join", "settle"):
             books.ledger.briefly(getattr(ours, step))
     assert (moved, ours.standing()) == (["join", "settle"], theirs.standing())
+
+
+def test_after_a_clash_over_a_line_the_lock_comes_first_for_a_while(books, other, monkeypatch):
+    def runs(name):
+        line = Line(books, name, 0)
+        return len(overtake(books, line.join, other, line.join_another))
+
+    monkeypatch.setattr(ledger, "time", clock := mock.Mock(**{"monotonic.return_value": 100}))
+    assert [runs("first"), runs("soon")] == [2, 1]
+    clock.monotonic.return_value += 60
+    assert runs("later") == 2
+
+
+def test_a_turn_stops_giving_way_once_it_has_the_lock(books):
+    edits = Edits(books, "north")
+    with books.ledger.turn(locks_late=True) as turn:
+        edits.refuse_edit(turn)
+        assert turn.connection.exec_driver_sql("SHOW lock_timeout").scalar() == "0"
 
 
 class Edits:
