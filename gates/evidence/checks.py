@@ -13,6 +13,7 @@ from fivegate.gates.evidence.locales.language import Language, language
 from fivegate.gates.evidence.readers.choice import ChoiceReader
 from fivegate.gates.evidence.readers.currency import CurrencyReader
 from fivegate.gates.evidence.readers.date import DateReader
+from fivegate.gates.evidence.readers.figures import EXACT
 from fivegate.gates.evidence.readers.instant import InstantReader
 from fivegate.gates.evidence.readers.number import NumberKind, NumberReader
 from fivegate.gates.evidence.readers.reader import Reader
@@ -93,7 +94,7 @@ class ClaimCheck:
             if reader is self._numbers and self.terms.read_as is None and reader.wanted(written) is None:
                 reader = TEXT
             return [Part(value, reader, reader.wanted(written), self._labels)]
-        return [Part(value, self._numbers, Decimal(repr(value)).scaleb(-self._scale), self._labels)]
+        return [Part(value, self._numbers, Decimal(repr(value)).scaleb(-self._scale, EXACT), self._labels)]
 
     def _of_strings(self, shape: Shape) -> Reader:
         kind, aliases = self.terms.read_as, self.terms.aliases

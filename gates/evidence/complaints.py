@@ -52,7 +52,7 @@ def _doubt(sought: Sought, part: Part) -> str:
             return f": {place} can be {' or '.join(readings[:_MAX_TOLD])}; {reader.remedy}"
         if part.wanted in mention.resembles and not mention.readings:
             return f": {place} {mention.doubt}"
-        if isinstance(part.wanted, Decimal) and abs(part.wanted) in mention.resembles:
+        if isinstance(part.wanted, Decimal) and part.wanted.copy_abs() in mention.resembles:
             return f": {place} {f'reads {readings[0]}' if readings else mention.doubt}"
         if mention.doubt and not (mention.readings or mention.resembles):
             undated = undated or f": {place} {mention.doubt}"

@@ -44,6 +44,12 @@ class Language:
                     yield word, int(size) // 10 ** (zeros - 1), written.startswith("0")
 
     @cached_property
+    def leading_magnitudes(self) -> set[str]:
+        """As in Swahili, "elfu 5"."""
+        found = (*self.magnitudes("long"), *self.magnitudes("short"))
+        return {first for word, _, follows in found if not follows for first in keyword(word).split()[:1]}
+
+    @cached_property
     def units(self) -> set[str]:
         return _words(form for unit in self.data("unit_patterns").values() for form in _forms(unit))
 
@@ -64,11 +70,11 @@ class Language:
 
     @cached_property
     def currency_names(self) -> dict[str, set[str]]:
-        """By code, for the currencies in use."""
+        """By code, for the currencies in use and those that the euro replaced."""
         names, plurals = self.locale.currencies, self.data("currency_names_plural")
         return {
             code: _words([names[code], *plurals.get(code, {}).values()])
-            for code in currency_codes()
+            for code in (*_before_the_euro(), *currency_codes())
             if code in names
         }
 
@@ -90,7 +96,8 @@ class Language:
         index = 0 if self.has_noun_first else -1
         for code, names in self.currency_names.items():
             for name in names:
-                nouns.setdefault(name.replace("-", " ").split()[index], set()).add(code)
+                if (noun := name.replace("-", " ").split()[index])[0].isalpha():
+                    nouns.setdefault(noun, set()).add(code)
         return {noun: codes for noun, codes in nouns.items() if len(noun) > 2 or not noun.isascii()}
 
     @cached_property
@@ -140,6 +147,15 @@ def currency_codes() -> frozenset[str]:
     """Those that are some territory's money now."""
     territories = get_global("territory_currencies")
     return frozenset(code for each in territories for code in get_territory_currencies(each, date.max))
+
+
+@cache
+def _before_the_euro() -> frozenset[str]:
+    """Their names live on elsewhere, and "German marks" must not pass for Bosnia's."""
+    histories = (
+        get_territory_currencies(it, date.min, date.max) for it in get_global("territory_currencies")
+    )
+    return frozenset(codes[-2] for codes in histories if len(codes) > 1 and codes[-1] == "EUR")
 
 
 def spellings(word: str) -> set[str]:

@@ -1,5 +1,6 @@
 """A language's words for numbers, found by having CLDR's rules spell them out."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
 from functools import cache, cached_property
@@ -13,6 +14,8 @@ from fivegate.gates.evidence.locales import supplement
 from fivegate.gates.evidence.locales.language import Language, spellings
 
 _SIZES = [10**power for power in (2, 3, 4, 5, 6, 7, 8, 9, 12)]
+# One of each shape that a language may build in its own way.
+_SAMPLES = [103, 340, 1000, 1170, 2100, 9023, 46_162, 254_008, 7_100_000, 530_402_614, 2_800_000_000]
 _DECADES = {*range(10, 20), *range(20, 101, 10)}
 
 
@@ -34,10 +37,10 @@ class NumberWords:
         }
         self.magnitudes = self._magnitudes(language)
         # A word can change beside another: "ciento uno", "centottanta", 一百一十, "quatre-vingt mille".
-        for first, *rest in map(str.split, self._spelt(101)):
-            if rest and first not in self.magnitudes:
-                self.counts.setdefault(first, 100)
         hundreds, thousands = self._spelt(100), self._spelt(1000)
+        for first, *rest in map(str.split, self._spelt(101)):
+            if rest and first not in self.magnitudes and f"{first} {rest[0]}" not in hundreds:
+                self.counts.setdefault(first, 100)
         for n in (8, *range(10, 20), *range(80, 90)):
             for word, hundred in product(self._spelt(100 + n), hundreds):
                 if " " not in word and word.startswith(hundred):
@@ -46,22 +49,22 @@ class NumberWords:
             if word.endswith(f" {thousand}"):
                 self.counts.setdefault(word.removesuffix(f" {thousand}"), 80)
         # As they are written, since M is a million and m a metre.
-        self.abbreviations = {
-            word: size
-            for word, size, follows in language.magnitudes("short")
-            if follows and keyword(word) not in self.magnitudes
-        }
+        self.abbreviations: dict[str, int] = {}
+        for word, size, follows in language.magnitudes("short"):
+            if follows and keyword(word) not in self.magnitudes:
+                # One with two sizes has none.
+                self.abbreviations[word] = size if self.abbreviations.get(word, size) == size else 0
         # Chinese marks a skipped place, so its 三百五 is not 305.
         self.skips = self._inside(101, 100, 1) & self._spelt(0)
         self.conjunctions = self._between(21, 101, 1001, 1100)
-        self.points = self._between(Decimal("2.5")) or self._inside(Decimal("2.5"), 2, 5)
+        self.points = self._between(Decimal("2.5")) - self.conjunctions or self._inside(Decimal("2.5"), 2, 5)
         self.is_spaced = any(" " in word for word in self._spelt(Decimal("2.5")))
         self.minus = {
             word.split()[0].removesuffix(two)
             for word, two in product(self._spelt(-2), self._spelt(2))
             if word.endswith(two)
         }
-        self.half = keyword(supplement.HALF.get(language.code, ""))
+        self.halves = [*map(keyword, supplement.HALF.get(language.code, ()))]
         self.count_pattern = any_of(self.counts)
         self.values = {squeezed(word): n for word, n in (self.ordinals | self.counts).items()}
 
@@ -71,6 +74,12 @@ class NumberWords:
         seconds = [word for word, n in (self.counts | self.magnitudes).items() if n in _DECADES]
         pairs = product(self._spelt(19) | self._spelt(20), seconds)
         return self._spelt(1900) | self._spelt(2000) | {*map(" ".join, pairs)}
+
+    def samples(self) -> Iterator[tuple[int, str]]:
+        """Numbers, each as the language usually spells it."""
+        for engine, number in product(self._engines[:1], _SAMPLES):
+            with suppress(RbnfError, RecursionError):
+                yield number, keyword(engine.format_number(number).text)
 
     def _magnitudes(self, language: Language) -> dict[str, int]:
         found = {keyword(word): size for word, size, follows in language.magnitudes("long") if follows}
@@ -82,6 +91,11 @@ class NumberWords:
                     rest = word.removeprefix(unit).strip(" -")
                     if rest and " " not in rest and (unit or (times == 1 and size <= 1000)):
                         found.setdefault(rest, size)
+        # 十万 is no magnitude of its own, or 七百十万 would be 700 times it.
+        factors = found | dict.fromkeys(self._spelt(10), 10)
+        for (first, times), (second, size) in product(factors.items(), [*found.items()]):
+            if found.get(first + second) == times * size:
+                del found[first + second]
         for word, size in supplement.MAGNITUDES.get(language.code, {}).items():
             found[keyword(word)] = size
         return {each: size for word, size in found.items() for each in spellings(word)}
@@ -101,7 +115,8 @@ class NumberWords:
     def _spelt(self, number: int | Decimal, kind: str = "spellout-cardinal") -> set[str]:
         found = set()
         for engine in self._engines:
-            for name in engine.rulesets:
+            # A private set of rules spells only pieces, such as "e cinquenta".
+            for name in (name for name, rules in engine.rulesets.items() if not rules.is_private):
                 if name.startswith(kind) or (name, kind) == ("spellout-numbering", "spellout-cardinal"):
                     with suppress(RbnfError, RecursionError):
                         found |= spellings(keyword(engine.format_number(number, ruleset_names=[name]).text))

@@ -5,38 +5,42 @@ MAGNITUDES = {
     | {"dozens": 12, "millions": 10**6, "billions": 10**9, "mn": 10**6, "mln": 10**6}
     | {"bn": 10**9, "bln": 10**9, "trn": 10**12},
     "de": {"dutzend": 12, "tsd": 10**3, "t€": 10**3, "mia": 10**9},
-    "es": {"docena": 12, "docenas": 12, "millardo": 10**9, "millardos": 10**9},
+    "es": {"docena": 12, "docenas": 12, "millardo": 10**9, "millardos": 10**9, "cientos": 100},
     "fr": {"douzaine": 12, "douzaines": 12, "mds": 10**9},
     "pt": {"dúzia": 12, "dúzias": 12},
     "sv": {"tkr": 10**3, "mkr": 10**6, "mnkr": 10**6, "mdkr": 10**9, "mdr": 10**9},
+    "tr": dict.fromkeys(["bine", "bini", "binden", "bindir", "binlik"], 10**3)
+    | dict.fromkeys(["milyona", "milyonu", "milyondan", "milyonluk"], 10**6)
+    | dict.fromkeys(["milyara", "milyarı", "milyardan", "milyarlık"], 10**9),
     "hi": {"मिलियन": 10**6, "बिलियन": 10**9, "ट्रिलियन": 10**12},
     "fa": {"ملیون": 10**6, "ملیارد": 10**9},
+    "km": {"កោដិ": 10**7},
+    # CLDR's compact numbers make it a million.
+    "ne": {"करोड": 10**7},
 }
 # These change a number's size, and we do not say to what.
 OTHER_MAGNITUDES = [
-    "hundred",
-    "hundreds",
-    "thou",
-    "mm",
-    "mmm",
-    "lac",
-    "lacs",
-    "teur",
-    "keur",
-    "kusd",
-    "meur",
-    "musd",
-    "半",
-]
-# These stand before a number, and add a quarter or a half to it, or take a quarter off.
-LEADING_FRACTIONS = ["सवा", "साढ़े", "साढे", "पौने"]
+    "hundred", "hundreds", "thou", "mm", "mmm", "lac", "lacs", "teur", "keur", "kusd", "meur", "musd", "mdd",
+    "mdp", "sejuta", "sajuta", "半", "角", "毛",
+]  # fmt: skip
+# What these add to the number after them.
+LEADING_FRACTIONS = {"सवा": 0.25, "साढ़े": 0.5, "साढे": 0.5, "पौने": -0.25}
+# These make a numerator of the number after them, as Turkish "üçte iki" is two thirds.
+DENOMINATORS = ["üçte", "dörtte", "beşte", "binde"]
+# Most fractions are CLDR's ordinals, perhaps with one of these endings. The others follow.
+FRACTION_ENDINGS = ["s", "l", "del", "delar", "dele", "deler"]
+FRACTIONS = [
+    "half", "halves", "third", "thirds", "quarter", "quarters", "fifths", "tenths", "halb", "tercio",
+    "tercios", "cuarto", "cuartos", "tiers", "quart", "quarts", "terzi", "quarti", "quinti", "decimi",
+    "kwart", "terço", "terços", "kvart", "तिहाई", "चौथाई", "целая", "целых",
+]  # fmt: skip
 # What can count a magnitude, though it is no number alone.
 MULTIPLES = {
-    "en": {"a": 1, "half a": 0.5, "quarter of a": 0.25},
+    "en": {"a": 1, "half a": 0.5, "a half": 0.5, "a quarter": 0.25, "quarter of a": 0.25},
     "de": {"eine halbe": 0.5, "einer halben": 0.5, "anderthalb": 1.5},
     "es": {"medio": 0.5, "media": 0.5},
     "fr": {"un demi": 0.5},
-    "hi": {"डेढ़": 1.5, "डेढ": 1.5, "ढाई": 2.5},
+    "hi": {"डेढ़": 1.5, "डेढ": 1.5, "ढाई": 2.5, "सवा": 1.25},
     "it": {"mezzo": 0.5},
     "nl": {"een half": 0.5, "anderhalf": 1.5},
     "pt": {"meio": 0.5, "meia": 0.5},
@@ -45,80 +49,77 @@ MULTIPLES = {
 }
 SEVERAL = ["few", "several", "couple", "couple of", "einige", "mehrere", "paar", "数", "數", "几", "幾"]
 # Between the two halves of a decimal or a fraction.
-POINTS, OVER = ["punto", "ponto", "punt"], ["分之", "分の", "분의", "분의 "]
+POINTS, OVER = ["punto", "ponto", "punt"], ["分之", "分の", "분의"]
 # Hindi is spelt in more ways than CLDR gives.
-SPELLINGS = [("\u093c", ""), ("ँ", "ं"), ("ंब", "म्ब"), ("न्द", "ंद"), ("नबे", "नवे"), ("छह", "छः")]
+SPELLINGS = [("\u093c", ""), ("ँ", "ं"), ("ंब", "म्ब"), ("न्द", "ंद"), ("नबे", "नवे"), ("छह", "छः"), ("छह", "छे")]
 # Magnitudes somewhere, and common words elsewhere.
-ALSO_WORDS = {"bill", "bin", "bio", "das", "grand", "kun", "mano", "mia", "mie", "miler", "tis", "tri"}
+ALSO_WORDS = {
+    "bill",
+    "bin",
+    "bine",
+    "bini",
+    "bio",
+    "das",
+    "grand",
+    "kun",
+    "mano",
+    "mia",
+    "mie",
+    "miler",
+    "tis",
+    "tri",
+}
 
 HALF = {
-    "en": "and a half", "de": "einhalb", "es": "y medio", "fa": "و نیم", "fr": "et demi", "it": "e mezzo",
-    "nl": "en een half", "pt": "e meio", "sv": "och en halv", "tr": "buçuk",
+    "en": ["and a half"], "ar": ["و نصف"], "da": ["og en halv"], "de": ["einhalb"],
+    "es": ["y medio", "y media"], "fa": ["و نیم"], "fr": ["et demi", "et demie"], "he": ["וחצי"],
+    "it": ["e mezzo", "e mezza"], "nl": ["en een half", "en half"], "pl": ["i pół"],
+    "pt": ["e meio", "e meia"], "ru": ["с половиной"], "sv": ["och en halv"], "tr": ["buçuk"],
 }  # fmt: skip
 # The languages whose word for a minus has no other meaning, such as "less".
 SURE_OF_MINUS = {"de", "en", "fa", "ja", "ko", "sv", "tr", "zh"}
-MINUS = ["minus", "negative", "negativo", "منفی"]
+MINUS = ["minus", "negative", "negativo", "منفی", "마이나스"]
 # "At least" and "more or less", which end in the word for a minus.
 NO_MINUS = [
     "al menos", "lo menos", "o menos", "ao menos", "pelo menos", "ou menos", "au moins", "ou moins", "o meno",
 ]  # fmt: skip
-PERCENT = ["per cent", "pct", "pc.", "percentage", "per mille", "bps", "basis points"]
+PERCENT = ["per cent", "per cento", "pct", "pc.", "percentage", "per mille", "bps", "basis points"]
 
-# A hundredth of a currency, besides the cent.
+# A hundredth of a currency, in any language and in one.
+CENTS = ["cent", "cents", "eurocent", "¢"]
 MINOR_UNITS = {
-    "en": ["pence", "penny", "pennies", "paise", "sen"],
-    "de": ["Rappen"],
+    "en": ["pence", "penny", "pennies", "paise", "paisa", "sen", "pfennigs", "kopecks"],
+    "de": ["Rappen", "Pfennig", "Pfennige", "Groschen"],
     "es": ["céntimo", "céntimos", "centavo", "centavos"],
     "fr": ["centime", "centimes"],
     "hi": ["पैसा", "पैसे", "सेंट"],
     "it": ["centesimo", "centesimi"],
-    "ja": ["セント", "ペンス"],
+    "ja": ["セント", "ペンス", "銭"],
     "ko": ["센트", "펜스"],
     "pl": ["gr", "grosz", "grosze", "groszy"],
     "pt": ["cêntimo", "cêntimos", "centavo", "centavos"],
     "ru": ["коп", "копейка", "копейки", "копеек"],
     "sv": ["öre"],
-    "tr": ["kuruş", "sent"],
+    "tr": ["kuruş", "kuruşa", "kuruşluk", "kuruştan", "kuruştur", "sent"],
     "zh": ["美分", "欧分", "便士"],
 }
+# Korean joins these to a number, as it does the names of currencies.
+KOREAN_UNITS = ["엔", "위안", "불", "명", "개"]
+# A Turkish invoice writes its amount as one word: "onlirabeşkuruş".
+RUN_TOGETHER = {"tr": ["lira", "kuruş"]}
 # Besides "and", between a currency and its hundredths.
 WITH = ["con", "com", "with", "&"]
+BETWEEN = ["between", "zwischen", "entre", "tra", "fra", "tussen", "mellan"]
 CURRENCY_WORDS = [
-    "rs",
-    "rp",
-    "fr",
-    "tl",
-    "lei",
-    "руб",
-    "грн",
-    "ریال",
-    "تومان",
-    "درهم",
-    "دلار",
-    "یورو",
-    "रु",
-    "रुपये",
-    "dolar",
-    "bucks",
-    "quid",
-]
+    "rs", "rp", "fr", "tl", "lei", "руб", "грн", "ریال", "تومان", "درهم", "دلار", "یورو", "रु", "रुपये", "dolar",
+    "bucks", "quid", "rmb", "ksh", "dm", "ffr", "sfr", "hfl", "ƒ", "pta", "ptas", "रुपए",
+]  # fmt: skip
 # ISO 4217 codes that are also words.
 WORDLIKE_CODES = {
-    "ALL",
-    "BAM",
-    "BOB",
-    "COP",
-    "CUP",
-    "GEL",
-    "MAD",
-    "MOP",
-    "PEN",
-    "PHP",
-    "RUB",
-    "SOS",
-    "TOP",
-    "TRY",
-}
+    "ALL", "BAM", "BOB", "COP", "CUP", "GEL", "MAD", "MOP", "PEN", "PHP", "RUB", "SOS", "TOP", "TRY",
+}  # fmt: skip
+# Numbers that are also "this", "work" and "give".
+WORDLIKE_NUMBERS = {"이", "일", "दो"}
 COUNTERS = ["x", "pc", "pcs", "ea"]
 
 RELATIVE_DAYS = {

@@ -27,7 +27,7 @@ class World(NamedTuple):
 @cache
 def world() -> World:
     found = World({*map(keyword, supplement.OTHER_MAGNITUDES)}, set(), {*supplement.PERCENT}, {})
-    found.leading_magnitudes.update(map(keyword, supplement.LEADING_FRACTIONS))
+    found.leading_magnitudes.update(map(keyword, [*supplement.LEADING_FRACTIONS, *supplement.DENOMINATORS]))
     found.magnitudes.update(keyword(word) for words in supplement.MAGNITUDES.values() for word in words)
     for code in _national_languages():
         it = _Glance(code)

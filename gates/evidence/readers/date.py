@@ -203,10 +203,11 @@ def _spelt_pattern(spoken: Language, months: list[str]) -> "regex.Pattern[str]":
     unread = rf"(?P<unread>{any_of(words.centuries if words.is_spaced else ())})"
     year = rf"{gap}(?:(?:سال )?(?P<year>\d{{4}}){_END}|(?P<other_year>{other_year}){EDGE}|{unread})"
     short_year = rf"(?:[-/']|,? '|(?<=(?<!{LETTER}){LETTER}{{3}}) ?)(?P<year>\d\d){_END}(?! ?[ap]\.?m)"
+    perhaps_year = r" (?P<unread>\d\d)(?=[.,]?(?:[\r\n]|\Z)|[.,] )"
     forms = [
         _unspaced_form(words, other_year),
         # In "for 2 March 5th", the day is the ordinal.
-        rf"{day}{gap}{month}(?:{year}|{short_year})?(?!{gap}\d\d?(?:st|nd|rd|th))",
+        rf"{day}{gap}{month}(?:{year}|{short_year}|{perhaps_year})?(?!{gap}\d\d?(?:st|nd|rd|th))",
         rf"{month}\.?[-/ \u00a0]?(?:the )?{day}(?!\d|[.:]\d\d(?!\d))(?:{year}|[-/](?P<year>\d\d){_END})?",
         rf"{_START}(?P<year>\d{{4}}){gap}{month}{gap}{day}{_END}(?!{year})",
         rf"{_START}(?P<year>\d{{4}})[-/](?P<day>\d\d?)[-/]{month}",

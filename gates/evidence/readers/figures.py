@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from decimal import Decimal
+from decimal import Context, Decimal
 
 from fivegate.gates.evidence.locales.language import Language
 from fivegate.schemas.contracts.contract import DEFAULT_FORMATS, NumberFormat
 
 _MAX_CHARACTERS = 40
+# Rounds no number that can be read. Python's default keeps 28 digits, and a program may have changed that.
+EXACT = Context(prec=200)
 _THOUSANDS, _LAKHS = r"[1-9]\d{0,2}(?:_\d{3})+", r"[1-9]\d?(?:_\d\d)*_\d{3}"
 _SPACES = " \u00a0"
 
@@ -49,7 +51,7 @@ class Figures:
                 [] if unless else [_format(_SPACES, decimal), _format(".", decimal)][: 1 + (decimal == ",")]
             )
         spaced = rf"[1-9]\d{{0,2}}(?:[{_SPACES}]\d{{3}}(?!\d))++{unless}|" if spaces else ""
-        self.run = rf"(?:{spaced}[1-9]\d{{0,2}}(?:\u00a0\d{{3}}(?!\d))+|\d+)(?:[-.,:/'`·‚⁄٫٬،]\d+)*"
+        self.run = rf"(?:{spaced}[1-9]\d{{0,2}}(?:\u00a0\d{{3}}(?!\d))+|\d+)(?:[-.,:/'`·‚⁄٫٬،⹁]\d+)*"
 
     def readings(self, run: str) -> set[Decimal]:
         if len(run) > _MAX_CHARACTERS:

@@ -1,7 +1,7 @@
 """The longest phrase that spells one number: "2 million and 500 thousand", "einundzwanzig", "9천만"."""
 
 from collections.abc import Iterator
-from decimal import Decimal
+from decimal import Decimal, localcontext
 from typing import NamedTuple
 
 import regex
@@ -10,19 +10,24 @@ from fivegate.gates.evidence.folding import EDGE, LETTER, WORD_START, any_of, ke
 from fivegate.gates.evidence.locales import supplement
 from fivegate.gates.evidence.locales.language import Language, currency_codes
 from fivegate.gates.evidence.locales.number_words import number_words, squeezed
-from fivegate.gates.evidence.readers.figures import Figures
+from fivegate.gates.evidence.readers.figures import EXACT, Figures
 
 _MAX_PIECES = 40
-# Korean joins a unit to its number. After one digit, as in 사원, it is as likely another word.
-_AT_EDGE = pattern(
-    rf"{EDGE}|(?<=[십백천만억조][일이삼사오육칠팔구]?)(?:원|달러|엔|유로|파운드|위안|명|개)|(?<=[만억])[을의에여]"
-)
+_CODES = any_of(code.lower() for code in currency_codes() - supplement.WORDLIKE_CODES)
+# Korean joins a word to a large magnitude. There, 이 is no 2 unless the number goes on.
+_PARTICLE = r"(?<=[만억])이(?![십백천만원])"
+_JOINED_WORD = rf"(?<=[\d십백천][만억])(?:{_PARTICLE}|(?![일이삼사오육칠팔구십백천만억큼]))"
 # As in 30 MUSD and 500 TEUR.
 _PREFIXES = {"k": 10**3, "K": 10**3, "T": 10**3, "M": 10**6}
 _PREFIXED = pattern(r"[ \u00a0]?(?P<prefix>[kKTM])(?P<code>[A-Z]{3})(?!\w)")
 # With no currency, 5m may be metres.
-_PRICED_MILLIONS = pattern(r"(?<=\p{Sc} ?[\d.,]{1,12})m(?![\w-])")
-_SEVERAL = pattern(rf"(?<={EDGE}{any_of(supplement.SEVERAL)} ?)")
+_PRICE = rf"(?<=(?:\p{{Sc}}|{EDGE}{_CODES}) ?[\d.,]{{1,12}})"
+_PRICED_LETTER = pattern(rf"{_PRICE}[mb](?!-?\w)")
+# As in "several hundred" and "three quarters of a million".
+_FRACTION = any_of(map(keyword, supplement.FRACTIONS))
+_SOME = pattern(rf"(?<={EDGE}(?:{any_of(supplement.SEVERAL)} ?|{_FRACTION} (?:of|de|di) ))")
+_SHIFTS = {keyword(word): Decimal(it) for word, it in supplement.LEADING_FRACTIONS.items()}
+_SHIFT = pattern(rf"(?<={EDGE}({any_of(_SHIFTS)}) )")
 _YUAN = tuple("元圆圓块塊")
 _HALF = Decimal("0.5")
 
@@ -77,10 +82,12 @@ class Phrases:
             return
         self._sizes = {squeezed(word): size for word, size in words.magnitudes.items()}
         self._abbreviations = {"k": 1000} | words.abbreviations
-        self._has_m = words.abbreviations.get("M") == 10**6
+        self._has_shifts = own.code == "hi"
         multiples = supplement.MULTIPLES.get(own.code, {})
         self._multiples = {keyword(word): Decimal(it) for word, it in multiples.items()}
-        count, size = f"(?P<count>{words.count_pattern})", any_of(words.magnitudes)
+        # The supplement's are whole words: "binelli" is not "bine".
+        whole = rf"(?!(?<={any_of(map(keyword, supplement.MAGNITUDES.get(own.code, ())))}){LETTER})"
+        count, size = f"(?P<count>{words.count_pattern})", any_of(words.magnitudes) + whole
         alone = any_of(
             word
             for word, it in words.magnitudes.items()
@@ -89,24 +96,40 @@ class Phrases:
         multiple = rf"(?P<multiple>{any_of(self._multiples, ' ')})(?=[ -]{size}{EDGE})"
         # What follows a magnitude whose count is unknown is no number of its own.
         stray = rf"(?P<stray>{any_of(words.magnitudes.keys() - supplement.ALSO_WORDS)}){EDGE}"
-        codes = any_of(code.lower() for code in currency_codes() - supplement.WORDLIKE_CODES)
-        self._first = pattern(rf"{figure}|{WORD_START}(?:{multiple}|{count}|(?P<size>{alone})|{stray})")
+        glued = any_of(map(keyword, supplement.RUN_TOGETHER.get(own.code, ())))
+        begins = rf"(?:{WORD_START}|(?<={glued}))" if own.code in supplement.RUN_TOGETHER else WORD_START
+        self._first = pattern(rf"{figure}|{begins}(?:{multiple}|{count}|(?P<size>{alone}{whole})|{stray})")
         # As in "75 USD million". And in French, "20 cents" is not two thousand.
-        currency, not_cents = rf"(?:[ \u00a0]?(?:\p{{Sc}}|{codes})(?= ))?", rf"(?!(?<=\d) ?cents?{EDGE})"
-        self._size = pattern(rf"{currency}{not_cents}(?:[ \u00a0多余餘여-]?|  (?=\p{{Han}}))(?P<size>{size})")
+        currency, not_cents = rf"(?:[ \u00a0]?(?:\p{{Sc}}|{_CODES})(?= ))?", rf"(?!(?<=\d) ?cents?{EDGE})"
+        gap = rf"(?:[ \u00a0多余餘여-]?|  (?=\p{{Han}})|(?= - ){_PRICE} - )"
+        self._size = pattern(rf"{currency}{not_cents}{gap}(?P<size>{size})")
+        # Korean joins a unit to its number. After one digit, as in 사원, it is as likely another word.
+        units = any_of([*own.currency_nouns, *supplement.KOREAN_UNITS] if own.code == "ko" else ())
+        self._edge = pattern(
+            rf"{EDGE}|{glued}|(?<=[십백천만억조][일이삼사오육칠팔구]?){units}|{_JOINED_WORD}"
+        )
         self._abbreviation = pattern(
             rf"[ \u00a0]?(?P<short>{any_of(map(keyword, self._abbreviations))})(?!{LETTER}|-\w|\d)"
         )
         listed = any_of({own.conjunction} - words.conjunctions if words.is_spaced else ())
         joiner = rf"(?P<joiner>,? ?{any_of(words.conjunctions)} ?|(?P<listed> ?{listed} ?))"
-        self._more = pattern(rf"(?P<gap>{joiner}|{any_of(words.skips)}|,? |-|)(?:{figure}|{count})")
-        self._half = pattern(rf" ?{any_of([words.half], ' ?')}")
+        self._more = pattern(
+            rf"(?!{_PARTICLE})(?P<gap>{joiner}|{any_of(words.skips)}|,? |-|)(?:{figure}|{count})"
+        )
+        self._half = pattern(rf" ?{any_of(words.halves, ' ?')}")
         # As in 5元3角2分, with the yuan's tenths and hundredths.
         digit = rf"(?:\d|{any_of(word for word, n in words.counts.items() if 0 < n < 10 and len(word) == 1)})"
         self._change = pattern(
             rf"零?(?={digit}[角毛分](?![钟鐘]))(?:(?P<tenths>{digit})[角毛])?(?:(?P<cents>{digit})分)?"
+            rf"|(?P<tenths>{digit})(?![\w%]|[-.,:/]\d| \w)"
         )
-        self._point = pattern(rf" ?{any_of(words.points)}(?: ?{count})+")
+        self._point = pattern(rf" ?{any_of(words.points)}(?: ?{count}){{1,{_MAX_PIECES}}}")
+        # Where it cannot read back what CLDR spells, it would take parts for wholes, so it reads no words.
+        self._reads_words = True
+        with localcontext(EXACT):
+            self._reads_words = all(
+                each.readings <= {number} for number, it in words.samples() for each in self.scan(it, it)
+            )
 
     def scan(self, lower: str, written: str) -> Iterator[Phrase]:
         position = 0
@@ -118,13 +141,16 @@ class Phrases:
 
     def _phrase(self, first: "regex.Match[str]", written: str) -> Phrase | None:
         start, end = first.span()
+        bare = frozenset(self._figures.readings(first[0]) if first["figure"] else ())
+        if not self._words:
+            return Phrase(start, end, bare, bare)
+        shift: Decimal | int = 0
+        if self._has_shifts and not first["size"] and (shifted := _SHIFT.match(first.string, start)):
+            start, shift = shifted.start(1), _SHIFTS[shifted[1]]
         if first["figure"]:
-            bare = frozenset(self._figures.readings(first[0]))
-            if not self._words:
-                return Phrase(start, end, bare, bare)
             # A figure that cannot be read still has its magnitude.
             sums = [
-                self._go_on(_Sum(((each, 1),), end, 0), first.string, written)
+                self._go_on(_Sum(((each + shift, 1),), end, 0), first.string, written)
                 for each in bare or [Decimal(1)]
             ]
         else:
@@ -132,11 +158,12 @@ class Phrases:
                 size = self._sizes[squeezed(first[0])]
                 begun = _Sum(((Decimal(size), size),), end, size)
             else:
-                begun = _Sum((), end, 0).plus(
-                    self._multiples.get(first["multiple"]) or self._count(first[0]), end, in_words=True
-                )
+                amount = self._multiples.get(first["multiple"]) or self._count(first[0])
+                amount += shift * (100 if amount >= 100 else 1)
+                begun = _Sum((), end, 0).plus(amount, end, in_words=True)
             bare = frozenset({begun.value})
-            if first["stray"] or (first["size"] and _SEVERAL.match(first.string, start)):
+            is_vague = first["stray"] or (not first["count"] and _SOME.match(first.string, start))
+            if is_vague or not self._reads_words:
                 return Phrase(start, end, frozenset(), bare, in_words=True)
             sums = [self._go_on(begun, first.string, "")]
         if not (whole := [each for each in sums if each]):
@@ -152,7 +179,7 @@ class Phrases:
         """The longest sum that ends where a word does. `written` is given only after a figure."""
         if written and (shortened := self._shortened(so_far, lower, written)):
             return shortened
-        best = before_last = so_far if _AT_EDGE.match(lower, so_far.end) else None
+        best = before_last = so_far if self._edge.match(lower, so_far.end) else None
         ceiling = None
         for _ in range(_MAX_PIECES):
             is_settled = True
@@ -178,9 +205,11 @@ class Phrases:
             else:
                 break
             so_far = longer
-            if is_settled and _AT_EDGE.match(lower, so_far.end):
+            if is_settled and self._edge.match(lower, so_far.end):
                 best = so_far
-        return best
+        # In "2억 3천짜리", the number plainly goes on, into a word that is not known.
+        is_cut = best and any(size > 1 for _, size in so_far.terms[len(best.terms) :])
+        return None if is_cut and not self._edge.match(lower, so_far.end) else best
 
     def _shortened(self, figure: _Sum, lower: str, written: str) -> _Sum | None:
         """A figure with an abbreviated magnitude."""
@@ -191,11 +220,11 @@ class Phrases:
             size = self._abbreviations.get(word) or (is_plain and self._abbreviations.get(word.capitalize()))
             # "5K" is 5,000 in any language, and "5 K" may be a temperature.
             size = size or (short[0] == "k" and 1000)
+            if not size and _PRICED_LETTER.match(lower, figure.end):
+                size = self._abbreviations.get(word.upper())
             # On a receipt, "12.50 T" is taxed.
             if size and word != "T":
                 return figure.times(size, short.end())
-            if self._has_m and _PRICED_MILLIONS.match(written, figure.end):
-                return figure.times(10**6, short.end())
         if (prefixed := _PREFIXED.match(written, figure.end)) and prefixed["code"] in currency_codes():
             return figure.times(_PREFIXES[prefixed["prefix"]], prefixed.end())
         return None

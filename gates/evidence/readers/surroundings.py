@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import regex
 
-from fivegate.gates.evidence.folding import EDGE, LETTER, Span, any_of, keyword, pattern
+from fivegate.gates.evidence.folding import EDGE, LETTER, any_of, keyword, pattern
 from fivegate.gates.evidence.locales import supplement
 from fivegate.gates.evidence.locales.language import Language, currency_codes, language
 from fivegate.gates.evidence.locales.number_words import number_words
@@ -32,38 +32,41 @@ class Setting(NamedTuple):
 
 # In masked text, each character of a currency is one of these. A letter alone may also begin an id.
 _SURE, _UNSURE = "\x01", "\x02"
-_CURRENCY = r"(?:\x01+\.?|\x02\.?)"
+CURRENCY = r"(?:\x01+\.?|\x02\.?)"
 _PRICED_BEFORE, _PRICED_AFTER = pattern(rf"(?<=\x01\.?{_GAP})"), pattern(rf"{_GAP}\x01")
 
 # These look behind a number's start.
-_MINUS = pattern(rf"(?<=(?:^|[\s:=|(]|{_CURRENCY})-(?:{_CURRENCY}{_GAP})?)")
+_MINUS = pattern(rf"(?<=(?:^|[\s:=|(]|{CURRENCY})-(?:{CURRENCY}{_GAP})?)")
 _DASH = pattern(
-    rf"""(?x)(?<= (?:(?<!-\ ?(?=-\ ))-|[▲△±]) {_GAP} (?:{_CURRENCY}{_GAP})?
+    rf"""(?x)(?<= (?:(?<!-\ ?(?=-\ ))-|[▲△±]) {_GAP} (?:{CURRENCY}{_GAP})?
                 # Spreadsheets set the sign and currency at one edge of a cell, and the number at the other.
-                | (?<![\w\x01])[-(] {_CURRENCY} (?:[ \t\u00a0]{{2,48}}|\t) )"""
+                | (?<![\w\x01])[-(] {CURRENCY} (?:[ \t\u00a0]{{2,48}}|\t) )"""
 )
-_OPENED = pattern(rf"(?<=[(<]{_WIDE_GAP}(?:{_CURRENCY}{_WIDE_GAP})?)")
-_CREDIT_BEFORE = pattern(rf"(?<=(?<!\w|\d{_WIDE_GAP})(?P<side>[cd])r\.?{_WIDE_GAP}(?:{_CURRENCY}{_GAP})?)")
+_OPENED = pattern(rf"(?<=[(<]{_WIDE_GAP}(?:{CURRENCY}{_WIDE_GAP})?)")
+_CREDIT_BEFORE = pattern(rf"(?<=(?<!\w|\d{_WIDE_GAP})(?P<side>[cd])r\.?{_WIDE_GAP}(?:{CURRENCY}{_GAP})?)")
 _JOINED_BEFORE = pattern(
     rf"""(?x)(?<= (?:[{LETTER}--\p{{Hangul}}]|\x02) (?<!(?<!{LETTER})x)    # P250, but not 2x3
-                | [\p{{N}}_\#^] | \w/ | \d\x01                           # #250, INV/250, 12€50
+                | [\p{{N}}_\#^廿卅] | \w/ | \d\x01                       # #250, INV/250, 12€50
                 | (?<![\p{{L}}\p{{M}}.\x01\x02)])[.,٫٬]    # .50, but not Rs.50
                 | (?<![\x01/])\x01[.,] )                  # $.50"""
 )
 # These match from its end.
-_CLOSED = pattern(rf"{_WIDE_GAP}(?:{_CURRENCY}{_WIDE_GAP})?[)>]")
-_TRAILING = pattern(rf"(?:{_GAP}{_CURRENCY})?(?:-(?![\w\x01\x02])| -[ \t\r]*(?:\n|\Z))")
-_CREDIT = pattern(rf"(?:{_GAP}{_CURRENCY})?{_WIDE_GAP}(?P<side>[cd])r(?!\w)")
-_CURRENCY_AFTER = pattern(rf"{_GAP}{_CURRENCY}(?= )")
-_AND_A_HALF = pattern(rf" ?{any_of(map(keyword, supplement.HALF.values()))}{EDGE}")
+_CLOSED = pattern(rf"{_WIDE_GAP}(?:{CURRENCY}{_WIDE_GAP})?[)>]")
+_TRAILING = pattern(rf"(?:{_GAP}{CURRENCY})?(?:-(?![\w\x01\x02])| -[ \t\r]*(?:\n|\Z))")
+_CREDIT = pattern(rf"(?:{_GAP}{CURRENCY})?{_WIDE_GAP}(?P<side>[cd])r(?!\w)")
+_CURRENCY_AFTER = pattern(rf"{_GAP}{CURRENCY}(?= )")
+_AND_A_HALF = pattern(rf" ?{any_of(keyword(it) for each in supplement.HALF.values() for it in each)}{EDGE}")
 _FRACTION = pattern(
     rf"{_GAP}(?:\p{{No}}|\d/\d)| ?[x×*] ?10(?:\^|\p{{No}})"
-    rf"|{_AND_A_HALF.pattern}"
-    rf"|[ -](?:and (?:a|one) (?:half|quarter|third)|half|thirds?|quarters|fifths?|tenths?){EDGE}"
+    rf"|{_AND_A_HALF.pattern}| (?:and|{any_of(supplement.WITH)}) \d\d?/(?:\d|100)(?![\d/])"
+    rf"|[ -](?:and (?:a|one) (?:half|quarter|third)|half|thirds?|quarters|fifths?|tenths?)(?!{LETTER}|-\w)"
 )
-_SHORT_AFTER_A_PRICE = pattern(rf"{_GAP}(?:m|b|mm|mi|bi|mil){EDGE}")
-_CURRENCY_NAME = pattern(rf" \x01{{4,}} (?:{any_of(supplement.WITH)} )?")
-_LAST_IN_CLAUSE = pattern(r"(?<![.,]\d+)(?:[.,;!?]?(?:[\r\n]|\Z)|[.,;!?] )")
+# These are magnitudes only beside a currency.
+_SHORT = pattern(rf"{_GAP}(?:m|b|mm|mi|bi|mil|tn){EDGE}")
+_NAMED_AFTER = pattern(r"\.? \x01{3}(?!\x01* ?\d)")
+_WORD_BEFORE = pattern(r"(?<=([\p{L}\p{M}]{1,30}) )")
+# The dash in "$20-$35" is no sign.
+_PRICE_RANGE = pattern(r"-(?=\x01{1,3}\d)(?<=\x01\d[\d.,]{0,12}(?:[km]|bn| \p{L}+illion)?-)")
 
 
 class Forms(NamedTuple):
@@ -77,12 +80,16 @@ class Forms(NamedTuple):
 class Surroundings:
     def __init__(self, own: Language | None) -> None:
         english = language("en")
-        languages = [english, own] if own else [english]
+        spoken = own or english
+        languages = [english, spoken]
         names = {keyword(each) for each in world().currency_symbols} | {*supplement.CURRENCY_WORDS}
         names |= {code.lower() for code in currency_codes() - supplement.WORDLIKE_CODES}
         names |= {noun for each in languages for noun in each.currency_nouns}
         self._currency = pattern(
             rf"{EDGE}[a-z]{{0,3}}\p{{Sc}}|\p{{Sc}}|{EDGE}{any_of(names - {'cr', 'dr', 'x'})}{EDGE}"
+            # DM200 is money, and dm3 a volume.
+            r"(?!(?<=dm)[23](?![.,]?\d))"
+            + "".join(f"|{major}" for major in supplement.RUN_TOGETHER.get(spoken.code, ())[:1])
         )
         self._at_home = (
             {keyword(own.locale.currency_symbols.get(it, "")) for it in own.currencies} if own else set()
@@ -94,12 +101,15 @@ class Surroundings:
         magnitudes = ours | _foreign(world().magnitudes, units)
         stems = any_of(word for word in magnitudes if len(word) >= _STEM)
         self._magnitude = pattern(
-            rf"(?:\s{{0,4}}|[-多余餘几幾])(?:{stems}|{any_of(magnitudes)}(?:{EDGE}|(?<=\p{{Hangul}})))"
+            rf"(?:\s{{0,4}}|[-多余餘几幾]| - )(?:{stems}|{any_of(magnitudes)}(?:{EDGE}|(?<=\p{{Hangul}})))"
         )
-        leading = any_of(_foreign(world().leading_magnitudes, units) - ours)
-        self._magnitude_before = pattern(rf"(?<=(?<!\d ){EDGE}{leading} )")
-        shortened = any_of(["K", "k", "M", "B", "MM", *(words.abbreviations if words else ())])
-        self._shortened = pattern(rf"{_GAP}(?!T){shortened}(?!{LETTER}|[-.]\w|\d)")
+        leading = (_foreign(world().leading_magnitudes, units) - ours) | spoken.leading_magnitudes
+        self._magnitude_before = pattern(rf"(?<=(?<!\d ){EDGE}{any_of(leading)}[ \u00a0]-?)")
+        self._pieces = _Pieces(own) if own else None
+        shortened = any_of(["K", "k", "M", "B", "MM", "MF", *(words.abbreviations if words else ())])
+        # On a receipt, "12.50 T" is taxed.
+        taxed = "(?!T)" if spoken.code == "en" else ""
+        self._shortened = pattern(rf"{_GAP}{taxed}{shortened}(?!{LETTER}|[-.]\w|\d)")
         # As in "£1.6 billion ($2.54 billion)", which gives one amount twice.
         self._after_large_amount = pattern(
             rf"(?<=\d {any_of(ours)}(?: \w{{1,12}}){{0,3}} \( ?(?:\S{{1,4}} ?)?)"
@@ -108,29 +118,16 @@ class Surroundings:
         minus = words.minus if words else set()
         said = any_of(minus if own and own.code in supplement.SURE_OF_MINUS else ())
         doubtful = rf"{any_of([*supplement.MINUS, *minus])}(?<!{EDGE}{any_of(supplement.NO_MINUS)})"
-        self._said_minus = pattern(rf"(?<=(?<!\d ?){EDGE}{said}{_GAP}(?:{_CURRENCY}{_GAP})?)")
-        self._may_be_minus = pattern(rf"(?<={EDGE}{doubtful}{_GAP}(?:{_CURRENCY}{_GAP})?)")
-        points = [*supplement.POINTS, *(words.points if words and words.is_spaced else ())]
-        self.inside_a_number = {f" {it} " for it in points} | {*supplement.OVER}
+        self._said_minus = pattern(rf"(?<=(?<!\d ?){EDGE}{said}{_GAP}(?:{CURRENCY}{_GAP})?)")
+        self._may_be_minus = pattern(rf"(?<={EDGE}{doubtful}{_GAP}(?:{CURRENCY}{_GAP})?)")
         percent = any_of(world().percent | (own.percent if own else set()))
         self._percent = pattern(rf"[ \u00a0-]?(?:[%٪‰]|{percent}{EDGE})")
         leading_percent = any_of(own.leading_percent if own else ())
         self._percent_before = pattern(rf"(?<=(?:(?<!\d ?)[%٪‰]|{EDGE}{leading_percent}) ?)")
         self._units = units
-        self._joined_after = pattern(rf"[\p{{Latin}}\p{{N}}_\x02]|-(?!{LETTER}{{3}}|\x01{{4}})|/\d|\x01\d")
-        minor_units = [
-            "cent",
-            "cents",
-            "eurocent",
-            "¢",
-            *supplement.MINOR_UNITS.get((own or english).code, ()),
-        ]
-        self.minor_unit = pattern(rf"{_GAP}{any_of(map(keyword, minor_units))}{EDGE}")
-        plus = any_of([*supplement.WITH, *(each.conjunction for each in languages)])
-        # As in "Canadian dollars", "de dólares" and "dólares canadienses".
-        named = rf"(?: \w+'?)?{_GAP}{_CURRENCY}(?: ?{_CURRENCY})?"
-        country = r"(?: \w{5,}(?= \w))?" if own and own.has_noun_first else ""
-        self.major_unit = pattern(rf"(?:{named}{country},? ?|(?<=\x01\.? ?[\d.,]{{1,20}}) )(?:{plus} )?")
+        self._joined_after = pattern(
+            rf"[\p{{Latin}}\p{{N}}_\x02]|-(?!(?:a-)?{LETTER}{{3}}|\x01{{4}}|(?<=\p{{L}}-)\x01{{3}})|/\d|\x01\d"
+        )
 
     @cached_property
     def _suffix(self) -> "regex.Pattern[str]":
@@ -143,9 +140,8 @@ class Surroundings:
             is_letter = len(match[0]) == 1 and match[0].isascii() and match[0].isalpha()
             return _UNSURE if is_letter and match[0] not in self._at_home else _SURE * len(match[0])
 
-        return Forms(
-            written, lower, self._currency.sub(mask, lower.replace(_SURE, "\0").replace(_UNSURE, "\0"))
-        )
+        masked = self._currency.sub(mask, lower.replace(_SURE, "\0").replace(_UNSURE, "\0"))
+        return Forms(written, lower, _PRICE_RANGE.sub("~", masked))
 
     def of(self, text: Forms, start: int, end: int) -> Setting:
         _, lower, masked = text
@@ -155,6 +151,8 @@ class Surroundings:
             return Setting(-1 if is_negative else 1, _PERCENTAGE, is_percentage=is_whole)
         if self._has_magnitude(text, start, end):
             return Setting(doubt=_MAGNITUDE)
+        if self._pieces and not lower[start].isdigit() and self._pieces.has(lower, start, end):
+            return Setting(doubt=_PART)
         conventions = self._conventions(text, start, end)
         is_joined = self._joined_after.match(masked, end) and not self._suffix.match(lower, end)
         if is_joined and not conventions.keys() & {"trailing", "CR"}:
@@ -179,7 +177,10 @@ class Surroundings:
             or _FRACTION.match(lower, end)
             or self._shortened.match(written, end)
             or self._magnitude_before.match(lower, start)
-            or (_SHORT_AFTER_A_PRICE.match(lower, end) and _PRICED_BEFORE.match(masked, start))
+            or (
+                (short := _SHORT.match(lower, end))
+                and (_PRICED_BEFORE.match(masked, start) or _NAMED_AFTER.match(masked, short.end()))
+            )
         )
 
     def _conventions(self, text: Forms, start: int, end: int) -> dict[str, int]:
@@ -199,12 +200,32 @@ def is_priced(text: Forms, start: int, end: int) -> bool:
     return bool(_PRICED_BEFORE.match(text.masked, start) or _PRICED_AFTER.match(text.masked, end))
 
 
-def has_unnamed_cents(text: Forms, end: int, cents: Span) -> bool:
-    """As in "20 euros 50", where nothing follows that the 50 could count."""
-    start, last = cents
-    return bool(
-        _CURRENCY_NAME.fullmatch(text.masked, end, start) and _LAST_IN_CLAUSE.match(text.masked, last)
-    )
+class _Pieces:
+    """Numbers in words that a neighbouring word shows to be pieces of other numbers."""
+
+    def __init__(self, own: Language) -> None:
+        words = number_words(own)
+        self._magnitudes = _foreign(world().magnitudes, ())
+        # No fraction has such a numerator, as in "a million fourth quarter".
+        self._large = tuple(words.magnitudes)
+        self._stems = {word[:_STEM] for word in words.magnitudes if len(word) >= _STEM}
+        self._per_cent = tuple(it for it in world().percent | own.percent if " " in it)
+        # Not the first two, as in "two first prizes" and "treinta segundos".
+        ordinal = any_of(it for it, n in words.ordinals.items() if n > 2 and it not in words.counts)
+        ending, irregular = any_of(supplement.FRACTION_ENDINGS), any_of(map(keyword, supplement.FRACTIONS))
+        compound = any_of(it for it, n in words.ordinals.items() if n > 20)
+        self._after = pattern(
+            rf"""(?x)[ -] (?: (?:{ordinal}{ending}?|{irregular}) (?!{LETTER}|-\w)   # tres cuartos
+                            | \p{{L}}++ (?<={compound}) )                         # twenty-first"""
+        )
+
+    def has(self, lower: str, start: int, end: int) -> bool:
+        before = _WORD_BEFORE.match(lower, start)
+        return bool(
+            (before and (before[1] in self._magnitudes or before[1][:_STEM] in self._stems))
+            or lower.endswith(self._per_cent, 0, end)
+            or (self._after.match(lower, end) and not lower.endswith(self._large, 0, end))
+        )
 
 
 def _foreign(magnitudes: Collection[str], units: Collection[str]) -> set[str]:

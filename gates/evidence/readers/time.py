@@ -86,7 +86,7 @@ class _Times:
             is_range = match["way"] in ("to", "till", "before", "after") and match["by"] not in _FRACTIONS
             if (
                 is_range
-                and "minute" not in match[0]
+                and " min" not in match[0]
                 and (match["minute"] or self._number(match["by"]) not in (20, 25))
             ):
                 # "10 to 4 pm" is as likely two times as one.
@@ -172,13 +172,14 @@ def _pattern(
     unit = rf"(?P<unit> ?{any_of(spoken.hours if spoken.code in supplement.AT else ())}{EDGE})"
     period = rf"[ \u00a0]?(?P<period>{any_of(following)}){EDGE}(?:(?<=\.m)\.)?"
     relative = (
-        rf"(?:a )?(?P<by>half|quarter|{minutes}|[1-5]?\d)(?: minutes?)? (?P<way>past|after|to|till|before) "
+        rf"(?:a )?(?P<by>half|quarter|{minutes}|[1-5]?\d)(?: min(?:ute)?s?)? "
+        r"(?P<way>past|after|to|till|before) "
     )
     hour = rf"(?:(?<![\d$£€#]|\d[.,:/])(?P<hour>[0-2]?\d)(?!\d)|{EDGE}(?P<hour>{hours}){EDGE})"
     joined = any_of([] if spoken.code == "en" else [spoken.conjunction])
     spoken_minute = rf"(?:(?P<joined>{joined}) |(?:oh?|{zero}) )?(?P<minute>{minutes}){EDGE}(?={period})"
     after_hour = [
-        r"(?P<colon>:)(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:\.\d+)?)?(?![:\d])",
+        r"(?P<colon>:)(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:\.\d+)?)?(?![:\d]|[ap](?!\.?\w))",
         r"\.(?P<minute>[0-5]\d)(?![.,]?\d)",
         r"(?P<oclock>h)(?P<minute>[0-5]\d)(?!\d)",
         rf"[ -]{spoken_minute}",

@@ -378,7 +378,7 @@ def test_an_amount_and_its_hundredths(locale, text, found):
         ),
         *(("zh-CN", each) for each in ["六百四", "2万8", "五分之二", "二十几万", "一九八四"]),
         ("es-ES", "dos coma ciento doce"),
-        ("hi-IN", "साढ़े 6 लाख"),
+        ("en-US", "साढ़े 6"),
         ("ko-KR", "만 칠천 원"),
         ("tr-TR", "yüzde 40"),
         ("de-DE", "300 K"),
