@@ -86,7 +86,9 @@ class Surroundings:
         names |= {code.lower() for code in currency_codes() - supplement.WORDLIKE_CODES}
         names |= {noun for each in languages for noun in each.currency_nouns}
         self._currency = pattern(
-            rf"{EDGE}[a-z]{{0,3}}\p{{Sc}}|\p{{Sc}}|{EDGE}{any_of(names - {'cr', 'dr', 'x'})}{EDGE}"
+            # Most positions are inside a plain word or a number, and the first test is the cheap one.
+            r"(?![ 0-9]|(?<=[a-z])[a-z])"
+            rf"(?:\p{{Sc}}|{EDGE}(?:[a-z]{{1,3}}\p{{Sc}}|{any_of(names - {'cr', 'dr', 'x'})}{EDGE}))"
             # DM200 is money, and dm3 a volume.
             r"(?!(?<=dm)[23](?![.,]?\d))"
             + "".join(f"|{major}" for major in supplement.RUN_TOGETHER.get(spoken.code, ())[:1])
