@@ -77,11 +77,7 @@ def test_outcomes_and_steps_that_were_ready_first_are_numbered_as_committed(book
     def hearing(record):
         return lambda turn: sending.hear(turn, TRUSTED, effect_of(turn, record), "g", DONE)
 
-    with ThreadPoolExecutor() as pool:
-        with other.ledger.turn() as turn:
-            runs = start(pool, books, hearing(ours), "fivegate_head")
-            hearing(theirs)(turn)
-        runs()
+    overtake(books, hearing(ours), other, hearing(theirs))
     assert [each["intent"] for each in books.published()] == ["theirs", "ours"]
     assert books.rows("SELECT position FROM fivegate_outbox ORDER BY 1") == [(1,), (2,)]
     steps = books.rows("SELECT id FROM fivegate_history WHERE event = 'found' ORDER BY number")
@@ -133,6 +129,16 @@ def test_two_turns_that_open_one_account_both_count(books, other):
     assert books.use() == (4, 0)
 
 
+def assert_each_pair_is_as_if_in_turn(books, other, steps, new_subject):
+    for theirs, ours in permutations(steps, 2):
+        raced, serial = (new_subject(f"{how}-{theirs}-{ours}") for how in ("raced", "serial"))
+        for step in (theirs, ours):
+            with books.ledger.turn() as turn:
+                getattr(serial, step)(turn)
+        overtake(books, getattr(raced, ours), other, getattr(raced, theirs))
+        assert raced.standing() == serial.standing(), (theirs, ours)
+
+
 class Line:
     """An entity of its own, whose head has been sent, and what a turn can do to it."""
 
@@ -168,13 +174,7 @@ class Line:
 def test_two_turns_at_one_line_leave_it_as_if_one_had_followed_the_other(books, other, length, monkeypatch):
     steps = ["join", "join_another", *["settle", "doubt"] * (length > 0), *["withdraw"] * (length > 1)]
     monkeypatch.setattr(ledger, "_CONTESTED_SECONDS", 0)
-    for theirs, ours in permutations(steps, 2):
-        raced, serial = (Line(books, f"{how} {theirs} {ours}", length) for how in ("raced", "serial"))
-        for step in (theirs, ours):
-            with books.ledger.turn() as turn:
-                getattr(serial, step)(turn)
-        overtake(books, getattr(raced, ours), other, getattr(raced, theirs))
-        assert raced.standing() == serial.standing(), (theirs, ours)
+    assert_each_pair_is_as_if_in_turn(books, other, steps, lambda name: Line(books, name, length))
 
 
 def test_a_head_that_is_settled_just_as_it_is_read_strands_nobody(books, other):
@@ -266,13 +266,7 @@ class Edits:
 
 def test_a_refusal_frees_names_as_if_one_turn_had_followed_the_other(books, other):
     steps = ["refuse_original", "refuse_edit", "retry", "rival", "edit_again"]
-    for theirs, ours in permutations(steps, 2):
-        raced, serial = (Edits(books, f"{how}-{theirs}-{ours}") for how in ("raced", "serial"))
-        for step in (theirs, ours):
-            with books.ledger.turn() as turn:
-                getattr(serial, step)(turn)
-        overtake(books, getattr(raced, ours), other, getattr(raced, theirs))
-        assert raced.standing() == serial.standing(), (theirs, ours)
+    assert_each_pair_is_as_if_in_turn(books, other, steps, lambda name: Edits(books, name))
 
 
 def test_a_refusal_is_entered_before_the_lock_is_taken(books, other):
